@@ -1,0 +1,1 @@
+"""From downloads and files to passages and split questions."""

@@ -1,0 +1,1 @@
+"""Self-RAG decoding as pure logic over generator and retriever protocols."""

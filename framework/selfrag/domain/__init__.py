@@ -1,0 +1,1 @@
+"""A domain plugin: its schema, discovery and scaffold."""

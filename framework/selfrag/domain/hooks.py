@@ -1,0 +1,68 @@
+"""The optional functions of a plugin's ``plugin.py``."""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, wraps
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from selfrag.errors import SelfRAGError, SettingsError
+from selfrag.files import file_sha256
+
+
+class Hooks:
+    """Runs ``plugin.py`` on first use. Besides the loaders that data sets name, it may define:
+
+    - ``nlp() -> spacy.Language``: the pipeline that finds sentences.
+    - ``index_terms(document, passages) -> list[str]``: for each passage's text, more words to find it by.
+    - ``expand_query(query, glossary) -> str``: the words to search for.
+    - ``glossary(document) -> dict[str, str]``: terms that a document defines, gathered for ``expand_query``.
+    - ``normalise_answer(text) -> str``: applied to predictions and gold answers before scoring.
+    - ``metric(prediction, gold) -> float``: from 0 to 1, in place of the answer style's metric.
+    - ``verify(sentence, passage) -> list[str]``: the rules that a cited sentence breaks.
+    - ``environment() -> str``: anything outside the plugin that changes what the hooks return.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def digest(self) -> str:
+        """The sha256 of the code; empty when there is none."""
+        return file_sha256(self.path) if self.path.is_file() else ""
+
+    @cached_property
+    def _module(self) -> ModuleType:
+        module = ModuleType(f"selfrag_plugin_{self.digest[:16]}")
+        if self.digest:
+            module.__file__ = str(self.path)
+            sys.modules[module.__name__] = module  # dataclasses look their module up
+            # Compiled here, so that no cached bytecode is read from or written to the plugin's folder.
+            with self.blamed():
+                exec(compile(self.path.read_bytes(), self.path, "exec"), module.__dict__)
+        return module
+
+    def get(self, name: str) -> Callable[..., Any] | None:
+        """The hook of that name, if the plugin has it."""
+        hook = getattr(self._module, name, None)
+        return wraps(hook)(self.blamed()(hook)) if callable(hook) else None
+
+    def identity(self) -> str:
+        """Changes whenever the hooks may behave differently."""
+        environment = self.get("environment")
+        return self.digest + (environment() if environment else "")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Report a fault in the plugin's code with its line."""
+        try:
+            yield
+        except SelfRAGError:
+            raise
+        except Exception as error:
+            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(self.path)]
+            place = f"{self.path}, line {lines[-1]}" if lines else self.path
+            raise SettingsError(f"{place}: {type(error).__name__}: {error}. Fix the plugin's code.") from error

@@ -1,0 +1,31 @@
+"""What each profile changes from the defaults."""
+
+import shutil
+from typing import Any
+
+_INSTRUCT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_LARGE = {"model": _INSTRUCT, "learning_rate": 2e-4, "max_tokens": 1024}
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "laptop": {},
+    "gpu": {
+        "questions": {"writer": _INSTRUCT, "synthetic_count": 5000},
+        "search": {"depth": 50},
+        "teacher": {"model": _INSTRUCT, "rows": 4000},
+        "critic": {**_LARGE, "support_model": ""},
+        "annotate": {"questions": 20000, "negatives": 1.0},
+        "generator": _LARGE,
+        "decoding": {"k": 5},
+        "tune": {"trials": 200, "questions": 1000},
+        "eval": {"rag_k": [1, 2, 3, 5]},
+    },
+}
+
+
+def default_profile() -> str:
+    """``gpu`` where CUDA works. Torch is asked only if a driver is there, as importing it takes seconds."""
+    if not shutil.which("nvidia-smi"):
+        return "laptop"
+    import torch
+
+    return "gpu" if torch.cuda.is_available() else "laptop"

@@ -1,0 +1,90 @@
+"""The parts of ``domain.toml`` that are not settings, and validation with messages that name the fix."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, Field, ValidationError
+
+from selfrag.domain.settings import Table
+from selfrag.errors import SettingsError, suggest
+
+FORMAT = 1
+NAME_PATTERN = r"^\w[\w.-]*$"
+M = TypeVar("M", bound=BaseModel)
+
+
+class Card(Table):
+    title: str = ""
+    summary: str = ""
+    language: str = "en"
+    licence: str = ""
+    intended_use: str = ""
+    limits: tuple[str, ...] = ()
+
+
+class DataSet(Table):
+    """Paths are relative to the plugin's folder.
+
+    ``documents`` and ``questions`` name files, folders or ``hf://datasets/OWNER/NAME`` sets. With a ``manifest`` they
+    name its files instead, and ``loader`` names a function of ``plugin.py`` that reads them in place of ours.
+    """
+
+    manifest: str = ""
+    loader: str = ""
+    documents: str | tuple[str, ...] = ()
+    questions: str | tuple[str, ...] = ()
+    description: str = ""
+    licence: str = ""
+    credit: str = ""
+    model_written: bool = False
+    settings: dict[str, Any] = {}
+
+
+class Spec(Table):
+    format: int = FORMAT
+    name: str = Field(pattern=NAME_PATTERN)
+    default_data: str = ""
+    card: Card = Card()
+    data: dict[str, DataSet] = Field(min_length=1)
+    profile: dict[str, dict[str, Any]] = {}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(
+            f"{path} is not valid TOML: {error}. Fix that line; a path with backslashes needs 'single quotes'."
+        ) from error
+
+
+def validate(model: type[M], values: Mapping[str, Any], source: str) -> M:
+    """Build ``model``, or raise one line per wrong key, each led by ``source``."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        lines = []
+        for fault in error.errors():
+            place = [str(part) for part in fault["loc"] if "[" not in str(part)]
+            key = ".".join(place)
+            if fault["type"] == "extra_forbidden":
+                lines.append(f'{source}: unknown setting "{key}". {suggest(place[-1], _keys(model, place[:-1]))}')
+            else:
+                # The value is left out: it may be a secret in the wrong place.
+                lines.append(f'{source}: fix "{key}": {fault["msg"].removeprefix("Value error, ")}.')
+        raise SettingsError("\n".join(dict.fromkeys(lines))) from None
+
+
+def _keys(model: type[BaseModel], place: list[str]) -> list[str]:
+    for part in place:
+        if field := model.model_fields.get(part):
+            options = (field.annotation, *get_args(field.annotation))
+            model = next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), model)
+    return list(model.model_fields)

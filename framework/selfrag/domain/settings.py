@@ -1,0 +1,182 @@
+"""Every setting of a run. The defaults are the laptop profile."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from selfrag.tokens import GROUPS
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Objective = Literal["quality", "support", "citation", "cost"]
+
+
+class Table(BaseModel):
+    """A table of ``domain.toml``. Unknown keys are refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class DocumentSettings(Table):
+    exclude: tuple[str, ...] = ()
+    columns: dict[Literal["id", "title", "text", "url"], str] = {}
+    max_file_mb: PositiveFloat = 200
+    max_expanded_mb: PositiveFloat = 500
+    max_nesting: PositiveInt = 200
+
+
+class Chunking(Table):
+    by: Literal["sentence", "heading", "clause"] = "heading"
+    words: int = Field(100, ge=20, le=400)
+
+
+class QuestionSettings(Table):
+    columns: dict[Literal["id", "question", "answer", "doc", "evidence", "filter", "split"], str] = {}
+    sheet: str = ""
+    # "auto" writes training questions when fewer than ``min_real`` real ones exist and none names its split;
+    # "train" and "train-and-dev" put written questions in place of those splits' real ones.
+    synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
+    min_real: PositiveInt = 200
+    synthetic_count: PositiveInt = 500
+    writer: str = "google/flan-t5-base"
+
+
+class AnswerSettings(Table):
+    style: Literal["short", "long", "closed"] = "short"
+    choices: tuple[str, ...] = ()
+    segment_words: PositiveInt = 45
+
+    @model_validator(mode="after")
+    def _choices_fit_style(self) -> Self:
+        if (self.style == "closed") != (len(set(self.choices)) > 1):
+            raise ValueError('style = "closed" needs two or more choices, and other styles take none')
+        return self
+
+
+class ExistingIndex(Table):
+    """A team's own index on the server at ``index.url``. It is read, never written."""
+
+    name: str = Field(min_length=1)
+    text: str = "text"
+    title: str = ""
+    doc: str = ""
+    url: str = ""
+    filters: dict[str, str] = {}
+
+
+class IndexSettings(Table):
+    url: str = ""
+    prefix: str = Field("selfrag-", pattern=r"^[a-z0-9][a-z0-9_.-]*$")
+    ca_certs: str = ""
+    existing: ExistingIndex | None = None
+    mode: Literal["bm25", "dense", "hybrid"] = "bm25"
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    stemmer: str = "english"
+    stopwords: tuple[str, ...] | Literal["english"] = "english"
+    synonyms: tuple[str, ...] = ()
+    title_boost: NonNegativeFloat = 1.0
+    hooks: bool = True
+
+
+class SearchSettings(Table):
+    reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    depth: int = Field(16, ge=1, le=1000)
+
+
+class TeacherSettings(Table):
+    # With no ``model``, gold labels come first, then the reranker and the NLI model.
+    model: str = ""
+    url: str = ""
+    reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    nli: str = "cross-encoder/nli-deberta-v3-small"
+    rows: int = Field(400, ge=10)
+    retries: NonNegativeInt = 2
+
+
+class Lora(Table):
+    rank: PositiveInt = 16
+    alpha: PositiveInt = 32
+    learning_rate: PositiveFloat = 1e-3
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 8
+    max_tokens: int = Field(384, ge=64)
+
+
+class CriticSettings(Lora):
+    model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    support_model: str = "cross-encoder/nli-deberta-v3-small"
+    max_tokens: int = Field(256, ge=64)
+
+
+class AnnotateSettings(Table):
+    questions: PositiveInt = 800
+    negatives: Share = 0.6
+
+
+class GeneratorSettings(Lora):
+    model: str = "google/flan-t5-small"
+    learning_rate: PositiveFloat = 1.5e-3
+    epochs: PositiveInt = 2
+    reflection_weight: PositiveFloat = 3.0
+
+
+class DecodingSettings(Table):
+    """The paper's values, but for ``k``."""
+
+    k: int = Field(3, ge=1, le=100)
+    threshold: Share = 0.2
+    w_rel: NonNegativeFloat = 1.0
+    w_sup: NonNegativeFloat = 1.0
+    w_use: NonNegativeFloat = 0.5
+    w_rank: NonNegativeFloat = 0.0
+    beam: PositiveInt = 2
+    depth: PositiveInt = 7
+    forbid: tuple[str, ...] = ()
+    abstain_below: Share = 0.0
+    max_new_tokens: PositiveInt = 96
+
+    @model_validator(mode="after")
+    def _forbids_critique_tokens(self) -> Self:
+        valid = GROUPS["relevance"] + GROUPS["support"] + GROUPS["utility"]
+        if unknown := set(self.forbid) - set(valid):
+            raise ValueError(f"forbid holds {sorted(unknown)}; it takes any of {', '.join(valid)}")
+        return self
+
+
+class TuneSettings(Table):
+    trials: PositiveInt = 80
+    questions: PositiveInt = 200
+    objectives: tuple[Objective, ...] = Field(("quality", "support", "cost"), min_length=1)
+    min_coverage: Share = 0.9
+    preset: Literal["accurate", "grounded", "fast", "paper"] = "accurate"
+
+
+class EvalSettings(Table):
+    rag_k: tuple[PositiveInt, ...] = Field((1, 2, 3), min_length=1)
+    resamples: PositiveInt = 2000
+
+
+class Settings(Table):
+    seed: NonNegativeInt = 0
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    documents: DocumentSettings = DocumentSettings()
+    chunking: Chunking = Chunking()
+    questions: QuestionSettings = QuestionSettings()
+    answer: AnswerSettings = AnswerSettings()
+    index: IndexSettings = IndexSettings()
+    search: SearchSettings = SearchSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    critic: CriticSettings = CriticSettings()
+    annotate: AnnotateSettings = AnnotateSettings()
+    generator: GeneratorSettings = GeneratorSettings()
+    decoding: DecodingSettings = DecodingSettings()
+    tune: TuneSettings = TuneSettings()
+    eval: EvalSettings = EvalSettings()

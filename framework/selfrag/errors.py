@@ -1,0 +1,47 @@
+"""Errors that a user can fix. The command line prints their message and exits 2."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
+
+
+class SelfRAGError(Exception):
+    """The message names the cause and the fix."""
+
+
+class SettingsError(SelfRAGError):
+    """A name, setting, prompt or plugin is wrong."""
+
+
+class DataError(SelfRAGError):
+    """A document, question file or download cannot be used."""
+
+
+class ModelError(SelfRAGError):
+    """A model cannot be fetched, loaded or reached."""
+
+
+class SearchError(SelfRAGError):
+    """An index or search server failed."""
+
+
+class RunError(SelfRAGError):
+    """A run folder is missing, unfinished, locked or of another format."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """Return a sentence with the valid names, led by the closest one."""
+    names = sorted(valid)
+    close = get_close_matches(name, names, n=1)
+    return (f'Did you mean "{close[0]}"? ' if close else "") + f"Valid: {', '.join(names) or 'none'}."
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SettingsError(
+            f'This needs "{module}", which is not installed. In the selfrag checkout, run: pip install ".[{extra}]"'
+        ) from error

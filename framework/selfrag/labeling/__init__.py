@@ -1,0 +1,1 @@
+"""Teachers, annotation and synthetic questions."""

@@ -1,0 +1,68 @@
+"""Answer metrics, each from 0 to 1, over whole normalised words."""
+
+import itertools
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+Metric = Callable[[str, str], float]
+
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
+
+
+def normalise(text: str) -> str:
+    """SQuAD's normal form, with Unicode punctuation dropped too. A text of articles alone, such as "A", is kept."""
+    folded = unicodedata.normalize("NFKC", text).lower()
+    bare = "".join(c for c in folded if c not in string.punctuation and not unicodedata.category(c).startswith("P"))
+    return " ".join(_ARTICLES.sub(" ", bare).split() or bare.split())
+
+
+def exact_match(prediction: str, gold: str) -> float:
+    return float(normalise(prediction) == normalise(gold))
+
+
+def token_f1(prediction: str, gold: str) -> float:
+    said, wanted = normalise(prediction).split(), normalise(gold).split()
+    shared = (Counter(said) & Counter(wanted)).total()
+    return 2 * shared / (len(said) + len(wanted)) if shared else 0.0
+
+
+def rouge_l(prediction: str, gold: str) -> float:
+    """The F-measure of the longest common subsequence of lower-case words, without stemming."""
+    said, wanted = words(prediction), words(gold)
+    # Bit-parallel LCS (Crochemore et al. 2001): each zero bit is one matched word of the gold answer.
+    places: dict[str, int] = {}
+    for index, word in enumerate(wanted):
+        places[word] = places.get(word, 0) | 1 << index
+    row = full = (1 << len(wanted)) - 1
+    for word in said:
+        matched = row & places.get(word, 0)
+        row = ((row + matched) | (row - matched)) & full
+    shared = len(wanted) - row.bit_count()
+    return 2 * shared / (len(said) + len(wanted)) if shared else 0.0
+
+
+def words(text: str) -> list[str]:
+    """Lower-case runs of letters and digits."""
+    return re.findall(r"[^\W_]+", text.lower())
+
+
+def coverage(part: str, whole: str) -> float:
+    """The share of the word pairs of ``part`` (of its one word, if that is all) which occur in ``whole``."""
+    ours, theirs = words(part), words(whole)
+    if len(ours) < 2:
+        return float(bool(ours) and ours[0] in theirs)
+    known = set(itertools.pairwise(theirs))
+    return sum(pair in known for pair in itertools.pairwise(ours)) / (len(ours) - 1)
+
+
+def macro_f1(predictions: Sequence[str], golds: Sequence[str]) -> float:
+    """The mean F1 over the classes that occur in ``golds``."""
+    right = Counter(gold for said, gold in zip(predictions, golds, strict=True) if said == gold)
+    said, wanted = Counter(predictions), Counter(golds)
+    return sum(2 * right[label] / (said[label] + wanted[label]) for label in wanted) / len(wanted)
+
+
+METRICS: dict[str, Metric] = {"f1": token_f1, "rouge_l": rouge_l, "accuracy": exact_match}

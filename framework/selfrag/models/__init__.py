@@ -1,0 +1,1 @@
+"""Loading, LoRA and inference for generators and cross-encoders."""

@@ -1,0 +1,131 @@
+"""The frozen values that cross package borders."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from selfrag.tokens import Group
+
+Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+
+# Exact matches that must all hold. A key is "doc" or a key of a passage's ``meta``.
+Filter = dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """Plain text. A blank line ends a paragraph, "# Words" on its own line is a heading, a form feed ends a page."""
+
+    id: str
+    text: str
+    title: str = ""
+    url: str | None = None
+    meta: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A piece of a document. Its id depends on its document's id and its own content, not on its position."""
+
+    id: str
+    doc: str
+    title: str
+    text: str
+    url: str | None = None
+    page: int | None = None
+    section: str | None = None
+    meta: dict[str, str] = field(default_factory=dict)
+    terms: str = ""  # more words to find it by, from the plugin; only the index reads them
+
+    @property
+    def heading(self) -> str:
+        """The title and section, as models and indexes read them."""
+        return " > ".join(part for part in (self.title, self.section) if part)
+
+    @property
+    def content(self) -> str:
+        """The heading above the text, as in the wire format."""
+        return f"{self.heading}\n{self.text}"
+
+    def citation(self) -> dict[str, Any]:
+        """The fields shown to users, less those that are unknown."""
+        return {key: value for key, value in asdict(self).items() if key not in ("meta", "terms") and value is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """No answers means unanswerable. ``doc``, ``evidence`` and ``gold`` never steer a search on dev or test."""
+
+    id: str
+    text: str
+    answers: tuple[str, ...] = ()
+    doc: str | None = None
+    evidence: tuple[str, ...] = ()
+    filter: Filter = field(default_factory=dict)
+    split: Split | None = None
+    gold: tuple[str, ...] = ()  # ids of the passages that hold the evidence, best first; the corpus stage finds them
+    synthetic: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """Plain words, never query syntax."""
+
+    text: str
+    filter: Filter = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    passage: Passage
+    score: float
+    rank_score: float = 0.0  # ``score`` scaled to 0-1 over everything that the retriever considered
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One judgement for a teacher or a critic. A field that its group does not see stays empty.
+
+    Retrieve sees the instruction and, after the first segment, the text so far, the current passage and the
+    sentence. IsRel sees the instruction and passage, IsSup all four, and IsUse the instruction and the whole
+    answer, in ``sentence``.
+    """
+
+    group: Group
+    instruction: str
+    passage: str = ""
+    preceding: str = ""
+    sentence: str = ""
+    gold: str | None = None  # the token that follows from gold data, where one does
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A piece of an answer. ``retrieved`` says whether it rests on a passage, newly found or kept from the last."""
+
+    text: str
+    retrieved: bool
+    relevance: float | None
+    support: float | None
+    passage: Passage | None
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """``answer`` is empty when the model abstained. ``confidence`` runs from 0 to 1, ``utility`` from -1 to 1."""
+
+    answer: str
+    abstained: bool
+    confidence: float
+    utility: float
+    segments: tuple[Segment, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form that ``selfrag ask --json`` prints."""
+        segments = [{**asdict(s), "passage": s.passage and s.passage.citation()} for s in self.segments]
+        return {**asdict(self), "segments": segments}
+
+
+def question_from_row(row: dict[str, Any]) -> Question:
+    """Rebuild a question from its stored JSON row."""
+    return Question(**{**row, **{key: tuple(row[key]) for key in ("answers", "evidence", "gold")}})

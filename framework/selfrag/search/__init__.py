@@ -1,0 +1,1 @@
+"""One index protocol, with embedded and server back ends."""

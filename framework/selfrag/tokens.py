@@ -1,0 +1,31 @@
+"""The reflection tokens and the released wire format. Tokens are looked up by string, never by id."""
+
+from typing import Literal
+
+NO_RETRIEVAL = "[No Retrieval]"
+RETRIEVAL = "[Retrieval]"
+CONTINUE = "[Continue to Use Evidence]"
+IRRELEVANT = "[Irrelevant]"
+RELEVANT = "[Relevant]"
+PARAGRAPH_OPEN = "<paragraph>"
+PARAGRAPH_CLOSE = "</paragraph>"
+FULLY = "[Fully supported]"
+PARTIALLY = "[Partially supported]"
+NO_SUPPORT = "[No support / Contradictory]"
+UTILITY = tuple(f"[Utility:{grade}]" for grade in range(1, 6))
+
+Group = Literal["retrieve", "relevance", "support", "utility"]
+
+# Every probability vector of a group follows this order.
+GROUPS: dict[Group, tuple[str, ...]] = {
+    "retrieve": (NO_RETRIEVAL, RETRIEVAL, CONTINUE),
+    "relevance": (IRRELEVANT, RELEVANT),
+    "support": (FULLY, PARTIALLY, NO_SUPPORT),
+    "utility": UTILITY,
+}
+
+# In the order of the released checkpoints.
+ALL_TOKENS = (*GROUPS["retrieve"], *GROUPS["relevance"], PARAGRAPH_OPEN, PARAGRAPH_CLOSE, *UTILITY, *GROUPS["support"])
+
+PROMPT_OPEN = "### Instruction:\n"
+PROMPT_CLOSE = "\n\n### Response:\n"

@@ -1,0 +1,1 @@
+"""The candidate store and the Optuna study of the critique weights."""
