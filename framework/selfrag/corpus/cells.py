@@ -1,0 +1,41 @@
+"""Column names and cell values, reduced to what a person sees."""
+
+import json
+import math
+import re
+import unicodedata
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+def column_key(name: str) -> str:
+    """A column's name without case, spacing or punctuation: "Gold Answer " and "gold_answer" are one."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def cell_text(value: Any) -> str:
+    """Any cell as trimmed NFC text. Null and NaN are empty; lists and objects become JSON."""
+    match value:
+        case str():
+            # JSON escapes can spell half a character, which no file of ours could store.
+            text = _HALF_CHARACTER.sub("\ufffd", value).replace("\r\n", "\n")
+            return unicodedata.normalize("NFC", text).strip()
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case float():
+            return "" if math.isnan(value) else format(Decimal(f"{value:.15g}"), "f")
+        case bytes():
+            return value.decode("utf-8", errors="replace").strip()
+        case datetime():
+            return value.date().isoformat() if value.time() == time() else value.isoformat(" ")
+        case date() | time():
+            return value.isoformat()
+        case list() | tuple() | dict():
+            return cell_text(json.dumps(value, default=cell_text, ensure_ascii=False)) if value else ""
+    return str(value)
