@@ -1,0 +1,138 @@
+"""The four prompts that a teacher model follows: a plugin's own, or the generic ones."""
+
+import codecs
+import traceback
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from selfrag.errors import SettingsError, suggest
+from selfrag.files import fingerprint
+from selfrag.records import Case
+from selfrag.tokens import GROUPS, Group
+
+GENERIC = Path(__file__).parent / "templates" / "prompts"
+MAX_BYTES = 100_000
+FIELDS = ("instruction", "passage", "preceding", "sentence")
+
+# The fields that cases of each group fill, from the fewest to the most.
+_SHAPES: dict[Group, tuple[tuple[str, ...], ...]] = {
+    "retrieve": (("instruction",), FIELDS),
+    "relevance": (("instruction", "passage"),),
+    "support": (("instruction", "passage", "sentence"), FIELDS),
+    "utility": (("instruction", "sentence"),),
+}
+# No label can be right without these.
+_NEEDED: dict[Group, tuple[str, ...]] = {
+    "retrieve": ("instruction", "passage", "sentence"),
+    "relevance": ("instruction", "passage"),
+    "support": ("passage", "sentence"),
+    "utility": ("instruction", "sentence"),
+}
+
+
+class Prompts:
+    """The prompts of the plugin in ``folder``. A case's text is a value in a template, and is never run as one."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "prompts"
+        own: dict[Group, Path] = {group: self._folder / f"{group}.jinja" for group in GROUPS}
+        self.paths = {group: path if path.is_file() else GENERIC / path.name for group, path in own.items()}
+        self._templates: dict[Group, Template] = {}
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when the text of any prompt does."""
+        return fingerprint([_read(path) for path in self.paths.values()])
+
+    def render(self, case: Case) -> str:
+        path = self.paths[case.group]
+        if case.group not in self._templates:
+            self._templates[case.group] = _compile(path)
+        values = {name: getattr(case, name) for name in FIELDS}
+        try:
+            return self._templates[case.group].render(values, labels=list(GROUPS[case.group])).strip()
+        except Exception as error:
+            # Jinja gives the frames of a template from a string this file name, and the template's line numbers.
+            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == "<template>"]
+            place = f"{path}, line {lines[-1]}" if lines else path
+            raise SettingsError(f"{place}: {str(error).rstrip('.')}. Fix or remove that expression.") from error
+
+    def problems(self) -> list[str]:
+        """One line for each fault that would stop or mislead a teacher."""
+        found = list(self._strays())
+        for group in GROUPS:
+            try:
+                found.extend(self._omissions(group))
+            except SettingsError as error:
+                found.extend(str(error).splitlines())
+        return found
+
+    def _strays(self) -> Iterator[str]:
+        names = [path.name for path in self.paths.values()]
+        if self._folder.is_file():
+            yield f"{self._folder} is a file. Make it a folder that holds any of {', '.join(names)}."
+        for path in sorted(self._folder.glob("[!.]*")):
+            ignored = path.name.endswith("~") or path.name.lower() in ("readme.md", "thumbs.db", "desktop.ini")
+            if not ignored and not (path.name in names and path.is_file()):
+                yield f"{path} is never read. Rename or remove it. {suggest(path.name.lower(), names)}"
+
+    def _omissions(self, group: Group) -> Iterator[str]:
+        path = self.paths[group]
+        marks = {name: f"the-{name}-of-a-trial-case" for name in FIELDS}
+        cases = [Case(group, **{name: marks[name] for name in shape}) for shape in _SHAPES[group]]
+        fullest = [self.render(case) for case in cases][-1].lower()
+        for name in _NEEDED[group]:
+            if marks[name] not in fullest:
+                yield f"{path} never shows the {name}, which this judgement needs. Add {{{{ {name} }}}}."
+        if missing := [label for label in GROUPS[group] if label.lower() not in fullest]:
+            yield f'{path} never names {", ".join(missing)}. Ask for exactly one of {{{{ labels | join(", ") }}}}.'
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise SettingsError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a prompt. Shorten it.")
+        raw = path.read_bytes()
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _compile(path: Path) -> Template:
+    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    del sandbox.globals["lipsum"], sandbox.filters["random"]  # the same case must give the same prompt
+    try:
+        tree = sandbox.parse(_read(path))
+        if faults := sorted(dict.fromkeys(_faults(tree))):
+            raise SettingsError("\n".join(f"{path}, line {line}: {fault}" for line, fault in faults))
+        return sandbox.from_string(tree)
+    except TemplateSyntaxError as error:
+        raise SettingsError(
+            f"{path}, line {error.lineno}: {str(error.message).rstrip('.')}. "
+            "Fix the Jinja syntax; literal braces go between {% raw %} and {% endraw %}."
+        ) from error
+    except RecursionError as error:
+        raise SettingsError(f"{path} nests too deeply. Simplify it.") from error
+
+
+def _faults(tree: nodes.Template) -> Iterator[tuple[int, str]]:
+    """What is wrong in any branch, whether or not a trial case takes it."""
+    for node in tree.find_all((nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)):
+        yield node.lineno, "a prompt cannot read other files. Paste their text in."
+    for attribute in tree.find_all(nodes.Getattr):
+        if attribute.attr.startswith("_"):
+            yield attribute.lineno, f'the sandbox forbids the attribute "{attribute.attr}". Remove it.'
+    variables = (*FIELDS, "labels")
+    unknown = meta.find_undeclared_variables(tree) - set(variables)
+    # Jinja also counts a name as undeclared when it is set in only some branches.
+    unknown -= {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}
+    for name in tree.find_all(nodes.Name):
+        if name.name in unknown:
+            yield name.lineno, f'unknown variable "{name.name}". {suggest(name.name, variables)}'

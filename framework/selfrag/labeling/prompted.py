@@ -1,0 +1,57 @@
+"""A teacher that is an instruct model following the domain's prompts."""
+
+import re
+from collections.abc import Sequence
+
+from selfrag.domain.prompts import Prompts
+from selfrag.metrics import words
+from selfrag.models.chat import Chat
+from selfrag.records import Case
+from selfrag.tokens import GROUPS, NO_SUPPORT, Group
+
+REPLY_TOKENS = 24
+
+_LABELS = [label for labels in GROUPS.values() for label in labels]
+# Each label's words, with brackets, case and punctuation gone.
+_SPELLINGS = {" ".join(words(label)): label for label in _LABELS} | {"no support": NO_SUPPORT}
+_LEAD = re.compile(r"^\W*(?:label|answer|rating|verdict)\W*?:", re.IGNORECASE)
+_BRACKETED = re.compile(r"\[[^\[\]]*\]")
+# Marks that wrap a label without changing it, unlike "?", "!" before it, "~~" or a cross.
+_BARE = re.compile(r"""[\s\[(*_`"'“”#>-]*(\w[\w\s:/]*)[\s\])*_`"'“”.!]*""")
+
+
+def read_label(reply: str, group: Group) -> str | None:
+    """The label that is the whole first line of ``reply``, if it is of ``group`` and no other label follows."""
+    first, *rest = _LEAD.sub("", reply).strip().splitlines() or [""]
+    label = _spelled(first)
+    others = {_spelled(text) for line in rest for text in (_LEAD.sub("", line), *_BRACKETED.findall(line))}
+    return label if label in GROUPS[group] and others <= {label, None} else None
+
+
+def _spelled(text: str) -> str | None:
+    bare = _BARE.fullmatch(" ".join(text.split())[:200])
+    return _SPELLINGS.get(" ".join(words(bare[1]))) if bare else None
+
+
+class PromptedTeacher:
+    def __init__(self, chat: Chat, prompts: Prompts, retries: int) -> None:
+        self._chat = chat
+        self._prompts = prompts
+        self._retries = retries
+
+    def label(self, cases: Sequence[Case]) -> list[str | None]:
+        """Each case's gold label, or else the model's. None where no attempt gave one label of the case's group."""
+        labels = [case.gold for case in cases]
+        for attempt in range(self._retries + 1):
+            waiting = [index for index, label in enumerate(labels) if label is None]
+            if not waiting:
+                break
+            replies = self._chat.complete(
+                [self._prompts.render(cases[index]) for index in waiting],
+                max_tokens=REPLY_TOKENS,
+                attempt=attempt,
+                label=f"teacher, retry {attempt}" if attempt else "teacher",
+            )
+            for index, reply in zip(waiting, replies, strict=True):
+                labels[index] = read_label(reply, cases[index].group)
+        return labels
