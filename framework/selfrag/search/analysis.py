@@ -1,0 +1,75 @@
+"""How text becomes terms. ``mappings.py`` states the same steps in a server's language."""
+
+import unicodedata
+
+import tantivy
+
+from selfrag.domain.settings import IndexSettings
+from selfrag.errors import SettingsError, suggest
+
+STEMMERS = (
+    *("arabic", "danish", "dutch", "english", "finnish", "french", "german", "hungarian", "italian"),
+    *("norwegian", "portuguese", "romanian", "russian", "spanish", "swedish", "turkish", "none"),
+)
+MAX_WORD_LENGTH = 64
+
+# Thai, kana, Han and Hangul, which spaces do not cut into words. Each character is a term, and the bonus for
+# neighbouring terms stands in for a dictionary. The pattern means the same in Rust and in Java.
+_UNSPACED = r"\x{0E01}-\x{0E4E}\x{3041}-\x{30FF}\x{3400}-\x{9FFF}\x{AC00}-\x{D7A3}\x{20000}-\x{323AF}"
+WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}&&[^{_UNSPACED}]]{{1,{MAX_WORD_LENGTH}}}"
+
+_ENGLISH = "a an and are as at be been by for from in into is of on or that the these this those to was were with"
+# Rare in documents and common in questions, so BM25 would rate them highly. They are indexed all the same, because
+# some are also names: WHO, IT, US.
+_ASKING = (
+    "about also am any but can could did do does had has have having he her his how i if it its may me might much "
+    "must my our please s shall she should so some such t than their them then there they us we what when where "
+    "whether which who whom whose why will would you your"
+)
+
+
+def clean(text: str) -> str:
+    """One spelling for composed accents, ligatures and full-width letters, and no lone surrogates."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
+
+
+class Analysis:
+    """Cut into words, lower the case, fold accents, drop stopwords, stem."""
+
+    def __init__(self, settings: IndexSettings) -> None:
+        self.stemmer = settings.stemmer.lower()
+        if self.stemmer not in STEMMERS:
+            raise SettingsError(f'index.stemmer: no stemmer "{settings.stemmer}". {suggest(self.stemmer, STEMMERS)}')
+        english = settings.stopwords == "english"
+        listed = _ENGLISH if english else " ".join(settings.stopwords)
+        self.stopwords = sorted(set(_analyzer("none", []).analyze(clean(listed))))
+        self.analyzer = _analyzer(self.stemmer, self.stopwords)
+        self._asking = frozenset(_ASKING.split() if english else ())
+        self._stems = _analyzer(self.stemmer, [])
+        self._words = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(WORD)).build()
+
+    def words(self, text: str) -> list[str]:
+        """The words as they are written."""
+        return self._words.analyze(clean(text))
+
+    def stem(self, word: str) -> str:
+        return "".join(self._stems.analyze(word))
+
+    def term(self, word: str) -> str:
+        """What the index holds for a word; empty for a stopword."""
+        return "".join(self.analyzer.analyze(word))
+
+    def is_filler(self, word: str) -> bool:
+        """Whether a query is better without the word."""
+        return not self.term(word) or (word.lower() in self._asking and (word == "I" or not word.isupper()))
+
+
+def _analyzer(stemmer: str, stopwords: list[str]) -> tantivy.TextAnalyzer:
+    # Folding comes before stemming, so that a word typed without its accents has the same stem.
+    steps = [tantivy.Filter.lowercase(), tantivy.Filter.ascii_fold(), tantivy.Filter.custom_stopword(stopwords)]
+    if stemmer != "none":
+        steps.append(tantivy.Filter.stemmer(stemmer))
+    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(WORD))
+    for step in steps:
+        builder = builder.filter(step)
+    return builder.build()

@@ -1,0 +1,168 @@
+"""The back end that needs no server.
+
+Its folder holds ``index.json``, which names the one folder of terms in use, and a file of vectors where the mode needs
+them. A rebuild fills another folder and then names it; an update is one tantivy commit. So a kill at any point leaves
+a whole index, and ``index.json`` holds a digest only when everything matches it.
+"""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from selfrag.domain.settings import IndexSettings
+from selfrag.errors import SearchError
+from selfrag.files import fingerprint, read_json, write_json
+from selfrag.models.embedder import Embedder
+from selfrag.records import Hit, Query
+from selfrag.search.entries import FORMAT, Scan, State, check_filters, text_layout
+from selfrag.search.inverted import Reader, document, open_writer, with_keys
+from selfrag.search.planning import Planner
+from selfrag.search.protocol import PassageSource, SyncReport
+from selfrag.search.ranking import best, search_by_mode, settle
+from selfrag.search.vectors import Vectors
+
+# Deleted passages still count in BM25's mean length. Past this share of the live ones, the terms are rewritten.
+MAX_DEAD_SHARE = 0.1
+
+
+class EmbeddedIndex:
+    def __init__(self, settings: IndexSettings, folder: Path, embedder: Embedder) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._embedder = embedder
+        self._planner = Planner(settings)
+        self._layout = text_layout(settings, self._planner.analysis)
+        self._vectors_name = "" if settings.mode == "bm25" else f"vectors-{fingerprint(FORMAT, settings.embedder)}"
+        self._vectors = Vectors(folder / self._vectors_name)
+        self._opened: tuple[dict[str, Any], Reader] | None = None
+
+    def digest(self) -> str | None:
+        try:
+            return self._open()[0].digest
+        except SearchError:
+            return None
+
+    def sync(self, passages: PassageSource, digest: str) -> SyncReport:
+        if self.digest() == digest:
+            return SyncReport(0, 0, self._open()[0].total)
+        with self._writing():
+            self.close()
+            terms = self._saved().get("terms", "")
+            old = self._intact(terms)
+            held = set(old.keys()) if old else set()
+            scan = Scan(passages(), held)
+            terms = self._write(scan, terms if old else None)
+            report = SyncReport(len(scan.seen - held), len(held - scan.seen), len(scan.seen))
+            reader = Reader(self._folder / terms, self._planner.analysis)
+            if reader.dead > MAX_DEAD_SHARE * reader.live:
+                terms = self._write(Scan(passages(), set()), None)
+                reader = Reader(self._folder / terms, self._planner.analysis)
+            if self._vectors_name:
+                embed = self._embedder.embed
+                self._vectors.sync(reader.keys(), lambda keys: embed([reader.passage(key).content for key in keys]))
+            self._save(scan.state(self._layout, digest), terms, self._vectors_name)
+            self._sweep(terms)
+        return report
+
+    def search(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
+        state, reader = self._open()
+        check_filters(queries, state.filter_keys)
+
+        def bm25(batch: Sequence[Query], k: int) -> list[list[Hit]]:
+            return [reader.search(self._planner.plan(query.text), query.filter, k) for query in batch]
+
+        def dense(batch: Sequence[Query], k: int) -> list[list[Hit]]:
+            results = []
+            for query, vector in zip(batch, self._embedder.embed([query.text for query in batch]), strict=True):
+                near = self._vectors.nearest(vector, k, reader.keys(query.filter) if query.filter else None)
+                results.append(best((Hit(reader.passage(key), settle(score)) for key, score in near), k))
+            return results
+
+        return search_by_mode(self._settings.mode, bm25, dense, queries, k)
+
+    def close(self) -> None:
+        self._opened = None
+
+    def _saved(self) -> dict[str, Any]:
+        """``index.json``, if it is readable and was written for this format and analysis."""
+        try:
+            saved = read_json(self._folder / "index.json")
+            return saved if State(**saved["state"]).layout == self._layout else {}
+        except (OSError, ValueError, KeyError, TypeError):
+            return {}
+
+    def _save(self, state: State, terms: str, vectors: str) -> None:
+        write_json(self._folder / "index.json", {"state": asdict(state), "terms": terms, "vectors": vectors})
+
+    def _intact(self, terms: str) -> Reader | None:
+        try:
+            return Reader(self._folder / terms, self._planner.analysis) if terms else None
+        except (OSError, ValueError):
+            return None
+
+    def _open(self) -> tuple[State, Reader]:
+        """Follows a sync by another process."""
+        saved = self._saved()
+        if self._opened is None or self._opened[0] != saved:
+            wanted = self._vectors_name
+            has_vectors = not wanted or (saved.get("vectors") == wanted and (self._folder / wanted).exists())
+            reader = self._intact(saved.get("terms", "")) if has_vectors else None
+            if reader is None:
+                raise SearchError(
+                    f"The index in {self._folder} is missing, unfinished, damaged or built with other settings. "
+                    "Build it again with `selfrag refresh` or `selfrag run`."
+                )
+            self._opened = saved, reader
+        return State(**saved["state"]), self._opened[1]
+
+    def _write(self, scan: Scan, terms: str | None) -> str:
+        """Apply a scan to a folder of terms, or to a new one, and return its name."""
+        saved = self._saved()
+        if terms is None:
+            terms = "terms-b" if self._in_use() == "terms-a" else "terms-a"
+            shutil.rmtree(self._folder / terms, ignore_errors=True)
+        unfinished = replace(State(**saved["state"]), digest=None) if saved else State(self._layout)
+        writer = open_writer(self._folder / terms, self._planner.analysis)
+        try:
+            for entry in scan:
+                writer.add_document(document(entry, self._settings))
+            if gone := scan.gone():
+                writer.delete_documents_by_query(with_keys(gone))
+            if saved.get("terms") == terms:
+                self._save(unfinished, terms, "")
+            writer.commit()
+        finally:
+            writer.wait_merging_threads()  # also drops the writer's lock, and anything not committed
+        self._save(unfinished, terms, "")
+        return terms
+
+    def _in_use(self) -> str | None:
+        """The folder of terms that readers use, whatever their settings."""
+        try:
+            return str(read_json(self._folder / "index.json")["terms"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def _sweep(self, terms: str) -> None:
+        for path in self._folder.glob("terms-[ab]"):
+            if path.name != terms:
+                shutil.rmtree(path)
+        for path in (*self._folder.glob("vectors-*"), *self._folder.glob(".vectors-*.tmp")):
+            if path.name != self._vectors_name:
+                path.unlink()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._folder / "sync.lock"):
+                yield
+        except OSError as error:
+            raise SearchError(
+                f"Cannot update the index in {self._folder}: {error}. Check that it is writable and has room."
+            ) from error

@@ -1,0 +1,72 @@
+"""From questions to ranked passages: query expansion, the index, the reranker."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from selfrag.domain.plugin import Task
+from selfrag.errors import SettingsError
+from selfrag.records import Hit, Query
+from selfrag.search.protocol import Index
+from selfrag.search.ranking import best
+
+if TYPE_CHECKING:
+    from selfrag.models.cross_encoder import Reranker
+
+# How far down to look for distinct texts, where the top is full of copies.
+_MAX_FETCH = 2000
+
+
+class Retriever:
+    def __init__(self, index: Index, task: Task, glossary: Mapping[str, str], *, rerank: bool = True) -> None:
+        self.index = index
+        self._task = task
+        self._glossary = glossary
+        self._reranks = rerank and bool(task.settings.search.reranker)
+
+    @cached_property
+    def _reranker(self) -> "Reranker":
+        from selfrag.models.cross_encoder import Reranker
+
+        return Reranker(self._task.settings.search.reranker, self._task.settings.device)
+
+    def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
+        """Up to ``k`` passages of distinct text for each query. Up to ``search.depth``, a larger k only adds hits."""
+        found = self._distinct([self._expanded(query) for query in queries], max(k, self._task.settings.search.depth))
+        if self._reranks and any(found):
+            pairs = [(q.text, hit.passage.content) for q, hits in zip(queries, found, strict=True) for hit in hits]
+            scores = iter(self._reranker.scores(pairs))
+            found = [best([Hit(hit.passage, next(scores)) for hit in hits], len(hits)) for hits in found]
+        return [_with_rank_scores(hits)[: max(k, 0)] for hits in found]
+
+    def _expanded(self, query: Query) -> Query:
+        expand = self._task.hooks.get("expand_query") if self._task.settings.index.hooks else None
+        text = expand(query.text, self._glossary) if expand else query.text
+        if not isinstance(text, str):
+            raise SettingsError(
+                f"{self._task.hooks.path}: expand_query returned {type(text).__name__}. Return the words as one string."
+            )
+        return replace(query, text=text)
+
+    def _distinct(self, queries: Sequence[Query], depth: int) -> list[list[Hit]]:
+        found: list[list[Hit]] = [[] for _ in queries]
+        pending, fetch = list(range(len(queries))), depth
+        while pending:
+            results = dict(zip(pending, self.index.search([queries[i] for i in pending], fetch), strict=True))
+            for i, hits in results.items():
+                firsts: dict[str, Hit] = {}
+                for hit in hits:
+                    firsts.setdefault(" ".join(hit.passage.text.split()), hit)
+                found[i] = list(firsts.values())[:depth]
+            pending = [i for i in pending if len(found[i]) < depth and len(results[i]) == fetch < _MAX_FETCH]
+            fetch = min(4 * fetch, _MAX_FETCH)
+        return found
+
+
+def _with_rank_scores(hits: list[Hit]) -> list[Hit]:
+    """``hits`` come best first."""
+    if not hits:
+        return []
+    high, low = hits[0].score, hits[-1].score
+    return [replace(hit, rank_score=(hit.score - low) / (high - low) if high > low else 1.0) for hit in hits]
