@@ -8,7 +8,6 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 

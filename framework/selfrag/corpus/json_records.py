@@ -39,7 +39,7 @@ def _check_nesting(text: str, name: str, limit: int) -> None:
 
 
 def _values(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    decoder = json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False, parse_float=str)  # version 1.10 is not 1.1
     line, start, end = 1, 0, 0
     while (gap := _GAP.match(text, end)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()
@@ -57,6 +57,8 @@ def _values(text: str, name: str) -> Iterator[tuple[str, Any]]:
 
 def _unwrap(value: Any, place: str, name: str, keys: frozenset[str]) -> Iterator[Record]:
     if isinstance(value, list):
+        if all(isinstance(item, str) for item in value):
+            value = [{"text": item} for item in value]
         yield from (_record(f"{name}, item {n}", item) for n, item in enumerate(value, 1) if item is not None)
         return
     _, cells = _record(place, value)

@@ -45,6 +45,7 @@ def read_table(
 
     ``known`` holds column names that the caller looks for. They tell the header from a title above it, and pick the
     separator, the sheet, and the list inside a JSON object. A repeated column name gets " (2)", " (3)" and so on.
+    A CSV row that ends early lacks its last columns.
     """
     name = name or path.name
     suffix = path.suffix.lower()
@@ -108,6 +109,7 @@ def _under_header(
                 f"{name}, row {number}: {len(cells)} cells under a header of {len(columns)}. "
                 'Put "double quotes" around any cell that holds the separator.'
             )
+        cells += [""] * (len(columns) - len(cells)) if ragged else []
         yield Row(f"{name}, row {number}", dict(zip(columns, cells, strict=False)))
 
 
