@@ -1,0 +1,39 @@
+# `make demo` and `make test` each do all the set-up on a fresh machine. Choose a Python with PYTHON=python3.12.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS := pyproject.toml constraints.txt
+
+.PHONY: install demo test
+.NOTPARALLEL:
+
+install: $(VENV)/.installed
+
+demo: $(VENV)/.installed
+	$(BIN)/selfrag run biomedical --data starter --out runs/demo
+	$(BIN)/selfrag ask runs/demo "Which bacterium causes cholera?"
+
+test: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@if ! server=$$(scripts/install-opensearch.sh); then \
+		if [ "$$CI" = true ]; then echo "error: OpenSearch could not be installed, and CI must test against it." >&2; exit 1; fi; \
+		echo "warning: OpenSearch could not be installed, so the tests that need it are skipped." >&2; server=; \
+	fi; \
+	set -x; SELFRAG_TEST_OPENSEARCH="$$server" $(BIN)/pytest
+
+# pip comes last in a new environment, so one that was left half made is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "error: selfrag needs Python 3.11 or newer, and $(PYTHON) is older or missing. Name another: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: $(PINS) | $(BIN)/pip
+	$(BIN)/pip install -c constraints.txt -e .
+	@touch $@
+
+$(VENV)/.installed-dev: $(PINS) | $(BIN)/pip
+	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	@touch $@ $(VENV)/.installed
