@@ -6,7 +6,11 @@ Every hook is optional. Heavy libraries are imported inside the hooks that need 
 import hashlib
 import json
 import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from selfrag import Document, Question
 
@@ -75,3 +79,150 @@ def load_pubmedqa(folder: Path) -> tuple[list[Document], list[Question]]:
             )
         )
     return documents, questions
+
+
+# Abbreviations. An article defines "ACE2" once and then uses only that, so a search for either form misses passages.
+
+# A bracketed word with a capital in it, such as "(ACE2)", "(mRNA)" or "(SARS-CoV-2)".
+SHORT_FORM = re.compile(r"\((?=[^\s()]*[A-Z])([^\W_][\w-]{1,11})\)")
+
+
+def environment() -> str:
+    """Installing or removing scispaCy changes the index, so selfrag must know to rebuild it."""
+    return "scispacy" if find_spec("scispacy") else "no scispacy"
+
+
+def glossary(document: Document) -> dict[str, str]:
+    """Short form to long form. selfrag merges these over the corpus for ``expand_query``."""
+    return dict(_definitions(document.text))
+
+
+def index_terms(document: Document, passages: list[str]) -> list[str]:
+    """The other form of each abbreviation in a passage, as its own article defines it."""
+    definitions = dict(_definitions(document.text))
+    return [" ".join(_other_forms(passage, definitions)) for passage in passages]
+
+
+def expand_query(query: str, glossary: Mapping[str, str]) -> str:
+    """Add the other form of each abbreviation, unless it has two letters: "PE" means too many things."""
+    return " ".join([query, *_other_forms(query, {short: long for short, long in glossary.items() if len(short) > 2})])
+
+
+def _other_forms(text: str, definitions: Mapping[str, str]) -> list[str]:
+    # A short form counts only in its own case: "AIDS" is a disease, and "aids" is a verb.
+    written = {*re.findall(r"[\w-]+", text), *re.findall(r"\w+", text)}
+    folded = f" {_fold(text)} "
+    forms = []
+    for short, long in definitions.items():
+        if (short in written) != (f" {long} " in folded):
+            forms.append(long if short in written else short)
+    return forms
+
+
+def _fold(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
+@lru_cache(maxsize=1)  # glossary and index_terms are called for the same document, one after the other
+def _definitions(text: str) -> tuple[tuple[str, str], ...]:
+    if not find_spec("scispacy"):
+        return ()
+    found: dict[str, str] = {}
+    for match in SHORT_FORM.finditer(text):
+        short = match[1]
+        if short in found or short.istitle():  # "(Sigma)" is a supplier
+            continue
+        # The detector takes quadratic time in the number of brackets, and refuses hyphens in short forms.
+        # So it gets one bracket at a time, with the words before it.
+        before = re.split(r"[()\[\];\n]|[.:] ", text[max(match.start() - 150, 0) : match.start()])[-1]
+        for span in _detector()(f"{' '.join(before.split())} ({short.replace('-', '')})")._.abbreviations:
+            long = _fold(span._.long_form.text)
+            if len(long) > len(short) + 2 and f" {_fold(short)} " not in f" {long} ":
+                found[short] = long
+    return tuple(found.items())
+
+
+@cache
+def _detector() -> Any:
+    import scispacy.abbreviation  # noqa: F401 (registers the component)
+    import spacy
+
+    nlp = spacy.blank("en")  # the detector is a rule, so there is no model to download
+    nlp.tokenizer.infix_finditer = None  # type: ignore[attr-defined]  # keep "angiotensin-converting" whole
+    nlp.add_pipe("abbreviation_detector")
+    return nlp
+
+
+# Verification. An entailment model often accepts a wrong dose; a rule does not.
+
+COUNTING = "zero one two three four five six seven eight nine ten eleven twelve"
+UNITS = {
+    "%": "%|per ?cent",
+    "kg": "kg|kilograms?",
+    "mg": "mg|milligrams?",
+    "µg": "[µμu]g|mcg|micrograms?",
+    "ng": "ng|nanograms?",
+    "g": "g|grams?",
+    "mL": "ml|millilit(?:er|re)s?",
+    "µL": "[µμu]l|microlit(?:er|re)s?",
+    "dL": "dl|decilit(?:er|re)s?",
+    "L": "l|lit(?:er|re)s?",
+    "mmol": "mmol",
+    "IU": "iu|units?",
+    "mmHg": "mm ?hg",
+    # Case matters here: nM is a concentration, and nm a length.
+    **{unit: f"(?-i:{unit.replace('µ', '[µμu]')})" for unit in ("mM", "µM", "nM", "mm", "µm", "nm")},
+    "°C": "[°º] ?c",
+    "°F": "[°º] ?f",
+    "min": "mins?|minutes?",
+    "h": "h|hrs?|hours?",
+    "day": "d|days?",
+    "week": "wks?|weeks?",
+    "month": "months?",
+    "year": "yrs?|years?",
+}
+NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
+UNIT = rf"(?:{'|'.join(UNITS.values())})(?!\w)"
+# "5 mg", "5-10 mg/kg" or "5 to 10 mg per day"; not the 19 of "COVID-19".
+QUANTITY = re.compile(
+    rf"(?<![\w.])(?<![a-z]-)({NUMBER})(?:(?: ?[-–] ?| to | or | and )({NUMBER}))?[ -]?({UNIT}(?:(?: ?/ ?| per ){UNIT})*)?",
+    re.IGNORECASE,
+)
+
+
+def verify(sentence: str, passage: str) -> list[str]:
+    """Every number in the sentence must be in the passage, and with the same unit."""
+    if f" {_bare(sentence)} " in f" {_bare(passage)} ":
+        return []  # a quotation
+    stated = _quantities(passage)
+    numbers = {_value(number) for number in re.findall(NUMBER, _digits(passage, ""))}
+    broken = [
+        f"{number} {unit}".strip()
+        for number, unit in _quantities(sentence)
+        if ((number, unit) not in stated if unit else number not in numbers)
+    ]
+    return [f'"{quantity}" is not in the passage' for quantity in dict.fromkeys(broken)]
+
+
+def _quantities(text: str) -> list[tuple[str, str]]:
+    found = []
+    for *numbers, units in QUANTITY.findall(_digits(text, rf"(?=[ -]{UNIT}| (?:to|or) \w+ {UNIT})")):
+        parts = re.findall(UNIT, units, re.IGNORECASE)
+        unit = "/".join(next(name for name in UNITS if re.fullmatch(UNITS[name], p, re.IGNORECASE)) for p in parts)
+        found += [(_value(number), unit) for number in numbers if number]
+    return found
+
+
+def _digits(text: str, followed_by: str) -> str:
+    """Write "two" as "2" where that pattern follows it."""
+    words = COUNTING.split()
+    pattern = rf"(?ai:\b({'|'.join(words)})\b){followed_by}"
+    return re.sub(pattern, lambda word: str(words.index(word[1].lower())), " ".join(text.split()), flags=re.IGNORECASE)
+
+
+def _value(number: str) -> str:
+    return f"{float(number.replace(',', '')):.15g}"
+
+
+def _bare(text: str) -> str:
+    return " ".join(word.strip(".,;:()") for word in text.split())

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import re
 import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 
 from selfrag import Document, Question, SelfRAGError
@@ -154,3 +155,127 @@ def _in_context(piece: str, text: str) -> str:
     before = text[: found.start()].rpartition("\n")[2].split(" ")[-6:]
     after = text[found.end() :].partition("\n")[0].split(" ")[:6]
     return " ".join(f"{' '.join(before)}{found[0]}{' '.join(after)}".split())
+
+
+# Search. A question names a kind of clause; the clause itself seldom uses that name.
+
+# "In the supply agreement between Acme and Bolt, ". With a filter for the contract, this would only find its preamble.
+NAMING = re.compile(r"^(?:in|under) the [^,?]{0,60}\b(?:agreement|contract)\b[^,?]{0,120}, (?=\w)", re.IGNORECASE)
+# What a question says, as a pattern, and the words that such a clause tends to use.
+CLAUSE_WORDS = {
+    r"title of the|\bwho (are|is) the part": "agreement made entered into by and between corporation exhibit",
+    r"what date|\bdated\b|\bsigned\b": "agreement dated as of made entered into day by and between",
+    r"takes? effect|effective date|commence": "effective date as of commence entered into",
+    r"expire|initial term": "term shall commence continue until years period unless earlier terminated",
+    r"\brenew": "automatically renew extended successive additional term unless written notice days prior",
+    r"which law|governing law|law governs": "governed construed in accordance with laws of the state",
+    r"most favou?red": "no less favorable terms lower price offered any other customer third party",
+    r"exceptions? .*(compet|exclusiv)": "notwithstanding foregoing nothing prohibit restrict except exclusive",
+    r"competing|non-?compet": "not directly or indirectly engage competitive business products territory",
+    r"\bexclusiv": "exclusive right sole appoints grants territory any third party",
+    r"solicit.*(customer|client)": "not directly or indirectly solicit divert induce customer client",
+    r"(hir(e|ing)|solicit|poach).*(employee|staff)": "not solicit hire employ induce employment months",
+    r"disparag": "disparage derogatory negative statement reputation goodwill",
+    r"without cause|for convenience": "may terminate at any time for any reason days prior written notice",
+    r"first (refusal|offer|negotiation)": "right of first refusal option offer negotiate notify days",
+    r"change (of|in) control": "merger acquisition sale substantially all assets voting ownership",
+    r"\bassign": "assign transfer rights obligations without prior written consent",
+    r"(revenue|profit).* shar": "pay percent percentage net gross revenues sales royalty",
+    r"(rais|lower|increas|chang)\w* .*price": "price increase not exceed fixed adjust per year",
+    r"\bminimum": "minimum at least not less than purchase quantity per year",
+    r"\bvolume": "maximum up to exceed excess additional more than per",
+    r"intellectual property becomes|who owns": "hereby assigns right title and interest sole property work for hire",
+    r"joint(ly)? own": "jointly owned joint ownership undivided interest inventions",
+    r"licen[sc]e is granted": "hereby grants non-exclusive right license to use",
+    r"transfer\w* .*licen[sc]e": "grants non-transferable license sublicense assign",
+    r"licen[sc]e .*affiliate": "hereby grants affiliates subsidiaries sublicense",
+    r"unlimited use": "unlimited number copies users license",
+    r"perpetual|irrevocable": "grants perpetual irrevocable royalty-free worldwide license",
+    r"escrow": "source code deposit escrow agent release",
+    r"after terminat": "upon termination expiration continue period following transition inventory",
+    r"\baudit": "audit inspect examine books records normal business hours",
+    r"uncapped|unlimited liability": "except indemnification gross negligence willful misconduct limitation damages",
+    r"liability (is )?(limited|capped)": "in no event liable exceed aggregate consequential indirect damages",
+    r"liquidated|termination fee": "liquidated damages penalty pay termination fee",
+    r"how long .*warrant": "warrants free from defects period days months delivery",
+    r"\binsurance": "maintain insurance coverage policy liability occurrence additional insured",
+    r"contest|\bsue\b": "not contest challenge attack validity ownership trademarks",
+    r"beneficiar": "intended third party beneficiary enforce benefit",
+}
+
+
+def expand_query(query: str, glossary: Mapping[str, str]) -> str:
+    """Drop the part that names the contract, and add the usual words of the clause that is asked for."""
+    question = NAMING.sub("", query)
+    asked = question[:300].partition("?")[0].lower()  # a later search also holds the answer so far
+    return " ".join([question, *(words for pattern, words in CLAUSE_WORDS.items() if re.search(pattern, asked))])
+
+
+# Verification. One changed figure, or "may" for "shall", changes a clause and barely changes its wording.
+
+MONTH = "january|february|march|april|may|june|july|august|september|october|november|december"
+NUMBER = r"\d+(?:\.\d+)?"
+FIGURES = {
+    "amount": rf"[$€£] ?{NUMBER}(?: (?:million|billion))?|{NUMBER}%",
+    "date": rf"\b(?:{MONTH}) (?:\d\d?\b(?: \d{{4}})?|\d{{4}})",
+    "period": rf"{NUMBER} (?:business )?(?:hour|day|week|month|year)",
+}
+SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
+)
+TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+NUMBER_WORDS = {word: value for value, word in enumerate(f"{SMALL} eighteen nineteen".split())} | {
+    f"{ten} {unit}".strip(): 20 + 10 * tens + units
+    for tens, ten in enumerate(TENS.split())
+    for units, unit in enumerate(["", *SMALL.split()[1:10]])
+}
+MODAL = re.compile(r"\b(shall|must|will|may|can)( ?not| never)? (?:(?:\w+ly|also|be) )*(\w+)")
+
+
+def verify(sentence: str, passage: str) -> list[str]:
+    """Amounts, dates and periods must be the passage's, and so must what a party shall, may or may not do."""
+    if f" {_bare(sentence)} " in f" {_bare(passage)} ":
+        return []  # a quotation
+    said, source = _plain(sentence), _plain(passage)
+    broken = []
+    for kind, pattern in FIGURES.items():
+        stated = re.findall(pattern, source)
+        for figure in re.findall(pattern, said):
+            # "March 1" and "March 2024" both agree with "March 1 2024".
+            if not any(figure == s or (kind == "date" and {*figure.split()} <= {*s.split()}) for s in stated):
+                broken.append(f'the {kind} "{figure}" is not in the passage')
+    duties = _duties(source)
+    for verb, force in _duties(said):
+        if (forces := [f for v, f in duties if v == verb]) and force not in forces:
+            broken.append(f'the passage says "{forces[0]} {verb}", not "{force} {verb}"')
+    return list(dict.fromkeys(broken))
+
+
+def _plain(text: str) -> str:
+    """One spelling for each figure: "thirty (30) days" is "30 days", and "the 1st day of May, 2024" "may 1 2024"."""
+    text = re.sub(r"(?<=[a-z\d])-(?=[a-z])", " ", " ".join(text.lower().split()))
+    text = re.sub(rf"\b({'|'.join(reversed(NUMBER_WORDS))})\b", lambda word: str(NUMBER_WORDS[word[1]]), text)
+    for pattern, replacement in (
+        (r"(?<=\d),(?=\d{3})|(?<=\d)\.00\b|(?<=\d)(st|nd|rd|th)\b|(?<=[$€£]) |\b(calendar|consecutive) ", ""),
+        (r"\((\d+)\)", r"\1"),
+        (r" ?(per ?cent\b|%)", "%"),
+        (rf"\b(\d\d?) (?:day of )?({MONTH})\b", r"\2 \1"),
+        (r",(?= \d{4})", ""),
+    ):
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+def _duties(text: str) -> list[tuple[str, str]]:
+    """Each verb with its force: "shall", "may" or "may not". "Neither party may assign" forbids too."""
+    found = []
+    for clause in re.split(r"[.;:] |, (?:but|and|provided) ", text):
+        negative_subject = re.match(r"(?:[^,]*, )?(?:neither|no|nothing|in no event)\b", clause)
+        for modal, negation, verb in MODAL.findall(clause):
+            force = "may not" if negation or negative_subject else "may" if modal in ("may", "can") else "shall"
+            found.append((verb, force))
+    return found
+
+
+def _bare(text: str) -> str:
+    return " ".join(word.strip(".,;:") for word in text.lower().split())

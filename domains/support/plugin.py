@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -113,3 +113,69 @@ def _words(text: str) -> str:
 
 def _word_pairs(text: str) -> set[tuple[str, str]]:
     return set(itertools.pairwise(_words(text).split()))
+
+
+# Search. Customers describe a symptom and ask politely; a manual names a function.
+
+FRAMING = re.compile(
+    r"\b(?:(?:can|could) you (?:please )?(?:explain|tell me)|(?:please )?explain|i (?:want|need|would like) to(?: know)?"
+    r"|is it possible to|what (?:are the steps|is the procedure) (?:to|for)|what (?:is|are) the uses? of)\b",
+    re.IGNORECASE,
+)
+MANUAL_WORDS = {
+    r"\b(not|isn't|doesn't|stopped) work": "troubleshooting problem",
+    r"\bno (sound|audio)|can't hear": "volume speaker mute",
+    r"\btoo (dark|dim|bright)": "brightness backlight",
+    r"\b(won't|doesn't|not) (turn|switch|power) on": "power cable",
+    r"\b(forgot|lost) .{0,20}(password|pin)\b": "reset",
+    r"\bwipe\b|start over": "factory reset",
+    r"\blog ?(in|out)\b": "sign account",
+    r"\bhook up\b": "connect cable",
+}
+
+
+def expand_query(query: str, glossary: Mapping[str, str]) -> str:
+    """Drop the polite framing, and add the manual's words for a symptom."""
+    asked = query.lower().replace("’", "'")
+    added = [words for pattern, words in MANUAL_WORDS.items() if re.search(pattern, asked)]
+    bare = FRAMING.sub("", query)
+    return " ".join([*(bare if _words(bare) else query).split(), *added])
+
+
+# Verification. A customer will look for exactly the menu or button that an answer names.
+
+NAME = r"\b[A-Z][\w+-]*(?: [A-Z][\w+-]*){0,4}"  # a run of capitalised words, such as "Expert Settings"
+MENU_PATH = re.compile(rf"{NAME}(?: ?[>→] ?{NAME})+")
+CONTROL = re.compile(rf"\b(?i:press|hold|tap|select|click|choose) (?:the )?({NAME})|\b[Tt]he ({NAME}) (?:button|key)\b")
+NUMBER = r"\d+(?:[.,]\d+)*"
+COUNTING = "zero one two three four five six seven eight nine ten eleven twelve"
+
+
+def verify(sentence: str, passage: str) -> list[str]:
+    """Menu paths must be in the passage in the same order, and buttons and numbers must be in it at all."""
+    if f" {' '.join(sentence.split()).rstrip('.')} " in f" {' '.join(passage.split())} ":
+        return []  # a quotation
+    source = f" {_words(passage)} "
+    broken = []
+    for path in MENU_PATH.findall(sentence):
+        first, *rest = [_words(item) for item in re.split("[>→]", path)]
+        # The first item may have caught a verb, as in "Open Settings".
+        if not _in_order([first.split()[-1], *rest], source):
+            broken.append(f'the menu path "{path}"')
+    for after_verb, before_noun in CONTROL.findall(sentence):
+        if f" {_words(name := after_verb or before_noun)} " not in source:
+            broken.append(f'the button or option "{name}"')
+    numbers = {number.replace(",", "") for number in re.findall(NUMBER, passage)}
+    numbers |= {str(value) for value, word in enumerate(COUNTING.split()) if f" {word} " in source}
+    step = re.sub(r"^\s*\d\d?[.)] (?=\w)", "", sentence)  # an answer may number its own steps
+    broken += [f'the number "{n}"' for n in re.findall(NUMBER, step) if n.replace(",", "") not in numbers]
+    return [f"{what} is not in the passage" for what in dict.fromkeys(broken)]
+
+
+def _in_order(items: list[str], source: str) -> bool:
+    place = 0
+    for item in items:
+        if (place := source.find(f" {item} ", place)) < 0:
+            return False
+        place += len(item) + 1
+    return True
