@@ -1,0 +1,116 @@
+"""The corpus stage: from a data set to a folder of passages and split questions."""
+
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from selfrag.corpus.chunking import Chunker
+from selfrag.corpus.inputs import Inputs
+from selfrag.corpus.ledger import LEDGER, Ledger, digest_of
+from selfrag.corpus.readers.formats import SUFFIXES, Reader
+from selfrag.corpus.snapshot import FORMAT, GLOSSARY, PASSAGES, QUESTIONS, REPORT, SUMMARY, CorpusReport
+from selfrag.corpus.sources import Listing, exclusion
+from selfrag.domain.plugin import Task
+from selfrag.domain.settings import DocumentSettings
+from selfrag.errors import DataError
+from selfrag.files import read_rows, write_json, write_rows
+from selfrag.progress import note, track, warn
+from selfrag.records import SPLITS, Passage
+
+__all__ = ["CorpusReport", "build_corpus", "source_fingerprint"]
+
+_SHOWN = 20
+
+
+def source_fingerprint(task: Task) -> str:
+    """Changes when any input of the corpus stage does, save the content of a team's existing index."""
+    return Inputs(task).fingerprint()
+
+
+def build_corpus(
+    task: Task, out: Path, previous: Path | None = None, *, passages: Iterable[Passage] | None = None
+) -> CorpusReport:
+    """Write the corpus into ``out``, for ``snapshot.Corpus`` to read.
+
+    ``previous`` is an earlier ``out``, or ``out`` itself: what has not changed since is copied from it, and the result
+    is that of a fresh build. ``passages``, from a team's own index, take the place of documents and chunking.
+    """
+    scratch = out / ".building"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        report = _build(task, scratch, previous, passages)
+        (out / SUMMARY).unlink(missing_ok=True)
+        for name in (PASSAGES, LEDGER, QUESTIONS, GLOSSARY, REPORT, SUMMARY):
+            (scratch / name).replace(out / name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return report
+
+
+def _build(task: Task, folder: Path, previous: Path | None, passages: Iterable[Passage] | None) -> CorpusReport:
+    from selfrag.corpus.prepare import prepare_questions
+
+    inputs = Inputs(task)
+    # Questions come first: a fault in their file should not wait for the chunking.
+    documents, questions = inputs.load() if task.data.loader else (None, inputs.questions(folder))
+    skipped: list[str] = []
+    with ExitStack() as stack:
+        ledger = Ledger(folder, previous, inputs.recipe, Chunker(task.settings.chunking, task.hooks), stack)
+        if passages is not None:
+            ledger.add_passages(track(passages, "reading the index"))
+        elif documents is not None:
+            for document in track(documents, "chunking"):
+                ledger.add(document, "")
+        else:
+            skipped = _add_files(inputs.document_files(folder.parent), ledger, task.settings.documents, folder)
+        removed = ledger.removed()
+    if not ledger.passages:
+        fix = "Check index.existing." if passages is not None else f"selfrag reads {', '.join(SUFFIXES)} files."
+        causes = "".join(f"\n  {line}" for line in skipped[:_SHOWN])
+        raise DataError(f'The data set "{task.data_name}" has no document with any text. {fix}{causes}')
+    for line in skipped[:_SHOWN]:
+        warn(line)
+    if len(skipped) > _SHOWN:
+        warn(f"{len(skipped) - _SHOWN} more files could not be read; {REPORT}, in the corpus folder, names them all.")
+
+    prepared = prepare_questions(
+        questions, lambda: (Passage(**row) for row in read_rows(folder / PASSAGES)), task.settings
+    )
+    counts: dict[str, int] = {
+        split: sum(question.split == split for question in prepared.questions) for split in SPLITS
+    }
+    faults = tuple(skipped), tuple(prepared.unresolved), tuple(prepared.overlap)
+    report = CorpusReport(ledger.documents, ledger.passages, ledger.changed, removed, counts, *faults)
+    write_rows(folder / QUESTIONS, prepared.questions)
+    write_json(folder / GLOSSARY, ledger.glossary())
+    write_json(folder / REPORT, report)
+    digests = {"digest": PASSAGES, "questions_digest": QUESTIONS, "ledger": LEDGER}
+    write_json(folder / SUMMARY, {"format": FORMAT, **{key: digest_of(folder / name) for key, name in digests.items()}})
+    return report
+
+
+def _add_files(listing: Listing, ledger: Ledger, settings: DocumentSettings, scratch: Path) -> list[str]:
+    """Add every file's documents, and return a line for each bad file."""
+    skipped, ignored, excluded = list(listing.problems), listing.ignored.copy(), exclusion(settings)
+    names: set[str] = set()
+    for source in track(listing.sources, "reading documents"):
+        digest = source.digest(settings)
+        # Two splits of one Hub set share a name, and neither may be copied for the other.
+        key = source.name if source.name not in names else f"{source.name} {digest}"
+        names.add(source.name)
+        if ledger.copy_source(key, digest):
+            continue
+        reader = Reader(settings, scratch, excluded)
+        clashes = sum(not ledger.add(document, key) for document in reader.documents(source.location, source.name))
+        if clashes:
+            note(f'{source.name}: {clashes:,} ids were taken. Exact copies are dropped; the others end in "~2" and up.')
+        elif not reader.problems:
+            ledger.seal_source(key, digest)
+        skipped += reader.problems
+        ignored += reader.ignored
+    if ignored:
+        kinds = ", ".join(f"{count:,} {suffix or 'with no extension'}" for suffix, count in ignored.most_common(10))
+        note(f"Not read, as their types are unknown: {kinds}.")
+    return skipped

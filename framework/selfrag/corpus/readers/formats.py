@@ -1,0 +1,137 @@
+"""The reader for each kind of file. A file that cannot be read is named, and stops no other."""
+
+import shutil
+import tempfile
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from pathlib import Path, PurePosixPath
+
+from selfrag.corpus.readers.archives import expanded_size, member_name, open_archive
+from selfrag.corpus.readers.hub import dataset_rows
+from selfrag.corpus.readers.outline import literal, title_from_name
+from selfrag.corpus.readers.rows import read_rows, row_documents
+from selfrag.corpus.sections import clean
+from selfrag.corpus.tables import TABLE_SUFFIXES, read_bytes
+from selfrag.corpus.text_decoding import decode_text
+from selfrag.domain.settings import DocumentSettings
+from selfrag.errors import DataError, SelfRAGError
+from selfrag.records import Document
+
+MAX_ARCHIVE_DEPTH = 3
+_TEXT = (".txt", ".text")
+# Module and function. Each is imported on first use, with the library that it needs.
+_READERS = {
+    **dict.fromkeys((".md", ".markdown", ".mdx"), ("markdown", "read_markdown")),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), ("html", "read_html")),
+    **dict.fromkeys((".rst", ".rest"), ("rst", "read_rst")),
+    ".pdf": ("pdf", "read_pdf"),
+    ".docx": ("word", "read_docx"),
+}
+SUFFIXES = (*_TEXT, *_READERS, *TABLE_SUFFIXES, ".zip")
+
+
+def suffix_of(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def is_litter(part: str) -> bool:
+    """Whether a file or folder of this name is hidden, a lock file or a system's own."""
+    return part.startswith((".", "~$")) or part.lower() in ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
+
+
+class Reader:
+    """Reads one source. Afterwards ``problems`` has a line for each bad file, and ``ignored`` counts unknown types."""
+
+    def __init__(self, settings: DocumentSettings, scratch: Path, excluded: Callable[[str], bool]) -> None:
+        self.ignored: Counter[str] = Counter()
+        self._settings = settings
+        self._scratch = scratch
+        self._excluded = excluded
+        self._room = settings.max_expanded_mb * 1e6  # shared by an archive and those inside it
+        self._faults: dict[str, tuple[str, int]] = {}
+
+    @property
+    def problems(self) -> list[str]:
+        return [line + (f" ({n - 1:,} more in this file.)" if n > 1 else "") for line, n in self._faults.values()]
+
+    def documents(self, source: Path | str, name: str) -> Iterator[Document]:
+        """``source`` is a file, a saved data set or an ``hf://`` address; a Hub set that fails raises."""
+        if isinstance(source, str):
+            return self._dataset(source, name)
+        return self._guarded(self._dataset(source, name) if source.is_dir() else self._file(source, name, 0), name)
+
+    def _skip(self, name: str, message: str) -> None:
+        first, count = self._faults.get(name, (" ".join(message.split()), 0))
+        self._faults[name] = first, count + 1
+
+    def _guarded(self, documents: Iterator[Document], name: str) -> Iterator[Document]:
+        found = False
+        try:
+            for document in documents:
+                if clean(document.text).strip():
+                    found = True
+                    yield document
+        except DataError as error:
+            self._skip(name, str(error))
+        except SelfRAGError:
+            raise
+        except RecursionError:
+            self._skip(name, f"{name}: nesting is too deep to read. Flatten it.")
+        except OSError as error:
+            self._skip(name, f"Cannot read {name}: {error.strerror or error}. Check the file and its permissions.")
+        except Exception as error:  # parsers of damaged files raise anything
+            self._skip(name, f"{name} is damaged ({type(error).__name__}: {str(error)[:200]}). Save it again.")
+        if not found and not any(bad == name or bad.startswith(f"{name}/") for bad in self._faults):
+            self._skip(name, f"{name} has no text. Remove it, or add it to documents.exclude.")
+
+    def _dataset(self, source: Path | str, name: str) -> Iterator[Document]:
+        rows = (row for _, row in dataset_rows(source, name))
+        yield from row_documents(rows, name, self._settings, lambda message: self._skip(name, message))
+
+    def _file(self, path: Path, name: str, depth: int) -> Iterator[Document]:
+        self._check_size(path.stat().st_size, name)
+        suffix = suffix_of(path.name)
+        if suffix == ".zip":
+            yield from self._archive(path, name, depth + 1)
+        elif suffix in TABLE_SUFFIXES:
+            yield from read_rows(path, name, self._settings, lambda message: self._skip(name, message))
+        elif not (raw := read_bytes(path, name, self._settings)):
+            return
+        elif suffix in _READERS:
+            module, function = _READERS[suffix]
+            yield getattr(import_module(f"{__package__}.{module}"), function)(raw, name, self._settings)
+        else:
+            yield Document(name, literal(decode_text(raw, name)), title_from_name(name))
+
+    def _check_size(self, size: int, name: str) -> None:
+        if size > self._settings.max_file_mb * 1e6:
+            raise DataError(
+                f"{name} has {size / 1e6:,.1f} MB, over the limit of {self._settings.max_file_mb:g} MB. Split it, or "
+                "raise documents.max_file_mb."
+            )
+
+    def _archive(self, path: Path, name: str, depth: int) -> Iterator[Document]:
+        if depth > MAX_ARCHIVE_DEPTH:
+            raise DataError(f"{name}: archives are nested deeper than the limit of {MAX_ARCHIVE_DEPTH}. Unpack it.")
+        with open_archive(path, name, self._room) as archive:
+            self._room -= expanded_size(archive)
+            for member in sorted(archive.infolist(), key=member_name):
+                inner = clean(f"{name}/{member_name(member)}")
+                if member.is_dir() or any(map(is_litter, member_name(member).split("/"))) or self._excluded(inner):
+                    continue
+                if suffix_of(inner) in SUFFIXES:
+                    yield from self._guarded(self._member(archive, member, inner, depth), inner)
+                else:
+                    self.ignored[suffix_of(inner)] += 1
+
+    def _member(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, depth: int) -> Iterator[Document]:
+        if member.flag_bits & 1:
+            raise DataError(f"{name} is encrypted. Unpack the archive, or make one with no password.")
+        self._check_size(member.file_size, name)
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            path = Path(folder) / f"member{suffix_of(name)}"
+            with archive.open(member) as packed, path.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+            yield from self._file(path, name, depth)

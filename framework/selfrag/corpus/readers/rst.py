@@ -1,0 +1,98 @@
+"""reStructuredText, with the directives and roles that docutils does not know, such as Sphinx's, kept as text."""
+
+import re
+import textwrap
+from typing import Any
+
+from docutils import frontend, nodes, utils
+from docutils.parsers.rst import Parser
+
+from selfrag.corpus.readers.outline import Outline
+from selfrag.corpus.text_decoding import decode_text
+from selfrag.domain.settings import DocumentSettings
+from selfrag.errors import DataError
+from selfrag.records import Document
+
+_DIRECTIVE = re.compile(r"\.\. +([\w:.+-]+?) ?::(.*)\n?((?:[ \t]+:[^:\n]+:(?: .*)?(?:\n|\Z))*)")
+_ROLE = re.compile(r":[\w:.+-]+:`[~!]?(.*?)(?:\s<[^<>]*>)?`", re.DOTALL)
+_CODE = {"code", "code-block", "sourcecode", "doctest", "testcode", "testoutput", "math", "productionlist"}
+_NO_TEXT = {"include", "literalinclude", "raw", "toctree", "index", "highlight", "currentmodule", "tabularcolumns"}
+_UNSEEN = nodes.comment, nodes.substitution_definition, nodes.raw, nodes.image, nodes.pending
+
+
+def read_rst(raw: bytes, name: str, limits: DocumentSettings) -> Document:
+    walk = _Walk(name, limits.max_nesting)
+    walk.read(decode_text(raw, name), level=0, depth=0)
+    return walk.outline.document(name)
+
+
+class _Walk:
+    def __init__(self, name: str, max_nesting: int) -> None:
+        self.outline = Outline()
+        self._name = name
+        self._max_nesting = max_nesting
+        self._substitutions: dict[str, Any] = {}
+
+    def read(self, text: str, level: int, depth: int) -> None:
+        # The parser alone reads no docutils.conf and runs no transforms.
+        settings = frontend.get_default_settings(Parser)
+        settings.file_insertion_enabled = settings.raw_enabled = False
+        settings.report_level = settings.halt_level = 5
+        settings.syntax_highlight = "none"
+        settings.line_length_limit = len(text) * 8 + 1
+        tree = utils.new_document(self._name, settings)
+        Parser().parse(text, tree)
+        self._substitutions.update(tree.substitution_defs)
+        self._visit(tree, level, depth)
+
+    def _visit(self, node: Any, level: int, depth: int) -> None:
+        if depth > self._max_nesting:
+            raise DataError(
+                f"{self._name}: nesting is deeper than the limit of {self._max_nesting} levels. Flatten it."
+            )
+        if isinstance(node, _UNSEEN):
+            return
+        if isinstance(node, nodes.system_message):
+            # A warning quotes what the parser read anyway; an error quotes what it dropped.
+            for quoted in node.findall(nodes.literal_block) if node["level"] >= 3 else ():
+                self._salvage(quoted.astext(), level, depth)
+        elif isinstance(node, nodes.title) and isinstance(node.parent, nodes.section):
+            self.outline.heading(level, self._text(node))
+        elif isinstance(node, nodes.tgroup):
+            rows = [row for part in node.children for row in part.children if isinstance(row, nodes.row)]
+            cells = [[self._text(cell) for cell in row.children] for row in rows]
+            self.outline.table(cells, has_header=any(isinstance(part, nodes.thead) for part in node.children))
+        elif isinstance(node, nodes.TextElement | nodes.Text | nodes.field | nodes.option_list_item):
+            self.outline.paragraph(self._text(node))
+        else:
+            for child in node.children:
+                self._visit(child, level + isinstance(node, nodes.section), depth + 1)
+
+    def _salvage(self, source: str, level: int, depth: int) -> None:
+        directive = _DIRECTIVE.match(source)
+        if not directive:
+            self.outline.paragraph(re.sub(r"(?m)^([^\w\s])\1{2,}$", "", source))
+        elif directive[1] not in _NO_TEXT:
+            body = textwrap.dedent(source[directive.end() :])
+            if directive[1] in _CODE:
+                self.outline.paragraph(body)
+            else:
+                self.outline.paragraph(_ROLE.sub(r"\1", directive[2]))
+                self.read(body, level, depth + 1)
+
+    def _text(self, node: Any, substitute: bool = True) -> str:
+        if isinstance(node, nodes.Text):
+            return node.astext()
+        if isinstance(node, nodes.system_message):
+            return " ".join(quoted.astext() for quoted in node.findall(nodes.literal_block))
+        if isinstance(node, _UNSEEN):
+            return ""
+        if isinstance(node, nodes.problematic):
+            return _ROLE.sub(r"\1", node.astext())
+        if substitute and isinstance(node, nodes.substitution_reference) and node["refname"] in self._substitutions:
+            # One level only: definitions that refer to each other could grow without bound.
+            return "".join(self._text(part, False) for part in self._substitutions[node["refname"]].children)
+        parts = [self._text(child, substitute) for child in node.children]
+        if isinstance(node, nodes.TextElement):
+            return "".join(parts)
+        return (": " if isinstance(node, nodes.field) else " ").join(parts)

@@ -1,0 +1,166 @@
+"""Which files a data set's documents and questions are, found without opening any."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from selfrag.corpus.readers.formats import SUFFIXES, is_litter, suffix_of
+from selfrag.corpus.readers.hub import PREFIX, commit_of, is_saved_set
+from selfrag.corpus.sections import clean
+from selfrag.domain.settings import DocumentSettings
+from selfrag.errors import DataError
+from selfrag.files import file_sha256, fingerprint
+
+MAX_FOLDER_DEPTH = 100
+_PLUGIN_PARTS = ("domain.toml", "plugin.py", "facts.jsonl", "prompts")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file, a saved data set's folder or an ``hf://`` address. ``name`` holds no absolute path."""
+
+    name: str
+    location: Path | str
+
+    def digest(self, limits: DocumentSettings) -> str:
+        """Changes with the content. A file over the size limit is not read."""
+        if isinstance(self.location, str):
+            return fingerprint(self.location, commit_of(self.location))
+        try:
+            if self.location.is_dir():
+                # "cache-" files are results that the datasets library leaves beside the data.
+                files = sorted(p for p in self.location.rglob("*") if p.is_file() and not p.name.startswith("cache-"))
+                return fingerprint([(p.relative_to(self.location).as_posix(), file_sha256(p)) for p in files])
+            size = self.location.stat().st_size
+            return f"{size} bytes" if size > limits.max_file_mb * 1e6 else file_sha256(self.location)
+        except OSError:
+            return "unreadable"
+
+
+@dataclass
+class Listing:
+    """``ignored`` counts the files of unknown types by extension; ``problems`` names what could not be listed."""
+
+    sources: list[Source] = field(default_factory=list)
+    ignored: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+
+def locate(entries: str | Sequence[str], base: Path, key: str) -> list[Path | str]:
+    """The existing paths and the addresses that the data set's ``key`` names."""
+    found: list[Path | str] = []
+    for entry in filter(None, [entries] if isinstance(entries, str) else entries):
+        path = Path(os.path.normpath(base / Path(entry).expanduser()))
+        if not entry.startswith(PREFIX) and not path.exists():
+            raise DataError(f'{key} = "{entry}": there is no file or folder {path}. Correct it in domain.toml.')
+        found.append(entry if entry.startswith(PREFIX) else path)
+    return list(dict.fromkeys(found))
+
+
+def exclusion(settings: DocumentSettings) -> Callable[[str], bool]:
+    """Whether a pattern of ``documents.exclude`` matches a name, or any run of its parts."""
+    bare = [
+        clean(pattern).replace("\\", "/").removeprefix("./").removeprefix("**/").strip("/")
+        for pattern in settings.exclude
+    ]
+    patterns = [form for pattern in bare for form in (f"*/{pattern}", f"*/{pattern}/*")]
+    return lambda name: any(fnmatchcase(f"/{name}", pattern) for pattern in patterns)
+
+
+def list_sources(
+    roots: Sequence[Path | str], settings: DocumentSettings, *, leave: Sequence[Path | str] = (), every: bool = False
+) -> Listing:
+    """The files under ``roots`` in a fixed order, less those in ``leave``. ``every`` includes unknown types.
+
+    A file that is named as a root is always listed, and read as text if its type is unknown.
+    """
+    walk = _Walk(settings, leave, every)
+    for root, label in zip(roots, _labels(roots), strict=True):
+        if isinstance(root, str) or root.is_file() or is_saved_set(root):
+            walk.listing.sources.append(Source(label, root))
+        else:
+            walk.folder(root, f"{label}/" if len(roots) > 1 else "", 0)
+    return walk.listing
+
+
+def _labels(roots: Sequence[Path | str]) -> list[str]:
+    """For each root, the shortest end of its path that tells it from the others."""
+    paths = [root.parts for root in roots if isinstance(root, Path)]
+
+    def label(parts: tuple[str, ...]) -> str:
+        unique = (n for n in range(1, len(parts)) if sum(other[-n:] == parts[-n:] for other in paths) == 1)
+        return _text("/".join(parts[-next(unique, len(parts) - 1) :]))
+
+    return [
+        root.partition("@")[0].removeprefix(f"{PREFIX}datasets/") if isinstance(root, str) else label(root.parts)
+        for root in roots
+    ]
+
+
+def _text(name: str) -> str:
+    """A file name as the same text on every system and under every locale."""
+    return clean(os.fsencode(name).decode("utf-8", errors="backslashreplace"))
+
+
+class _Walk:
+    def __init__(self, settings: DocumentSettings, leave: Sequence[Path | str], every: bool) -> None:
+        self.listing = Listing()
+        self._excluded = exclusion(settings)
+        self._max_depth = min(settings.max_nesting, MAX_FOLDER_DEPTH)
+        self._every = every
+        self._left = {path.resolve() for path in leave if isinstance(path, Path)}
+        self._left_names = {path.name for path in self._left}
+        self._visited: set[Path] = set()
+
+    def folder(self, folder: Path, prefix: str, depth: int) -> None:
+        real = folder.resolve()
+        if real in self._visited or (depth and real in self._left):
+            return
+        self._visited.add(real)
+        if depth > self._max_depth:
+            self.listing.problems.append(f"{prefix} lies deeper than the limit of {self._max_depth} folders. Move it.")
+            return
+        try:
+            for name, entry in list(self._entries(folder, prefix)):
+                self._entry(entry, name, real, depth)
+        except OSError as error:
+            self.listing.problems.append(f"Cannot list {prefix or folder}: {error.strerror}. Check its permissions.")
+
+    def _entries(self, folder: Path, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        with os.scandir(folder) as found:
+            entries = {entry.name: entry for entry in found if not is_litter(entry.name)}
+        own = _PLUGIN_PARTS if "domain.toml" in entries else ()
+        # Links come last, so that a folder which is also linked to keeps its own name.
+        for entry in sorted(entries.values(), key=lambda entry: (entry.is_symlink(), _text(entry.name), entry.name)):
+            if entry.name not in own and not self._excluded(name := prefix + _text(entry.name)):
+                yield name, entry
+
+    def _entry(self, entry: os.DirEntry[str], name: str, real_folder: Path, depth: int) -> None:
+        path = Path(entry.path)
+        if entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on some broken links)
+            self.listing.problems.append(f"{name} is a broken link. Mend or remove it.")
+        elif entry.is_dir():
+            if is_saved_set(path):
+                if path.resolve() not in self._left:
+                    self.listing.sources.append(Source(name, path))
+            elif not _is_ours(path) and not (entry.is_symlink() and real_folder.is_relative_to(path.resolve())):
+                self.folder(path, f"{name}/", depth + 1)
+        elif not entry.is_file() or (
+            (entry.name in self._left_names or entry.is_symlink()) and path.resolve() in self._left
+        ):
+            return
+        elif self._every or suffix_of(name) in SUFFIXES:
+            self.listing.sources.append(Source(name, path))
+        else:
+            self.listing.ignored[suffix_of(name)] += 1
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether a folder is a run or a built corpus, which must not become part of the next one."""
+    return any(
+        (folder / place / "ledger.jsonl").is_file() and (folder / place / "corpus.json").is_file()
+        for place in (".", "corpus")
+    )
