@@ -65,4 +65,12 @@ def macro_f1(predictions: Sequence[str], golds: Sequence[str]) -> float:
     return sum(2 * right[label] / (said[label] + wanted[label]) for label in wanted) / len(wanted)
 
 
+def wilson(successes: int, trials: int) -> tuple[float, float]:
+    """The 95% Wilson interval of a share."""
+    z = 1.96
+    centre = (successes + z * z / 2) / (trials + z * z)
+    margin = z * (successes * (trials - successes) / trials + z * z / 4) ** 0.5 / (trials + z * z)
+    return max(centre - margin, 0.0), min(centre + margin, 1.0)
+
+
 METRICS: dict[str, Metric] = {"f1": token_f1, "rouge_l": rouge_l, "accuracy": exact_match}

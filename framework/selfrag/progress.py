@@ -26,7 +26,10 @@ def warn(message: str) -> None:
 
 @contextmanager
 def meter(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with each amount of finished work."""
+    """Yield a function to call with each amount of finished work. With no label, nothing is shown."""
+    if not label:
+        yield lambda _: None
+        return
     if not console.is_terminal:
         yield _log_meter(label, total)
         return

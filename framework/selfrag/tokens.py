@@ -1,5 +1,6 @@
 """The reflection tokens and the released wire format. Tokens are looked up by string, never by id."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 NO_RETRIEVAL = "[No Retrieval]"
@@ -29,3 +30,7 @@ ALL_TOKENS = (*GROUPS["retrieve"], *GROUPS["relevance"], PARAGRAPH_OPEN, PARAGRA
 
 PROMPT_OPEN = "### Instruction:\n"
 PROMPT_CLOSE = "\n\n### Response:\n"
+
+
+def likeliest(group: Group, probabilities: Sequence[float]) -> str:
+    return GROUPS[group][max(range(len(probabilities)), key=probabilities.__getitem__)]

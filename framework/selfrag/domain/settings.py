@@ -2,6 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -13,10 +16,26 @@ from pydantic import (
     model_validator,
 )
 
-from selfrag.tokens import GROUPS
+from selfrag.tokens import GROUPS, Group
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Objective = Literal["quality", "support", "citation", "cost"]
+
+
+def _plain_url(url: str) -> str:
+    """Settings are written into runs and cards, so a URL may hold no secret."""
+    parts = urlsplit(url)
+    if "@" in url or parts.query:
+        raise ValueError(
+            "a URL may hold no credentials or query. Set SELFRAG_SEARCH_USER and SELFRAG_SEARCH_PASSWORD, "
+            "SELFRAG_SEARCH_API_KEY or SELFRAG_TEACHER_API_KEY in the environment"
+        )
+    if url and (parts.scheme not in ("http", "https") or not parts.hostname):
+        raise ValueError("write it as http://HOST:PORT or https://HOST:PORT")
+    return url
+
+
+Url = Annotated[str, AfterValidator(_plain_url)]
 
 
 class Table(BaseModel):
@@ -73,7 +92,7 @@ class ExistingIndex(Table):
 
 
 class IndexSettings(Table):
-    url: str = ""
+    url: Url = ""
     prefix: str = Field("selfrag-", pattern=r"^[a-z0-9][a-z0-9_.-]*$")
     ca_certs: str = ""
     existing: ExistingIndex | None = None
@@ -94,10 +113,12 @@ class SearchSettings(Table):
 class TeacherSettings(Table):
     # With no ``model``, gold labels come first, then the reranker and the NLI model.
     model: str = ""
-    url: str = ""
+    url: Url = ""
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     nli: str = "cross-encoder/nli-deberta-v3-small"
-    rows: int = Field(400, ge=10)
+    # Whether a prompted teacher is spared the cases that gold data decides.
+    gold: bool = False
+    rows: int = Field(320, ge=10)
     retries: NonNegativeInt = 2
 
 
@@ -114,6 +135,9 @@ class CriticSettings(Lora):
     model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     support_model: str = "cross-encoder/nli-deberta-v3-small"
     max_tokens: int = Field(256, ge=64)
+
+    def model_for(self, group: Group) -> str:
+        return self.support_model if group == "support" and self.support_model else self.model
 
 
 class AnnotateSettings(Table):

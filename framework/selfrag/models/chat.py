@@ -152,13 +152,21 @@ class RemoteChat:
         bodies = [{**options, "messages": [{"role": "user", "content": prompt}]} for prompt in prompts]
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         stop = threading.Event()
+
+        def ask(body: dict[str, Any]) -> str:
+            try:
+                return self._ask(client, body, stop)
+            except ModelError:
+                stop.set()
+                raise
+
         with (
             httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS) as client,
             ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool,
             meter(label or self._model, len(prompts)) as advance,
         ):
             try:
-                futures = [pool.submit(self._ask, client, body, stop) for body in bodies]
+                futures = [pool.submit(ask, body) for body in bodies]
                 for future in as_completed(futures):
                     future.result()
                     advance(1)

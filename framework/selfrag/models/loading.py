@@ -83,6 +83,10 @@ def load_model(name: str, auto_class: str, device: str, **options: Any) -> Any:
     with _loading(name) as transformers:
         loader = getattr(transformers, auto_class)
         model = loader.from_pretrained(fetch(name), dtype=torch.float32, use_safetensors=True, **options)
+    for path, module in list(model.named_modules()):
+        if type(module).__name__ == "NewGELUActivation":
+            # The same function as one kernel in place of eight.
+            model.set_submodule(path, torch.nn.GELU(approximate="tanh"))
     return model.to(pick_device(device)).eval()
 
 

@@ -1,0 +1,89 @@
+"""A generator's adapter: LoRA through PEFT, and the rows of the reflection tokens.
+
+The rows are parameters of their own. PEFT's ``trainable_token_indices`` would copy both embedding matrices and take
+their whole gradient at every step, and an untied output layer needs its rows trained too.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors.torch import load_file, save_file
+
+from selfrag.domain.settings import Lora
+from selfrag.files import read_json, write_json
+from selfrag.models.backbone import Backbone
+
+ROWS_FILE = "token_rows.safetensors"
+CONFIG_FILE = "generator.json"
+
+
+def add_lora(model: Any, settings: Lora, **options: Any) -> Any:
+    """Wrap ``model`` with LoRA on its attention projections. Dropout stays off: it is slow on a CPU."""
+    targets = {
+        name.rpartition(".")[2]: None
+        for name, module in model.named_modules()
+        if isinstance(module, torch.nn.Linear) and any(word in name.lower() for word in ("attn", "attention"))
+    }
+    # BERT calls its feed-forward layers "dense" too; GPT-2 has no Linear here, and PEFT knows its names.
+    targets.pop("dense", None)
+    config = LoraConfig(r=settings.rank, lora_alpha=settings.alpha, target_modules=list(targets) or None, **options)
+    return get_peft_model(model, config).eval()
+
+
+def save_lora(model: Any, folder: Path, base: str) -> None:
+    """Save in PEFT's format, naming the base model as the user did and not by its place in the cache."""
+    model.peft_config["default"].base_model_name_or_path = base.partition("@")[0]
+    model.save_pretrained(folder, save_embedding_layers=False)
+    (folder / "README.md").unlink(missing_ok=True)
+
+
+class GeneratorAdapter:
+    """Makes ``backbone`` trainable, in place."""
+
+    def __init__(self, backbone: Backbone, settings: Lora) -> None:
+        backbone.add_reflection_tokens()
+        self._backbone = backbone
+        self._peft = add_lora(backbone.model, settings)
+        inputs, outputs = backbone.tables()
+        self._ids = torch.tensor(backbone.token_ids, device=inputs.device)
+        self._inputs = torch.nn.Parameter(inputs[self._ids].clone())
+        self._outputs = self._inputs if outputs is inputs else torch.nn.Parameter(outputs[self._ids].clone())
+        for module in backbone.model.modules():
+            if isinstance(module, torch.nn.Embedding) and module.weight is inputs:
+                module.register_forward_hook(self._embed)
+        backbone.model.get_output_embeddings().register_forward_hook(self._score)
+
+    def parameters(self) -> list[torch.nn.Parameter]:
+        rows = [self._inputs] if self._outputs is self._inputs else [self._inputs, self._outputs]
+        return [parameter for parameter in self._peft.parameters() if parameter.requires_grad] + rows
+
+    def save(self, folder: Path, base: str) -> None:
+        save_lora(self._peft, folder, base)
+        rows = {"inputs": self._inputs, "outputs": self._outputs}
+        save_file({name: tensor.detach().cpu().clone() for name, tensor in rows.items()}, folder / ROWS_FILE)
+        write_json(folder / CONFIG_FILE, {"base": base, "max_tokens": self._backbone.max_tokens})
+
+    def _embed(self, module: torch.nn.Module, arguments: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        hits = arguments[0][..., None] == self._ids
+        rows = hits.to(self._inputs.dtype) @ self._inputs * getattr(module, "embed_scale", 1.0)
+        return torch.where(hits.any(-1, keepdim=True), rows.to(output.dtype), output)
+
+    def _score(self, module: Any, arguments: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        bias = None if module.bias is None else module.bias[self._ids]
+        output[..., self._ids] = torch.nn.functional.linear(arguments[0], self._outputs, bias).to(output.dtype)
+        return output
+
+
+def load_adapted(folder: Path, device: str, max_new_tokens: int) -> Backbone:
+    """The base model with the adapter merged in, in float32: an ordinary ``transformers`` model."""
+    config = read_json(folder / CONFIG_FILE)
+    backbone = Backbone.load(config["base"], device, config["max_tokens"], max_new_tokens)
+    backbone.add_reflection_tokens()
+    rows = load_file(folder / ROWS_FILE)
+    with torch.no_grad():
+        for table, name in zip(backbone.tables(), ("inputs", "outputs"), strict=True):
+            table[backbone.token_ids] = rows[name].to(table.device)
+    backbone.model = PeftModel.from_pretrained(backbone.model, folder).merge_and_unload().eval()
+    return backbone

@@ -1,0 +1,101 @@
+"""Models that read two texts at once and give a few logits: rerankers, NLI models and critics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+
+from selfrag.errors import ModelError
+from selfrag.models.batching import map_batches, pad
+from selfrag.models.codec import Codec
+from selfrag.models.loading import load_model, load_tokenizer
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    ids: list[int]
+    types: list[int]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass
+class CrossEncoder:
+    model: Any
+    codec: Codec
+    max_tokens: int
+
+    @classmethod
+    def load(cls, name: str, device: str, max_tokens: int) -> Self:
+        model = load_model(name, "AutoModelForSequenceClassification", device)
+        return cls(model, Codec(load_tokenizer(name)), min(max_tokens, getattr(model.config, "max_position_embeddings", max_tokens + 2) - 2))
+
+    @cached_property
+    def _frame(self) -> list[tuple[int | None, int, int]]:
+        """The tokenizer's layout for a pair, as (which text or None, id, type)."""
+        found = self.codec.tokenizer("a", "a", return_token_type_ids=True)
+        return list(zip(found.sequence_ids(), found["input_ids"], found["token_type_ids"], strict=True))
+
+    def encode(self, pair: Pair) -> Encoded:
+        """The longer text is cut first."""
+        texts = [self.codec.encode(text) for text in pair]
+        room = self.max_tokens - len(self._frame)
+        texts[0] = texts[0][: max(room - len(texts[1]), room // 2)]
+        texts[1] = texts[1][: room - len(texts[0])]
+        ids: list[int] = []
+        types: list[int] = []
+        for which, index, kind in self._frame:
+            part, filled = ([index], None) if which is None else (texts[which], which)
+            ids += part
+            types += [kind] * len(part)
+            if filled is not None:
+                texts[filled] = []
+        return Encoded(ids, types)
+
+    def forward(self, batch: Sequence[Encoded]) -> torch.Tensor:
+        config = self.model.config
+        ids, mask = pad([row.ids for row in batch], self.model.device)
+        if config.pad_token_id is None:
+            # A decoder-only classifier finds each row's last token by this id.
+            config.pad_token_id = self.codec.tokenizer.eos_token_id
+        inputs = {"input_ids": ids.masked_fill(mask == 0, config.pad_token_id), "attention_mask": mask}
+        if getattr(config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = pad([row.types for row in batch], self.model.device)[0]
+        return self.model(**inputs).logits.float()
+
+    @torch.inference_mode()
+    def logits(self, pairs: Sequence[Pair], label: str = "") -> list[torch.Tensor]:
+        size = 8 if self.model.device.type == "cpu" else 64
+        return map_batches(lambda batch: list(self.forward(batch).cpu()), list(map(self.encode, pairs)), len, size, label)
+
+
+class Reranker:
+    def __init__(self, name: str, device: str) -> None:
+        self._encoder = CrossEncoder.load(name, device, 256)
+
+    def scores(self, pairs: Sequence[Pair]) -> list[float]:
+        """A relevance logit for each (query, passage)."""
+        return [float(row[-1] - row[:-1].sum()) for row in self._encoder.logits(pairs)]
+
+
+def nli_columns(config: Any) -> dict[str, int]:
+    """Where an NLI model has each of its three classes; empty for any other model."""
+    columns = {str(label).lower(): int(index) for index, label in config.id2label.items()}
+    return columns if set(columns) == {"entailment", "neutral", "contradiction"} else {}
+
+
+class Entailment:
+    def __init__(self, name: str, device: str) -> None:
+        self._encoder = CrossEncoder.load(name, device, 256)
+        self._columns = nli_columns(self._encoder.model.config)
+        if not self._columns:
+            raise ModelError(f'"{name}" is no NLI model. Set teacher.nli to one with an "entailment" class.')
+
+    def probabilities(self, pairs: Sequence[Pair], label: str = "") -> list[float]:
+        """How likely each (premise, claim) is an entailment."""
+        return [float(row.softmax(0)[self._columns["entailment"]]) for row in self._encoder.logits(pairs, label)]

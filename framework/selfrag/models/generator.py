@@ -1,0 +1,61 @@
+"""A local model behind the generator protocol."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from selfrag import tokens
+from selfrag.models.backbone import Backbone
+from selfrag.models.greedy import Job, LogProbs, Script, TextWriter, run_jobs
+from selfrag.segments import Candidate, Probs, Request, Step
+from selfrag.tokens import Group
+
+
+class LocalGenerator:
+    """``backbone`` must know the reflection tokens."""
+
+    def __init__(self, backbone: Backbone, choices: Sequence[str] = ()) -> None:
+        self._backbone = backbone
+        self._writer = TextWriter(backbone, choices)
+        self._ids = {group: [backbone.codec.token(name) for name in names] for group, names in tokens.GROUPS.items()}
+        self._endings = [*self._ids["utility"], backbone.codec.tokenizer.eos_token_id]
+
+    def gates(self, instructions: Sequence[str]) -> list[Probs]:
+        layout = self._backbone.layout
+        return run_jobs(self._backbone, [Job(layout.opening(text), self._gate) for text in instructions])
+
+    def segments(self, requests: Sequence[Request]) -> list[Candidate]:
+        layout = self._backbone.layout
+        return run_jobs(self._backbone, [Job(layout.prompt(r), partial(self._segment, r)) for r in requests])
+
+    def _gate(self, log_probs: LogProbs) -> Script[Probs]:
+        yield from ()
+        return self._read("retrieve", log_probs)
+
+    def _segment(self, request: Request, log_probs: LogProbs) -> Script[Candidate]:
+        relevance = support = None
+        if request.mode == tokens.RETRIEVAL:
+            relevance = self._read("relevance", log_probs)
+            log_probs = yield self._ids["relevance"][int(np.argmax(relevance))]
+        text = yield from self._writer.write(log_probs)
+        log_probs = text.after
+        if request.passage:
+            support = self._read("support", log_probs)
+        step = Step(
+            request.mode,
+            self._writer.spell(text, request.passage.content if request.passage else request.instruction),
+            request.passage,
+            relevance and tokens.likeliest("relevance", relevance),
+            support and tokens.likeliest("support", support),
+        )
+        if step.written_support:
+            log_probs = yield self._backbone.codec.token(step.written_support)
+        ends = np.logaddexp.reduce(log_probs[self._endings]) > np.logaddexp.reduce(log_probs[self._ids["retrieve"]])
+        following = None if ends else self._read("retrieve", log_probs)
+        return Candidate(step, text.log_prob, relevance, support, self._read("utility", log_probs), following)
+
+    def _read(self, group: Group, log_probs: LogProbs) -> Probs:
+        """Probabilities renormalised over exactly the group's tokens."""
+        logits = log_probs[self._ids[group]].astype(np.float64)
+        return tuple(np.exp(logits - np.logaddexp.reduce(logits)).tolist())

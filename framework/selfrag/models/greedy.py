@@ -1,0 +1,106 @@
+"""Greedy decoding of a batch, in which each row follows a script of its own."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+
+from selfrag.models.backbone import Backbone, Rollout
+from selfrag.models.batching import map_batches
+from selfrag.models.layouts import Prompt
+
+R = TypeVar("R")
+
+# A script is given the next token's log-probabilities, yields the token to append, and returns its result.
+LogProbs = np.ndarray
+Script = Generator[int, LogProbs, R]
+
+# Dropping rows copies the cache, which pays only once this share has finished.
+DROP_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Job(Generic[R]):
+    prompt: Prompt
+    script: Callable[[LogProbs], Script[R]]
+
+
+@dataclass(frozen=True)
+class Text:
+    ids: tuple[int, ...]
+    log_prob: float  # the mean over ``ids``
+    after: LogProbs  # of the token that follows them
+
+
+class TextWriter:
+    """Writes text until a control token is likelier than any word. ``choices`` limits it to a closed set."""
+
+    def __init__(self, backbone: Backbone, choices: Sequence[str] = ()) -> None:
+        self._codec = backbone.codec
+        self._limit = backbone.max_new_tokens
+        self._size = len(backbone.codec.tokenizer)
+        self._control = np.array(sorted(backbone.codec.control))
+        self._choices = {tuple(backbone.codec.encode(choice)): choice for choice in choices}
+        # An untrained model capitalises as it likes, and should not lose by that.
+        for choice in choices:
+            self._choices.setdefault(tuple(backbone.codec.encode(choice.capitalize())), choice)
+
+    def write(self, log_probs: LogProbs) -> Script[Text]:
+        ids: list[int] = []
+        total = 0.0
+        while (token := self._next(ids, log_probs)) is not None:
+            ids.append(token)
+            total += float(log_probs[token])
+            log_probs = yield token
+        return Text(tuple(ids), total / len(ids), log_probs)
+
+    def spell(self, text: Text, source: str) -> str:
+        return self._choices.get(text.ids) or self._codec.decode(text.ids, source)
+
+    def _next(self, ids: list[int], log_probs: LogProbs) -> int | None:
+        if self._choices:
+            done = len(ids)
+            allowed = [choice[done] for choice in self._choices if len(choice) > done and list(choice[:done]) == ids]
+            best = max(allowed, key=lambda token: log_probs[token], default=None)
+            may_stop = tuple(ids) in self._choices
+        else:
+            words = log_probs[: self._size].copy()
+            words[self._control] = -np.inf
+            best = int(words.argmax()) if len(ids) < self._limit else None
+            may_stop = bool(ids)
+        if best is None or (may_stop and np.logaddexp.reduce(log_probs[self._control]) > log_probs[best]):
+            return None
+        return best
+
+
+def run_jobs(backbone: Backbone, jobs: Sequence[Job[R]], label: str = "") -> list[R]:
+    size = 64 if backbone.has_encoder or backbone.model.device.type != "cpu" else 16
+    return map_batches(lambda batch: _run_batch(backbone, batch), jobs, lambda job: len(job.prompt), size, label)
+
+
+@torch.inference_mode()
+def _run_batch(backbone: Backbone, jobs: list[Job[R]]) -> list[R]:
+    rollout = Rollout(backbone, [job.prompt for job in jobs])
+    scripts: dict[int, Script[R]] = {}
+    results: dict[int, R] = {}
+    rows = list(range(len(jobs)))
+    while True:
+        chosen = dict.fromkeys(rows, 0)
+        for row, log_probs in zip(rows, rollout.log_probs.cpu().numpy(), strict=True):
+            try:
+                if row not in scripts:
+                    scripts[row] = jobs[row].script(log_probs)
+                    chosen[row] = next(scripts[row])
+                elif row not in results:
+                    chosen[row] = scripts[row].send(log_probs)
+            except StopIteration as stop:
+                results[row] = stop.value
+        live = [place for place, row in enumerate(rows) if row not in results]
+        if not live:
+            return [results[row] for row in range(len(jobs))]
+        if len(live) <= len(rows) * (1 - DROP_SHARE):
+            rollout.keep(live)
+            rows = [rows[place] for place in live]
+        rollout.advance([chosen[row] for row in rows])

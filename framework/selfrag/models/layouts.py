@@ -1,0 +1,184 @@
+"""How each family of generator reads and writes segments. Nothing else knows their texts differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from selfrag import tokens
+from selfrag.errors import ModelError
+from selfrag.models.codec import Codec
+from selfrag.records import Passage
+from selfrag.segments import Annotated, Request, Step
+
+HEADING_TOKENS = 24
+MIN_PASSAGE_TOKENS = 48
+PRECEDING_TOKENS = 96
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """``source`` goes to the encoder, if there is one. The decoder has written ``target`` so far."""
+
+    source: tuple[int, ...]
+    target: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.source) + len(self.target)
+
+
+@dataclass(slots=True)
+class Lesson:
+    """A prompt's whole target, with each id's weight in the loss.
+
+    ``readouts`` holds (place, id) for each IsSup token that the wire format leaves unwritten: the logits that
+    predict ``target[place]`` learn it within its group, which leaves the written text as it is.
+    """
+
+    source: tuple[int, ...]
+    target: list[int] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)
+    readouts: list[tuple[int, int]] = field(default_factory=list)
+
+    def add(self, ids: Sequence[int], weight: float) -> None:
+        self.target += ids
+        self.weights += [weight] * len(ids)
+
+
+class Layout(Protocol):
+    def opening(self, instruction: str) -> Prompt:
+        """The prompt after which the first Retrieve token comes."""
+
+    def prompt(self, request: Request) -> Prompt:
+        """The prompt after which a segment's IsRel token or text comes."""
+
+    def lessons(self, row: Annotated, reflection_weight: float) -> list[Lesson]: ...
+
+    def plain(self, text: str) -> Prompt:
+        """An ordinary prompt for the base model."""
+
+
+def passage_ids(codec: Codec, passage: Passage, room: int) -> list[int]:
+    """The passage is what gets cut, never the question."""
+    heading = codec.encode(passage.heading + "\n")[:HEADING_TOKENS]
+    return (heading + codec.encode(passage.text))[: max(room, MIN_PASSAGE_TOKENS)]
+
+
+def _add_body(lesson: Lesson, codec: Codec, step: Step, limit: int, weight: float, decoy: bool) -> None:
+    """What follows the passage: IsRel, the text and IsSup."""
+    if step.relevance:
+        lesson.add([codec.token(step.relevance)], 0.0 if decoy else weight)
+    lesson.add(codec.encode(step.text)[:limit], 0.0 if decoy else 1.0)
+    if step.support and (decoy or not step.written_support):
+        lesson.readouts.append((len(lesson.target), codec.token(step.support)))
+    if step.written_support:
+        # A decoy's token is read out instead, or it would teach the model to stop where the decoy stops.
+        lesson.add([codec.token(step.written_support)], 0.0 if decoy else weight)
+
+
+@dataclass(frozen=True)
+class DecoderOnly:
+    """The released wire format."""
+
+    codec: Codec
+    max_tokens: int
+    max_new_tokens: int
+    window: int
+
+    def opening(self, instruction: str) -> Prompt:
+        bos = self.codec.tokenizer("")["input_ids"][:1]
+        return self._checked([*bos, *self.codec.encode(tokens.PROMPT_OPEN + instruction + tokens.PROMPT_CLOSE)])
+
+    def prompt(self, request: Request) -> Prompt:
+        steps = [*request.prefix, Step(request.mode, "", request.passage)]
+        return self._checked(self._lesson(request.instruction, steps, 0.0, False).target)
+
+    def lessons(self, row: Annotated, reflection_weight: float) -> list[Lesson]:
+        lesson = self._lesson(row.instruction, row.steps, reflection_weight, row.decoy)
+        if row.utility:
+            closes = row.steps[-1].written_support or not row.decoy
+            lesson.add([self.codec.token(row.utility)], reflection_weight if closes else 0.0)
+            lesson.add([self.codec.tokenizer.eos_token_id], 1.0)
+        return [lesson] if len(lesson.target) <= self.window else []
+
+    def _lesson(self, instruction: str, steps: Sequence[Step], weight: float, decoy: bool) -> Lesson:
+        lesson = Lesson(())
+        lesson.add(self.opening(instruction).target, 0.0)
+        spare = self.window - len(lesson.target) - (self.max_new_tokens + 6) * len(steps)
+        room = min(self.max_tokens - len(lesson.target), spare // len(steps))
+        for step in steps:
+            lesson.add([self.codec.token(step.mode)], weight)
+            if step.passage and step.mode == tokens.RETRIEVAL:
+                lesson.add([self.codec.token(tokens.PARAGRAPH_OPEN)], 1.0)
+                lesson.add(passage_ids(self.codec, step.passage, room), 0.0)
+                lesson.add([self.codec.token(tokens.PARAGRAPH_CLOSE)], 1.0)
+            _add_body(lesson, self.codec, step, self.max_new_tokens, weight, decoy)
+        return lesson
+
+    def plain(self, text: str) -> Prompt:
+        tokenizer = self.codec.tokenizer
+        if not tokenizer.chat_template:
+            return self.opening(text)
+        mark = "\ue000"
+        frame = tokenizer.apply_chat_template(
+            [{"role": "user", "content": mark}], tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+        before, after = (
+            tokenizer(part, add_special_tokens=False, split_special_tokens=False)["input_ids"]
+            for part in frame.split(mark)
+        )
+        return self._checked([*before, *self.codec.encode(text), *after])
+
+    def _checked(self, ids: Sequence[int]) -> Prompt:
+        if len(ids) + self.max_new_tokens + 2 > self.window:
+            raise ModelError(
+                f"A prompt of {len(ids)} tokens leaves no room to answer in the model's window of {self.window}. "
+                "Shorten the question, lower decoding.max_new_tokens or eval.rag_k, or choose a model with more room."
+            )
+        return Prompt((), tuple(ids))
+
+
+@dataclass(frozen=True)
+class EncoderDecoder:
+    """The encoder reads the instruction, the text so far and the passage. The decoder writes one segment's tokens."""
+
+    codec: Codec
+    max_tokens: int
+    max_new_tokens: int
+    start: int
+
+    def opening(self, instruction: str) -> Prompt:
+        return Prompt(self._source(instruction, (), None), (self.start,))
+
+    def prompt(self, request: Request) -> Prompt:
+        source = self._source(request.instruction, request.prefix, request.passage)
+        return Prompt(source, (self.start, self.codec.token(request.mode)))
+
+    def lessons(self, row: Annotated, reflection_weight: float) -> list[Lesson]:
+        lessons = []
+        if row.utility and not row.decoy:
+            gate = Lesson(self.opening(row.instruction).source, [self.start], [0.0])
+            gate.add([self.codec.token(row.steps[0].mode)], reflection_weight)
+            lessons.append(gate)
+        closings = [*(step.mode for step in row.steps[1:]), row.utility]
+        for index, (step, closing) in enumerate(zip(row.steps, closings, strict=True)):
+            prompt = self.prompt(Request(row.instruction, row.steps[:index], step.mode, step.passage))
+            lesson = Lesson(prompt.source)
+            lesson.add(prompt.target, 0.0)
+            _add_body(lesson, self.codec, step, self.max_new_tokens, reflection_weight, row.decoy)
+            if closing:
+                closes = step.written_support or not row.decoy
+                lesson.add([self.codec.token(closing)], reflection_weight if closes else 0.0)
+            lessons.append(lesson)
+        return lessons
+
+    def plain(self, text: str) -> Prompt:
+        return Prompt((*self.codec.encode(text), self.codec.tokenizer.eos_token_id), (self.start,))
+
+    def _source(self, instruction: str, prefix: Sequence[Step], passage: Passage | None) -> tuple[int, ...]:
+        encode = self.codec.encode
+        ids = encode(f"Question: {instruction}")
+        if prefix:
+            ids += encode("\nAnswer so far:") + encode(" ".join(step.text for step in prefix))[-PRECEDING_TOKENS:]
+        if passage:
+            ids += encode("\nContext:") + passage_ids(self.codec, passage, self.max_tokens - len(ids))
+        return (*ids, self.codec.tokenizer.eos_token_id)

@@ -1,0 +1,79 @@
+"""Segments as the generator reads and writes them, in training and in decoding."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from selfrag import tokens
+from selfrag.records import Passage
+
+# Probabilities renormalised within one group, in the order of ``tokens.GROUPS``.
+Probs = tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One segment with its reflection tokens.
+
+    ``mode`` is its Retrieve token. The wire format shows ``support`` only after ``[Relevant]``; the other forms with
+    a passage carry it unwritten, to be read from the logits where their text ends.
+    """
+
+    mode: str
+    text: str
+    passage: Passage | None = None
+    relevance: str | None = None
+    support: str | None = None
+
+    @property
+    def written_support(self) -> str | None:
+        return self.support if self.relevance == tokens.RELEVANT else None
+
+    def wire(self) -> str:
+        evidence = ""
+        if self.passage and self.mode == tokens.RETRIEVAL:
+            evidence = f"{tokens.PARAGRAPH_OPEN}{self.passage.content}{tokens.PARAGRAPH_CLOSE}"
+        return f"{self.mode}{evidence}{self.relevance or ''}{self.text}{self.written_support or ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Asks which segment follows ``prefix``, given the Retrieve token ``mode`` and the passage."""
+
+    instruction: str
+    prefix: tuple[Step, ...]
+    mode: str
+    passage: Passage | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A generated segment and what the model thinks of it. Nothing here depends on the critique weights."""
+
+    step: Step
+    log_prob: float  # the mean over its text's tokens
+    relevance: Probs | None
+    support: Probs | None
+    utility: Probs
+    following: Probs | None  # the Retrieve group for the next segment; None when the answer ends here
+
+
+@dataclass(frozen=True, slots=True)
+class Annotated:
+    """A training text. With no ``utility`` it stops after its last token, and teaches only the tokens up to there.
+
+    A ``decoy`` is a wrong answer: it teaches the critique tokens after its text, and not the text.
+    """
+
+    id: str
+    instruction: str
+    steps: tuple[Step, ...]
+    utility: str | None = None
+    decoy: bool = False
+
+    def wire(self) -> str:
+        return "".join(step.wire() for step in self.steps) + (self.utility or "")
+
+
+def annotated_from_row(row: dict[str, Any]) -> Annotated:
+    steps = tuple(Step(**{**step, "passage": step["passage"] and Passage(**step["passage"])}) for step in row["steps"])
+    return Annotated(row["id"], row["instruction"], steps, row["utility"], row["decoy"])

@@ -1,0 +1,114 @@
+"""Training the generator on annotated text, with the language-model loss."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch.nn.functional import cross_entropy
+
+from selfrag import tokens
+from selfrag.domain.settings import Settings
+from selfrag.errors import DataError
+from selfrag.models.adapter import GeneratorAdapter
+from selfrag.models.backbone import Backbone
+from selfrag.models.batching import pad
+from selfrag.models.layouts import Lesson
+from selfrag.segments import Annotated
+from selfrag.training.loop import fit, plan_batches
+
+# Targets up to this length hold reflection tokens only, and are not worth padding to the length of an answer.
+SHORT_TARGET = 4
+
+
+@dataclass(frozen=True)
+class GeneratorReport:
+    family: str
+    examples: int
+    steps: int
+    parameters: int
+    first_loss: float
+    last_loss: float
+
+
+def train_generator(rows: Sequence[Annotated], settings: Settings, folder: Path) -> GeneratorReport:
+    """Write the adapter into ``folder``."""
+    own = settings.generator
+    backbone = Backbone.load(own.model, settings.device, own.max_tokens, settings.decoding.max_new_tokens)
+    torch.manual_seed(settings.seed)
+    adapter = GeneratorAdapter(backbone, own)
+    layout = backbone.layout
+    examples = _share_sources([lesson for row in rows for lesson in layout.lessons(row, own.reflection_weight)])
+    if not examples:
+        raise DataError("No training text fits the generator's window. Lower chunking.words, or choose another model.")
+    batches = plan_batches(examples, lambda example: len(example[0].source or example[0].target), own, settings.seed)
+    # One scale for all batches: a token weighs the same in a batch of gates as in a batch of answers.
+    scale = fmean(sum(sum(lesson.weights) for example in batch for lesson in example) for batch in batches)
+    losses = fit(
+        adapter.parameters(),
+        batches,
+        lambda batch: batch_loss(backbone, batch, own.reflection_weight) / scale,
+        own.learning_rate,
+        folder / "checkpoint.safetensors",
+        "training the generator",
+    )
+    adapter.save(folder, own.model)
+    tenth = max(len(losses) // 10, 1)
+    return GeneratorReport(
+        "encoder-decoder" if backbone.has_encoder else "decoder-only",
+        len(examples),
+        len(losses),
+        sum(parameter.numel() for parameter in adapter.parameters()),
+        fmean(losses[:tenth]),
+        fmean(losses[-tenth:]),
+    )
+
+
+def _share_sources(lessons: list[Lesson]) -> list[list[Lesson]]:
+    """Lessons with one source form one example, which the encoder reads once."""
+    examples: dict[Any, list[Lesson]] = {}
+    for index, lesson in enumerate(lessons):
+        examples.setdefault(lesson.source or index, []).append(lesson)
+    return list(examples.values())
+
+
+def batch_loss(backbone: Backbone, examples: Sequence[Sequence[Lesson]], reflection_weight: float) -> torch.Tensor:
+    """The weighted sum of the examples' token losses."""
+    owned = [(owner, lesson) for owner, example in enumerate(examples) for lesson in example]
+    encoded = backbone.encode([example[0].source for example in examples]) if backbone.has_encoder else None
+    total = torch.zeros((), device=backbone.model.device)
+    for short in (True, False):
+        if part := [(owner, lesson) for owner, lesson in owned if (len(lesson.target) <= SHORT_TARGET) == short]:
+            owners, lessons = map(list, zip(*part, strict=True))
+            ids, mask = pad([lesson.target for lesson in lessons], backbone.model.device)
+            inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask}
+            if encoded:
+                states, mask = (tensor[owners] for tensor in encoded)
+                inputs = {"decoder_input_ids": ids[:, :-1], "encoder_outputs": (states,), "attention_mask": mask}
+            total = total + _loss(backbone, inputs, lessons, reflection_weight)
+    return total
+
+
+def _loss(backbone: Backbone, inputs: dict[str, Any], lessons: list[Lesson], reflection_weight: float) -> torch.Tensor:
+    written = [
+        (row, place, lesson.target[place], weight)
+        for row, lesson in enumerate(lessons)
+        for place, weight in enumerate(lesson.weights)
+        if weight
+    ]
+    read = [(row, place, token, 0.0) for row, lesson in enumerate(lessons) for place, token in lesson.readouts]
+    rows, places, labels, weights = (
+        torch.tensor(column, device=backbone.model.device) for column in zip(*written, *read, strict=True)
+    )
+    # The output layer is the widest, so it sees the labelled places only.
+    head = backbone.model.get_output_embeddings()
+    with head.register_forward_pre_hook(lambda _, arguments: arguments[0][rows, places - 1]):
+        logits = backbone.model(**inputs, use_cache=False).logits.float()
+    loss = (cross_entropy(logits, labels, reduction="none") * weights).sum()
+    if read:
+        group = torch.tensor([backbone.codec.token(name) for name in tokens.GROUPS["support"]], device=labels.device)
+        wanted = (labels[len(written) :, None] == group).int().argmax(1)
+        loss = loss + reflection_weight * cross_entropy(logits[len(written) :, group], wanted, reduction="sum")
+    return loss
