@@ -5,10 +5,15 @@ from pathlib import Path
 from selfrag.domain.plugin import Task
 from selfrag.models.embedder import Embedder
 from selfrag.search.embedded import EmbeddedIndex
+from selfrag.search.existing import ExistingSearch
 from selfrag.search.protocol import Index
+from selfrag.search.server import ServerIndex
 
 
 def open_index(task: Task, folder: Path, *, name: str) -> Index:
     """``folder`` holds an embedded index, and may be moved. ``name`` follows the prefix of an index on a server."""
     settings = task.settings.index
-    return EmbeddedIndex(settings, folder, Embedder(settings.embedder, task.settings.device))
+    if settings.existing:
+        return ExistingSearch(settings, folder)
+    embedder = Embedder(settings.embedder, task.settings.device)
+    return ServerIndex(settings, name, embedder) if settings.url else EmbeddedIndex(settings, folder, embedder)

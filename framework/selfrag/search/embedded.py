@@ -19,15 +19,12 @@ from selfrag.errors import SearchError
 from selfrag.files import fingerprint, read_json, write_json
 from selfrag.models.embedder import Embedder
 from selfrag.records import Hit, Query
-from selfrag.search.entries import FORMAT, Scan, State, check_filters, text_layout
+from selfrag.search.entries import FORMAT, MAX_DEAD_SHARE, Scan, State, check_filters, text_layout
 from selfrag.search.inverted import Reader, document, open_writer, with_keys
 from selfrag.search.planning import Planner
 from selfrag.search.protocol import PassageSource, SyncReport
 from selfrag.search.ranking import best, search_by_mode, settle
 from selfrag.search.vectors import Vectors
-
-# Deleted passages still count in BM25's mean length. Past this share of the live ones, the terms are rewritten.
-MAX_DEAD_SHARE = 0.1
 
 
 class EmbeddedIndex:
@@ -92,7 +89,8 @@ class EmbeddedIndex:
         """``index.json``, if it is readable and was written for this format and analysis."""
         try:
             saved = read_json(self._folder / "index.json")
-            return saved if State(**saved["state"]).layout == self._layout else {}
+            state = State(**saved["state"])
+            return saved if (state.format, state.layout) == (FORMAT, self._layout) else {}
         except (OSError, ValueError, KeyError, TypeError):
             return {}
 

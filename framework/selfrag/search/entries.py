@@ -14,6 +14,8 @@ from selfrag.records import Filter, Passage, Query
 from selfrag.search.analysis import WORD, Analysis, clean
 
 FORMAT = 1
+# Deleted passages linger in BM25's statistics. Past this share of the live ones, an index is rewritten.
+MAX_DEAD_SHARE = 0.1
 _FIELDS = tuple(field.name for field in fields(Passage))
 
 

@@ -39,6 +39,12 @@ def open_writer(folder: Path, analysis: Analysis) -> tantivy.IndexWriter:
     index = tantivy.Index(SCHEMA, str(folder))
     index.config_reader("manual")
     index.register_tokenizer("words", analysis.analyzer)
+    # A kill during a commit leaves lists of deletions under the very names that the next commit will want.
+    segments = read_json(folder / "meta.json")["segments"]
+    used = {f"{s['segment_id'].replace('-', '')}.{s['deletes']['opstamp']}.del" for s in segments if s.get("deletes")}
+    for path in folder.glob("*.del"):
+        if path.name not in used:
+            path.unlink()
     # One thread keeps pace with Python, and lays the same passages out in the same way.
     return index.writer(_WRITER_BYTES, num_threads=1)
 
