@@ -38,7 +38,7 @@ NOTES = {
 def setting_tables() -> dict[str, list[tuple[str, Any, str]]]:
     """For each table, the key, default and note of its settings that have a note."""
     tables: dict[str, list[tuple[str, Any, str]]] = {}
-    for table, values in Settings().model_dump(mode="json").items():
+    for table, values in Settings.model_validate({}).model_dump(mode="json").items():
         for key, value in values.items() if isinstance(values, dict) else ():
             if note := NOTES.get(f"{table}.{key}"):
                 tables.setdefault(table, []).append((key, value, note))
