@@ -12,7 +12,8 @@ from selfrag.corpus.sections import Section, one_line, paragraphs
 _MARKER = (
     r"(?:(?P<top>(?:ARTICLE|Article) (?:\d{1,2}|[IVXL]{1,6})\b(?!\.\d)[.:]?|[IVX]{1,5}\.)"
     r"|(?:(?:SECTION|Section|Clause|§) ?(?=\d))?(?P<number>\d{1,2}(?:\.\d{1,2}){1,3}\.?|\d{1,2}[.)])"
-    r"|(?:SECTION|Section|Clause|§) ?\d{1,2}:?)(?: [-–—])?(?: |$)(?![a-z\d])"
+    r"|(?:SECTION|Section|Clause|§) ?\d{1,2}:?)"
+    r"(?: [-–—])?(?: |$|(?<=\d\.)(?=[A-Z]))(?![a-z\d])"
     r"|(?P<item>\((?:[a-zA-Z]|[ivx]{2,5}|\d{1,2}(?=\) [A-Z]))\)|[a-zA-Z][.)](?= [A-Z])) "
 )
 _AT_START = re.compile(_MARKER)
@@ -111,7 +112,7 @@ def _caption(text: str) -> str:
     if match := _CAPTION.match(text):
         words = match["words"].split()
         if len(words) <= 10 and all(not word[0].islower() or word in _SMALL_WORDS for word in words):
-            return match["words"].strip()
+            return re.sub(r" [a-z]$", "", match["words"].strip())  # that letter marks the first item
     capitals = _CAPITALS.match(text)
     return capitals[0].strip() if capitals and len(capitals[0]) > 4 else ""
 

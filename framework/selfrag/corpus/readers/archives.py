@@ -1,6 +1,7 @@
-"""ZIP archives, refused before any of them is unpacked if they are too large."""
+"""Compressed files, refused before any document is taken from them if they expand too far."""
 
 import zipfile
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,6 +23,20 @@ def open_archive(file: Path | BinaryIO, name: str, room: float) -> zipfile.ZipFi
             f"limit of {room / 1e6:,.1f} MB and {MAX_MEMBERS:,} files. Split it, or raise documents.max_expanded_mb."
         )
     return archive
+
+
+def check_parquet(path: Path, name: str, room: float) -> None:
+    """Count the decoded size, since the declared one counts a value that is repeated only once."""
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(path) as file:
+        sizes = accumulate(batch.nbytes for batch in file.iter_batches(batch_size=32, use_threads=False))
+        declared = sum(file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups))
+        if declared > room or any(size > room for size in sizes):
+            raise DataError(
+                f"{name} expands to more than the limit of {room / 1e6:,.1f} MB. Split it, or raise "
+                "documents.max_expanded_mb."
+            )
 
 
 def expanded_size(archive: zipfile.ZipFile) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 
-from selfrag.corpus.readers.archives import expanded_size, member_name, open_archive
+from selfrag.corpus.readers.archives import check_parquet, expanded_size, member_name, open_archive
 from selfrag.corpus.readers.hub import dataset_rows
 from selfrag.corpus.readers.outline import literal, title_from_name
 from selfrag.corpus.readers.rows import read_rows, row_documents
@@ -75,7 +75,7 @@ class Reader:
                     yield document
         except DataError as error:
             self._skip(name, str(error))
-        except SelfRAGError:
+        except (SelfRAGError, ImportError):  # a broken installation is not the file's fault
             raise
         except RecursionError:
             self._skip(name, f"{name}: nesting is too deep to read. Flatten it.")
@@ -96,6 +96,8 @@ class Reader:
         if suffix == ".zip":
             yield from self._archive(path, name, depth + 1)
         elif suffix in TABLE_SUFFIXES:
+            if suffix == ".parquet":
+                check_parquet(path, name, self._room)
             yield from read_rows(path, name, self._settings, lambda message: self._skip(name, message))
         elif not (raw := read_bytes(path, name, self._settings)):
             return

@@ -45,12 +45,14 @@ def row_documents(rows: Iterable[Row], name: str, settings: DocumentSettings, sk
     for row in rows:
         columns = _columns(tuple(row.cells), chosen)
         if "text" not in columns:
-            skip(_no_column(row, settings.columns.get("text", "text"), "text"))
+            skip(_no_column(row, settings.columns.get("text", "text")))
             continue
         unseen = {role: column for role, column in unseen.items() if role not in columns}
         if not (text := _prose(row.cells[columns["text"]])):
             continue
-        key, title, url = (cell_text(row.cells.get(columns.get(role, "\0"))) for role in ("id", "title", "url"))
+        key, title, url = (
+            cell_text(row.cells[columns[role]]) if role in columns else "" for role in ("id", "title", "url")
+        )
         meta = _meta({column: value for column, value in row.cells.items() if column not in columns.values()})
         yield Document(key or f"{name}#{fingerprint(title, text, meta)}", literal(text), title, url or None, meta)
     for role, column in unseen.items():
@@ -70,12 +72,12 @@ def _columns(found: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> dic
     return columns
 
 
-def _no_column(row: Row, column: str, role: str) -> str:
+def _no_column(row: Row, column: str) -> str:
     found = [str(name)[:40] for name in row.cells][:20]
     longest = max(row.cells, key=lambda name: len(cell_text(row.cells[name])), default="")[:40]
     return (
         f'{row.place}: no column "{column}" (found: {", ".join(found)}). Rename it, or set '
-        f'documents.columns.{role} = "{longest}" in domain.toml.'
+        f'documents.columns.text = "{longest}" in domain.toml.'
     )
 
 
