@@ -48,7 +48,8 @@ def write_corpus(path: Path, size: int) -> None:
 def read_corpus(path: Path, size: int) -> Iterator[Passage]:
     with path.open(encoding="utf-8") as file:
         for number, line in enumerate(islice(file, size)):
-            yield Passage(f"{number:07}", f"doc{number // 20}", *line.rstrip().split("\t"))
+            title, text = line.rstrip().split("\t")
+            yield Passage(f"{number:07}", f"doc{number // 20}", title, text)
 
 
 def measure(corpus: Path, size: int) -> tuple[float, ...]:

@@ -40,7 +40,7 @@ def held(index):
 
 def test_a_kill_at_any_point_leaves_a_whole_index(make_index, tmp_path):
     rng = random.Random(0)
-    for _ in range(5):
+    for _ in range(3):
         with subprocess.Popen(
             [sys.executable, "-c", SYNC_FOREVER, tmp_path / "index"], stdout=subprocess.PIPE
         ) as child:

@@ -1,5 +1,6 @@
 """How text becomes terms. ``mappings.py`` states the same steps in a server's language."""
 
+import re
 import unicodedata
 
 import tantivy
@@ -11,12 +12,11 @@ STEMMERS = (
     *("arabic", "danish", "dutch", "english", "finnish", "french", "german", "hungarian", "italian"),
     *("norwegian", "portuguese", "romanian", "russian", "spanish", "swedish", "turkish", "none"),
 )
-MAX_WORD_LENGTH = 64
+MAX_WORD_BYTES = 200
 
-# Thai, kana, Han and Hangul, which spaces do not cut into words. Each character is a term, and the bonus for
-# neighbouring terms stands in for a dictionary. The pattern means the same in Rust and in Java.
-_UNSPACED = r"\x{0E01}-\x{0E4E}\x{3041}-\x{30FF}\x{3400}-\x{9FFF}\x{AC00}-\x{D7A3}\x{20000}-\x{323AF}"
-WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}&&[^{_UNSPACED}]]{{1,{MAX_WORD_LENGTH}}}"
+# Thai, kana, Han and Hangul, which spaces do not cut into words. Each character is made a word, and the bonus for
+# neighbouring words stands in for a dictionary.
+_UNSPACED = re.compile(r"[\u0e01-\u0e4e\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]")
 
 _ENGLISH = "a an and are as at be been by for from in into is of on or that the these this those to was were with"
 # Rare in documents and common in questions, so BM25 would rate them highly. They are indexed all the same, because
@@ -29,8 +29,10 @@ _ASKING = (
 
 
 def clean(text: str) -> str:
-    """One spelling for composed accents, ligatures and full-width letters, and no lone surrogates."""
-    return text if text.isascii() else unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
+    """One spelling for composed accents, ligatures and full-width letters; no lone surrogates; words set apart."""
+    if text.isascii():
+        return text
+    return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text.encode(errors="replace").decode()))
 
 
 class Analysis:
@@ -46,7 +48,7 @@ class Analysis:
         self.analyzer = _analyzer(self.stemmer, self.stopwords)
         self._asking = frozenset(_ASKING.split() if english else ())
         self._stems = _analyzer(self.stemmer, [])
-        self._words = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(WORD)).build()
+        self._words = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple()).build()
 
     def words(self, text: str) -> list[str]:
         """The words as they are written."""
@@ -67,9 +69,10 @@ class Analysis:
 def _analyzer(stemmer: str, stopwords: list[str]) -> tantivy.TextAnalyzer:
     # Folding comes before stemming, so that a word typed without its accents has the same stem.
     steps = [tantivy.Filter.lowercase(), tantivy.Filter.ascii_fold(), tantivy.Filter.custom_stopword(stopwords)]
+    steps.append(tantivy.Filter.remove_long(MAX_WORD_BYTES))
     if stemmer != "none":
         steps.append(tantivy.Filter.stemmer(stemmer))
-    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(WORD))
+    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
     for step in steps:
         builder = builder.filter(step)
     return builder.build()

@@ -91,7 +91,7 @@ class Connection:
 
     def search(self, index: str, bodies: Sequence[Json]) -> list[list[Json]]:
         """The raw hits of each search."""
-        found = []
+        found: list[list[Json]] = []
         for start in range(0, len(bodies), _SEARCHES_AT_ONCE):
             # A fixed preference keeps to the same replicas, whose scores may differ from the others'.
             searches = [[{"preference": "selfrag"}, body] for body in bodies[start : start + _SEARCHES_AT_ONCE]]

@@ -11,7 +11,7 @@ from selfrag.errors import SearchError, suggest
 from selfrag.files import fingerprint
 from selfrag.progress import track
 from selfrag.records import Filter, Passage, Query
-from selfrag.search.analysis import WORD, Analysis, clean
+from selfrag.search.analysis import Analysis, clean
 
 FORMAT = 1
 # Deleted passages linger in BM25's statistics. Past this share of the live ones, an index is rewritten.
@@ -72,8 +72,12 @@ def restore(stored: str) -> Passage:
 
 
 def searched_fields(passage: Passage, settings: IndexSettings) -> dict[str, Any]:
-    heading = clean(passage.heading) if settings.title_boost else ""
-    body = heading, clean(passage.text), clean(passage.terms) if settings.hooks else ""
+    heading = clean(passage.heading)
+    body = (
+        heading if settings.title_boost >= 1 else "",
+        clean(passage.text),
+        clean(passage.terms) if settings.hooks else "",
+    )
     return {"heading": heading, "body": "\n".join(body), "tags": tags({**passage.meta, "doc": passage.doc})}
 
 
@@ -84,7 +88,7 @@ def tags(conditions: Filter) -> list[str]:
 
 def text_layout(settings: IndexSettings, analysis: Analysis) -> str:
     """Changes with whatever makes indexed terms useless."""
-    return fingerprint(FORMAT, WORD, analysis.stemmer, analysis.stopwords, settings.hooks, settings.title_boost > 0)
+    return fingerprint(FORMAT, analysis.stemmer, analysis.stopwords, settings.hooks, settings.title_boost >= 1)
 
 
 def check_filters(queries: Iterable[Query], valid: Sequence[str]) -> None:

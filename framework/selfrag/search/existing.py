@@ -14,6 +14,7 @@ from selfrag.domain.settings import IndexSettings
 from selfrag.errors import SearchError, SettingsError, suggest
 from selfrag.files import fingerprint, read_json, to_json, write_json
 from selfrag.records import Hit, Passage, Query
+from selfrag.search.analysis import clean
 from selfrag.search.connection import Connection, Json
 from selfrag.search.entries import FORMAT, State, check_filters, restore
 from selfrag.search.foreign import filter_values, to_passages
@@ -169,7 +170,7 @@ class ExistingSearch:
         if not passages or any(v not in filter_values(document, self._fields, k) for k, v in query.filter.items()):
             return []
         analyze = self._planner.analysis.analyzer.analyze
-        matched = [sorted(terms.intersection(analyze(passage.text))) for passage in passages]
+        matched = [sorted(terms.intersection(analyze(clean(passage.text)))) for passage in passages]
         spread = Counter(chain(*matched))
         weights = [sum(spread[term] ** -0.5 for term in found) for found in matched]
         if not (top := max(weights)):  # found by its title, or by a term that only their analyser makes

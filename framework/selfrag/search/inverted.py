@@ -45,7 +45,7 @@ def open_writer(folder: Path, analysis: Analysis) -> tantivy.IndexWriter:
     for path in folder.glob("*.del"):
         if path.name not in used:
             path.unlink()
-    # One thread keeps pace with Python, and lays the same passages out in the same way.
+    # One thread always lays the same passages out in the same way.
     return index.writer(_WRITER_BYTES, num_threads=1)
 
 

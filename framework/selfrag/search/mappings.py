@@ -6,7 +6,7 @@ import numpy as np
 
 from selfrag.domain.settings import IndexSettings
 from selfrag.records import Filter
-from selfrag.search.analysis import WORD, Analysis
+from selfrag.search.analysis import MAX_WORD_BYTES, Analysis
 from selfrag.search.connection import Json
 from selfrag.search.entries import Entry, searched_fields, tags
 from selfrag.search.planning import Clause
@@ -29,7 +29,7 @@ return Math.max(0.0, (1 + sum) / 2);
 
 def index_body(analysis: Analysis, width: int, has_knn: bool, meta: Json) -> Json:
     """``width`` is the length of the vectors; 0 for none."""
-    filters: Json = {}
+    filters: Json = {"short": {"type": "length", "max": MAX_WORD_BYTES}}
     if analysis.stopwords:
         filters["stopwords"] = {"type": "stop", "stopwords": analysis.stopwords}
     if analysis.stemmer != "none":
@@ -58,7 +58,7 @@ def index_body(analysis: Analysis, width: int, has_knn: bool, meta: Json) -> Jso
             "number_of_shards": 1,  # BM25's statistics are per shard
             "auto_expand_replicas": "0-1",
             "analysis": {
-                "tokenizer": {"words": {"type": "pattern", "pattern": WORD, "group": 0}},
+                "tokenizer": {"words": {"type": "pattern", "pattern": r"[\p{IsAlphabetic}\p{N}]+", "group": 0}},
                 "filter": filters,
                 "analyzer": {"words": analyzer},
             },

@@ -7,8 +7,9 @@ from selfrag.domain.settings import IndexSettings
 from selfrag.search.analysis import Analysis
 from selfrag.search.synonyms import Synonyms, Words
 
-# Headings also count as part of the body, so their own field only adds a bonus.
-HEADING_WEIGHT = 0.2
+# Scoring a heading as part of its text beat scoring it apart, so that is what a title_boost of 1 does. The heading's
+# own field carries only the boost above 1, or the whole of a boost below 1.
+HEADING_WEIGHT = 0.25
 PAIR_WEIGHT = 0.2
 # A longer query is a pasted text, whose pairs cost much and add little.
 MAX_PAIRED_WORDS = 64
@@ -27,7 +28,8 @@ class Planner:
     def __init__(self, settings: IndexSettings) -> None:
         self.analysis = Analysis(settings)
         self.synonyms = Synonyms(settings.synonyms, self.analysis)
-        self._heading_weight = HEADING_WEIGHT * settings.title_boost
+        boost = settings.title_boost
+        self._heading_weight = HEADING_WEIGHT * (boost - 1 if boost >= 1 else boost)
 
     def plan(self, text: str) -> list[Clause]:
         """No clauses means no hits. A repeated word counts once."""

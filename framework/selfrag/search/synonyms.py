@@ -21,7 +21,7 @@ class Match:
 
 
 class Synonyms:
-    """ "a, b c" makes its phrases equal. "a, b => c, d" puts those on the right in place of those on the left."""
+    """The rule "a, b c" makes its phrases equal. "a, b => c, d" puts the right side in place of the left."""
 
     def __init__(self, rules: Iterable[str], analysis: Analysis) -> None:
         self._analysis = analysis
