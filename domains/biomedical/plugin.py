@@ -6,6 +6,7 @@ Every hook is optional. Heavy libraries are imported inside the hooks that need 
 import hashlib
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -47,11 +48,11 @@ def _evidence(text: str, answer: str, offset: int) -> str:
     start = min((m.start() for m in re.finditer(re.escape(answer), text)), key=lambda s: abs(s - offset), default=-1)
     if start < 0:
         return answer
+    before = text[:start].rpartition("\n")[2].split(" ")
+    after = text[start + len(answer) :].partition("\n")[0].split(" ")
     folded = text.lower()
-    for margin in (0, 15, 30, 60, 120):
-        left = text.rfind(" ", 0, max(start - margin, 0)) + 1
-        right = text.find(" ", start + len(answer) + margin)
-        evidence = text[left : right if right >= 0 else None].strip()
+    for words in (1, 4, 8, 16, 32):  # the first is what clings to the answer, such as a full stop
+        evidence = f"{' '.join(before[-words:])}{answer}{' '.join(after[:words])}".strip()
         if folded.count(evidence.lower()) == 1:
             break
     return evidence
@@ -104,8 +105,13 @@ def index_terms(document: Document, passages: list[str]) -> list[str]:
 
 
 def expand_query(query: str, glossary: Mapping[str, str]) -> str:
-    """Add the other form of each abbreviation, unless it has two letters: "PE" means too many things."""
-    return " ".join([query, *_other_forms(query, {short: long for short, long in glossary.items() if len(short) > 2})])
+    """Add the other form of each abbreviation.
+
+    Left out are short forms of two letters ("PE" means too many things), and long forms of three words or more,
+    which would outweigh the rest of the question.
+    """
+    forms = _other_forms(query, {short: long for short, long in glossary.items() if len(short) > 2})
+    return " ".join([query, *(form for form in forms if len(form.split()) < 3)])
 
 
 def _other_forms(text: str, definitions: Mapping[str, str]) -> list[str]:
@@ -135,7 +141,10 @@ def _definitions(text: str) -> tuple[tuple[str, str], ...]:
         # The detector takes quadratic time in the number of brackets, and refuses hyphens in short forms.
         # So it gets one bracket at a time, with the words before it.
         before = re.split(r"[()\[\];\n]|[.:] ", text[max(match.start() - 150, 0) : match.start()])[-1]
-        for span in _detector()(f"{' '.join(before.split())} ({short.replace('-', '')})")._.abbreviations:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"\[W036\]")  # spaCy's remark on a bracket that defines nothing
+            parsed = _detector()(f"{' '.join(before.split())} ({short.replace('-', '')})")
+        for span in parsed._.abbreviations:
             long = _fold(span._.long_form.text)
             if len(long) > len(short) + 2 and f" {_fold(short)} " not in f" {long} ":
                 found[short] = long
@@ -148,7 +157,7 @@ def _detector() -> Any:
     import spacy
 
     nlp = spacy.blank("en")  # the detector is a rule, so there is no model to download
-    nlp.tokenizer.infix_finditer = None  # type: ignore[attr-defined]  # keep "angiotensin-converting" whole
+    nlp.tokenizer.infix_finditer = None  # keep "angiotensin-converting" whole
     nlp.add_pipe("abbreviation_detector")
     return nlp
 
@@ -185,7 +194,8 @@ NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
 UNIT = rf"(?:{'|'.join(UNITS.values())})(?!\w)"
 # "5 mg", "5-10 mg/kg" or "5 to 10 mg per day"; not the 19 of "COVID-19".
 QUANTITY = re.compile(
-    rf"(?<![\w.])(?<![a-z]-)({NUMBER})(?:(?: ?[-–] ?| to | or | and )({NUMBER}))?[ -]?({UNIT}(?:(?: ?/ ?| per ){UNIT})*)?",
+    rf"(?<![\w.])(?<![a-z]-)({NUMBER})(?:(?: ?[-–] ?| to | or | and )({NUMBER}))?"
+    rf"[ -]?({UNIT}(?:(?: ?/ ?| per ){UNIT})*)?",
     re.IGNORECASE,
 )
 

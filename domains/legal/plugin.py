@@ -160,7 +160,11 @@ def _in_context(piece: str, text: str) -> str:
 # Search. A question names a kind of clause; the clause itself seldom uses that name.
 
 # "In the supply agreement between Acme and Bolt, ". With a filter for the contract, this would only find its preamble.
-NAMING = re.compile(r"^(?:in|under) the [^,?]{0,60}\b(?:agreement|contract)\b[^,?]{0,120}, (?=\w)", re.IGNORECASE)
+NAMING = re.compile(
+    r"^(?:in|under) the (?!event|case|absence)[^,?]{0,60}\b(?:agreement|contract)"
+    r"(?: (?:between|with) [^,?]{1,120})?, (?=\w)",
+    re.IGNORECASE,
+)
 # What a question says, as a pattern, and the words that such a clause tends to use.
 CLAUSE_WORDS = {
     r"title of the|\bwho (are|is) the part": "agreement made entered into by and between corporation exhibit",

@@ -118,8 +118,9 @@ def _word_pairs(text: str) -> set[tuple[str, str]]:
 # Search. Customers describe a symptom and ask politely; a manual names a function.
 
 FRAMING = re.compile(
-    r"\b(?:(?:can|could) you (?:please )?(?:explain|tell me)|(?:please )?explain|i (?:want|need|would like) to(?: know)?"
-    r"|is it possible to|what (?:are the steps|is the procedure) (?:to|for)|what (?:is|are) the uses? of)\b",
+    r"\b(?:(?:can|could) you (?:please )?(?:explain|tell me)|(?:please )?explain"
+    r"|i (?:want|need|would like) to(?: know)?|is it possible to"
+    r"|what (?:are the steps|is the procedure) (?:to|for)|what (?:is|are) the uses? of)\b",
     re.IGNORECASE,
 )
 MANUAL_WORDS = {
