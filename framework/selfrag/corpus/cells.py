@@ -4,10 +4,12 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\ufeff]")  # terminal colours, padding, zero-width spaces
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -16,12 +18,19 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def count_known(cells: Iterable[str], keys: frozenset[str]) -> int:
+    """How many of the column keys a line names, with or without a number after them."""
+    found = set(map(column_key, cells))
+    return len(keys & (found | {key.rstrip("0123456789") for key in found if len(key) > 4}))
+
+
 def cell_text(value: Any) -> str:
     """Any cell as trimmed NFC text. Null and NaN are empty; lists and objects become JSON."""
     match value:
         case str():
             # JSON escapes can spell half a character, which no file of ours could store.
             text = _HALF_CHARACTER.sub("\ufffd", value).replace("\r\n", "\n")
+            text = _UNSEEN.sub("", text).replace("\xa0", " ")
             return unicodedata.normalize("NFC", text).strip()
         case None:
             return ""

@@ -39,8 +39,7 @@ def find_gold(
     questions: Sequence[Question], passages: Callable[[], Iterable[Passage]], settings: Settings
 ) -> list[Finding]:
     """One finding for each question, within its ``doc`` and ``filter``. Streams the passages at most twice."""
-    closed = bool(settings.answer.choices)
-    searches = [search for owner, question in enumerate(questions) for search in _searches(owner, question, closed)]
+    searches = [search for owner, question in enumerate(questions) for search in _searches(owner, question, settings)]
     lists = shortlist([search.needle for search in searches], passages()) if searches else []
     # A text that no passage holds whole may go on in a neighbour, which lookalikes elsewhere have crowded out.
     again = {
@@ -58,15 +57,15 @@ def find_gold(
     return [_finding(question, result, settings) for question, result in zip(questions, results, strict=True)]
 
 
-def _spans(question: Question, closed: bool) -> list[Words]:
+def _spans(question: Question, settings: Settings) -> list[Words]:
     """The answers that can be looked for: a verdict such as "no" is in any passage, and says nothing there."""
-    spans = [] if closed else map(plain_words, question.answers)
+    spans = [] if settings.answer.choices else map(plain_words, question.answers)
     return [words for words in spans if words and " ".join(words) not in _VERDICTS]
 
 
-def _searches(owner: int, question: Question, closed: bool) -> list[_Search]:
+def _searches(owner: int, question: Question, settings: Settings) -> list[_Search]:
     asked = telling(plain_words(question.text))
-    hints = frozenset((word,) for word in asked)
+    hints: frozenset[Words] = frozenset((word,) for word in asked)
     doc = question.doc or question.filter.get("doc")
 
     def search(kind: Literal["evidence", "answer", "question"], words: Words) -> _Search:
@@ -75,30 +74,52 @@ def _searches(owner: int, question: Question, closed: bool) -> list[_Search]:
         elif kind == "evidence" and len(words) > REAL_PART:
             runs = frozenset(grams(words, 3))
         else:
-            runs = frozenset((*((word,) for word in telling(words)), *grams(words, 2), ("".join(words),)))
+            rejoined = ["".join(run) for run in (words, *grams(words, 2))] if len(words) <= REAL_PART else []
+            runs = frozenset((*((word,) for word in (*telling(words), *rejoined)), *grams(words, 2)))
+        # Within one document a short text may be spaced so differently that no run matches.
         least = 0.0 if doc and (kind == "question" or len(words) <= REAL_PART) else 1e-9
         return _Search(
             owner, kind, words, asked, Needle(runs, hints, doc, question.filter, 8 + len(words) // 10, least)
         )
 
+    spans = _spans(question, settings)
     if question.evidence:
-        return [search("evidence", plain_words(piece)) for piece in question.evidence]
-    if spans := _spans(question, closed):
+        reach = settings.chunking.words
+        return [search("evidence", _focused(plain_words(piece), spans, asked, reach)) for piece in question.evidence]
+    if spans:
         return [search("answer", words) for words in spans]
     return [search("question", ())] if question.answers and doc else []
+
+
+def _focused(words: Words, spans: list[Words], asked: frozenset[str], reach: int) -> Words:
+    """Of evidence as long as an article, only the stretch around the answer is worth looking for."""
+    if len(words) <= 4 * reach:
+        return words
+    places = [
+        (at, at + len(s))
+        for s in spans
+        for at, word in enumerate(words)
+        if word == s[0] and words[at : at + len(s)] == s
+    ]
+    start, end = max(
+        places,
+        key=lambda p: len(asked.intersection(words[max(p[0] - reach // 4, 0) : p[1] + reach // 4])),
+        default=(0, len(words)),
+    )
+    return words[max(start - reach, 0) : end + reach]
 
 
 def _finding(question: Question, results: list[tuple[_Search, list[Candidate]]], settings: Settings) -> Finding:
     if not results:
         problem = "its answer cannot be looked for in the text. Give its doc or its evidence."
         return Finding(problem=problem if question.answers else "")
-    spans = _spans(question, bool(settings.answer.choices))
+    spans = _spans(question, settings)
     first = results[0][0]
     if first.kind == "question":
         found = results[0][1]
         pieces = [[c for c in found[:MOST_EQUALS] if first.overlap(c) == first.overlap(found[0])]]
     elif first.kind == "answer":
-        pieces = [_quoting(search, found) or _paraphrasing(search, found) for search, found in results]
+        pieces = [_answering(search, found) for search, found in results]
     else:
         pieces = [_narrowed(_quoting(s, found), s, spans, settings.chunking.words) for s, found in results]
     chosen = list({candidate.position: candidate for piece in pieces for candidate in piece}.values())
@@ -130,7 +151,7 @@ def _quoting(search: _Search, found: list[Candidate]) -> list[Candidate]:
     while parts:
         part, best = max(parts, key=lambda pair: (len(pair[0] & left), search.overlap(pair[1]), -pair[1].position))
         new = part & left
-        parts = [(p, c) for p, c in parts if c is not best and c.passage.doc == best.passage.doc]
+        parts = [(p, c) for p, c in parts if c is not best and c.passage.doc == best.passage.doc and len(p) >= real]
         # A short run counts only at the seam with a passage already chosen.
         beside = any(abs(best.position - c.position) == 1 for c in chosen)
         needed = real if beside or not chosen else REAL_PART
@@ -140,15 +161,19 @@ def _quoting(search: _Search, found: list[Candidate]) -> list[Candidate]:
     return chosen if len(left) <= (1 - FOUND_SHARE) * len(search.words) else []
 
 
-def _paraphrasing(search: _Search, found: list[Candidate]) -> list[Candidate]:
-    """The passage with most of the answer's words. Words that the answer repeats from the question prove little."""
+def _answering(search: _Search, found: list[Candidate]) -> list[Candidate]:
+    """The passages that quote the answer, or else the one with most of its words."""
     wanted = telling(search.words)
-    own = wanted - search.asked or wanted
+    own = wanted - search.asked or wanted  # words repeated from the question prove little
+
+    def enough(words: frozenset[str], among: list[Candidate]) -> bool:
+        return len(words & {word for c in among for word in c.content}) >= FOUND_SHARE * len(words)
+
+    quoting = _quoting(search, found)
+    if quoting and (holds(quoting[0].content, search.words) or enough(own, quoting)):
+        return quoting
     fitting = [
-        candidate
-        for candidate in found
-        if all(len(words.intersection(candidate.content)) >= FOUND_SHARE * len(words) for words in (wanted, own))
-        and (search.needle.doc or search.overlap(candidate))
+        c for c in found if enough(wanted, [c]) and enough(own, [c]) and (search.needle.doc or search.overlap(c))
     ]
     return sorted(fitting, key=lambda c: (-len(wanted.intersection(c.content)), -search.overlap(c)))[:1]
 

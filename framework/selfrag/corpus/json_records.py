@@ -9,7 +9,7 @@ from selfrag.corpus.cells import column_key
 from selfrag.errors import DataError
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{}]', re.DOTALL)
-_GAP = re.compile(r"[\s,]*")
+_GAP = re.compile(r"(?:[\s,]++|(?://|#).*+)*+")  # between records: commas and comment lines
 _WRAPPERS = ("data", "rows", "records", "items", "examples", "questions", "documents")
 
 Record = tuple[str, dict[str, Any]]

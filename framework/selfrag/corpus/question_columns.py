@@ -78,10 +78,11 @@ def find_columns(
     for field in ("question", "answer") if need_answers else ("question",):
         if not columns[field]:
             used = {column for found in columns.values() for column in found}
-            spare = next((column for column in header if column not in used), "NAME")
+            spare = next((column for column in header if column not in used), "")
+            fix = f'Rename it, or set questions.columns.{field} = "{spare[:40]}" in domain.toml.'
             raise DataError(
                 f'{place}: no column "{field}" (found: {", ".join(column[:40] for column in header[:20])}). '
-                f'Rename it, or set questions.columns.{field} = "{spare[:40]}" in domain.toml.'
+                + (fix if spare else "Add it." if field == "question" else "Add it, empty if there is no answer.")
             )
     return columns
 

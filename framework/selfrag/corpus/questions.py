@@ -44,13 +44,23 @@ def read_questions(path: Path, settings: QuestionSettings, *, need_answers: bool
 
 def _parsed(path: Path, settings: QuestionSettings, need_answers: bool) -> Iterator[Question]:
     chosen = {str(field): column for field, column in settings.columns.items()}
-    rows = read_table(path, known=KNOWN_NAMES | set(filter(None, chosen.values())), sheet=settings.sheet)
-    layouts: dict[tuple[str, ...], dict[str, list[str]]] = {}  # JSON records may each have their own keys
-    for row in flatten_squad(rows):
-        header = tuple(row.cells)
-        if header not in layouts:
+    known = KNOWN_NAMES | set(filter(None, chosen.values()))
+    rows = list(flatten_squad(read_table(path, known=known, sheet=settings.sheet)))
+    # JSON records each have their own keys, and may leave out a chosen one that others have.
+    named = {column_key(column) for field, column in chosen.items() if field not in ("question", "answer")}
+    optional = {key: None for row in rows for key in row.cells if column_key(key) in named} if named else {}
+    layouts: dict[tuple[str, ...], dict[str, list[str]]] = {}
+    for row in rows:
+        cells = {**optional, **row.cells}
+        if (header := tuple(cells)) not in layouts:
             layouts[header] = find_columns(header, chosen, row.place, need_answers=need_answers)
-        if question := _question(row, layouts[header], need_answers):
+        columns = layouts[header]
+        if need_answers and set(columns["answer"]) <= set(row.missing):
+            raise DataError(
+                f"{row.place}: the row ends before its answer. Check its separators and quotes. "
+                "If the question is unanswerable, end the row with a separator."
+            )
+        if question := _question(replace(row, cells=cells), columns, need_answers):
             yield question
 
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from selfrag.corpus.tables import Row, cell_text
+from selfrag.corpus.tables import Row
 from selfrag.errors import DataError
 
 _SENTENCE_END = re.compile(r"[.!?。][\"')\]]*\s+(?![a-z])|\n\s*\n")
@@ -16,15 +17,13 @@ def flatten_squad(rows: Iterable[Row]) -> Iterator[Row]:
     """Turn nested articles, and flat rows with a context and offsets, into plain rows. Other rows pass through."""
     for row in rows:
         if "paragraphs" not in row.cells and "qas" not in row.cells:
-            yield Row(row.place, _with_evidence(row.cells))
+            yield replace(row, cells=_with_evidence(row.cells))
             continue
         paragraphs = _objects(row.cells, "paragraphs", row.place) if "paragraphs" in row.cells else [row.cells]
         for number, paragraph in enumerate(paragraphs, 1):
             place = f"{row.place}, paragraph {number}"
-            shared = {"title": row.cells.get("title") or paragraph.get("document_id"), "answers": []}
+            shared = {"title": row.cells.get("title") or paragraph.get("document_id")}
             for index, asked in enumerate(_objects(paragraph, "qas", place), 1):
-                if "answer" in asked:
-                    shared.pop("answers", None)
                 cells = _with_evidence({**shared, "context": paragraph.get("context"), **asked})
                 yield Row(f"{place}, question {index}", cells)
 
@@ -56,9 +55,7 @@ def evidence_around(context: str, answer: str, start: int) -> str:
 
 def _with_evidence(cells: Mapping[str, Any]) -> Mapping[str, Any]:
     if cells.get("is_impossible") is True:
-        return {
-            key: [] if key in ("answer", "answers") else None if key == "context" else v for key, v in cells.items()
-        }
+        return {**cells, "answer" if "answer" in cells else "answers": [], "context": None}
     answers, context = cells.get("answers"), cells.get("context")
     if isinstance(answers, dict) and isinstance(answers.get("text"), list):
         starts = answers.get("answer_start")
@@ -67,7 +64,7 @@ def _with_evidence(cells: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(context, str) or not isinstance(answers, list) or not all(isinstance(a, dict) for a in answers):
         return cells
     pieces = [
-        evidence_around(context, cell_text(answer.get("text")), start) or context
+        evidence_around(context, str(answer.get("text") or ""), start) or context
         if isinstance(start := answer.get("answer_start"), int)
         else context
         for answer in answers

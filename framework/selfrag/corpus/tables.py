@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
-from selfrag.corpus.cells import cell_text, column_key
+from selfrag.corpus.cells import cell_text, column_key, count_known
 from selfrag.corpus.delimited import delimited_lines
 from selfrag.corpus.json_records import json_records
 from selfrag.corpus.text_decoding import decode_text
@@ -31,6 +31,7 @@ class Row:
 
     place: str
     cells: Mapping[str, Any]
+    missing: tuple[str, ...] = ()  # the columns that a short CSV row does not reach; their cells are empty
 
 
 def read_table(
@@ -45,7 +46,6 @@ def read_table(
 
     ``known`` holds column names that the caller looks for. They tell the header from a title above it, and pick the
     separator, the sheet, and the list inside a JSON object. A repeated column name gets " (2)", " (3)" and so on.
-    A CSV row that ends early lacks its last columns.
     """
     name = name or path.name
     suffix = path.suffix.lower()
@@ -61,12 +61,12 @@ def read_table(
         raise DataError(f"{name} is an old or password-protected Excel file. Save it as XLSX, with no password.")
     if suffix in _WORKBOOKS or raw.startswith(b"PK\x03\x04"):
         title, lines = sheet_lines(raw, name, keys, sheet, limits)
-        yield from _under_header(lines, f'{name}, sheet "{title}"', keys, ragged=True)
+        yield from _under_header(lines, f'{name}, sheet "{title}"', keys, aligned=True)
     elif suffix in _JSON:
-        records = json_records(decode_text(raw, name), name, keys, limits.max_nesting)
+        records = json_records(_text(raw, name), name, keys, limits.max_nesting)
         yield from (Row(place, cells) for place, cells in records if any(map(cell_text, cells.values())))
     else:
-        yield from _under_header(delimited_lines(decode_text(raw, name), name, keys), name, keys, ragged=False)
+        yield from _under_header(delimited_lines(_text(raw, name), name, keys), name, keys, aligned=False)
 
 
 def read_bytes(path: Path, name: str, limits: DocumentSettings = DEFAULT_LIMITS) -> bytes:
@@ -76,6 +76,13 @@ def read_bytes(path: Path, name: str, limits: DocumentSettings = DEFAULT_LIMITS)
         return path.read_bytes()
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
+
+
+def _text(raw: bytes, name: str) -> str:
+    """Less the code fence of a table that was copied from a chat. Line numbers stay as they are."""
+    text = decode_text(raw, name)
+    fence = re.match(r"```\w*(?=\n)", text)
+    return text[fence.end() :].rstrip().removesuffix("```") if fence else text
 
 
 def _check_size(path: Path, name: str, limits: DocumentSettings) -> None:
@@ -88,9 +95,9 @@ def _check_size(path: Path, name: str, limits: DocumentSettings) -> None:
 
 
 def _under_header(
-    lines: Iterable[tuple[int, list[str]]], name: str, keys: frozenset[str], *, ragged: bool
+    lines: Iterable[tuple[int, list[str]]], name: str, keys: frozenset[str], *, aligned: bool
 ) -> Iterator[Row]:
-    """``ragged`` says that cells cannot have slipped into the wrong column, as they do when quotes are missing."""
+    """``aligned`` says that cells cannot have slipped into the wrong column, as they do when quotes are missing."""
     filled = ((number, cells) for number, cells in lines if any(cell.strip() for cell in cells))
     head = list(islice(filled, HEADER_WITHIN))
     if not head:
@@ -104,20 +111,19 @@ def _under_header(
         cells = [cell.strip() for cell in cells]
         if cells[: len(header)] == header:
             continue  # files joined end to end
-        if not ragged and any(cells[len(columns) :]):
+        if not aligned and any(cells[len(columns) :]):
             raise DataError(
                 f"{name}, row {number}: {len(cells)} cells under a header of {len(columns)}. "
                 'Put "double quotes" around any cell that holds the separator.'
             )
-        cells += [""] * (len(columns) - len(cells)) if ragged else []
-        yield Row(f"{name}, row {number}", dict(zip(columns, cells, strict=False)))
+        padded = dict(zip(columns, chain(cells, repeat("")), strict=False))
+        yield Row(f"{name}, row {number}", padded, () if aligned else tuple(columns[len(cells) :]))
 
 
 def _header_index(lines: Sequence[list[str]], keys: frozenset[str]) -> int:
     """The first line that names most known columns; failing that, the first that is not a lone title."""
     widths = [sum(bool(cell.strip()) for cell in cells) for cells in lines]
-    named = [len({re.sub(r"\d+$", "", column_key(cell)) for cell in cells} & keys) for cells in lines]
-    named = [max(count, len(set(map(column_key, cells)) & keys)) for count, cells in zip(named, lines, strict=True)]
+    named = [count_known(cells, keys) for cells in lines]
     if any(named):
         # Two names settle it: a later line with more is data that happens to use those words.
         return max(range(len(lines)), key=lambda i: (min(named[i], 2), named[i] > 0 and widths[i] > 1))

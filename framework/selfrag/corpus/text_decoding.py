@@ -16,6 +16,7 @@ _MARKS = (
 _LATIN = ("cp1252", "mac_roman", "cp850", "cp1250")
 _OTHER = ("cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "euc_jp", "cp949", "gb18030")
 _SAMPLE = 200_000
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _SIGNS_IN_WORDS = "’‘´“”„«»–—…·°µ®™×\xa0\xad"
 
@@ -32,9 +33,12 @@ def decode_text(raw: bytes, name: str) -> str:
             raise DataError(f"{name} is broken {wide.upper()} at byte {error.start}. Save it again as UTF-8.") from None
     else:
         text = _decode_narrow(raw.removeprefix(codecs.BOM_UTF8))
-    text = text.rstrip("\0\x1a")  # padding, and the end-of-file mark of DOS
+    text = text.removesuffix("\x1a")  # the end-of-file mark of DOS
     if "\0" in text:
-        raise DataError(f"{name} holds binary data, not text. Check its extension, or save it as UTF-8 text.")
+        # Fixed-width exports pad their fields with NUL. Binary data has the other control characters too.
+        if len(_CONTROL.findall(text, 0, _SAMPLE)) * 100 > min(len(text), _SAMPLE) or text.count("\0") * 4 > len(text):
+            raise DataError(f"{name} holds binary data, not text. Check its extension, or save it as UTF-8 text.")
+        text = text.replace("\0", "")
     return unicodedata.normalize("NFC", re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", ""))
 
 

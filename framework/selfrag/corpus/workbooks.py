@@ -8,14 +8,15 @@ from datetime import datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
-from selfrag.corpus.cells import cell_text, column_key
+from selfrag.corpus.cells import cell_text, count_known
 from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError, suggest
 
 Lines = list[tuple[int, list[str]]]
 
 _DATE_PART = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|am/pm|y+|m+|d+|h+|s+|.', re.IGNORECASE)
-_NUMBER_FORMAT = re.compile(r'((?:"[^"]*"|\\.|\[[^\]]*\]|[^#0?])*+)([#0,]+)(?:\.([0#]+))?((?:"[^"]*"|\\.|[^#0?])*+)')
+_AFFIX = r'((?:"[^"]*"|\\.|\[[^\]]*\]|[^#0?])*+)'
+_NUMBER_FORMAT = re.compile(rf"{_AFFIX}([#0,]+)(?:\.([0#]+))?{_AFFIX}")
 _REGIONAL_DATES = ("mm-dd-yy", "m/d/yy h:mm")  # stand-ins for "as the reader's system writes dates"
 
 
@@ -28,7 +29,7 @@ def sheet_lines(raw: bytes, name: str, keys: frozenset[str], sheet: str, limits:
     except Exception as error:  # openpyxl lets through whatever its ZIP and XML parsers raise
         raise DataError(f"{name} is not a readable XLSX workbook ({error}). Save it again as XLSX.") from error
     named = {
-        title: max((len(keys & set(map(column_key, cells))) for _, cells in lines[:30]), default=0)
+        title: max((count_known(cells, keys) for _, cells in lines[:30]), default=0)
         for title, lines in sheets.items()
         if lines
     }
