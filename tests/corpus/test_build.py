@@ -39,7 +39,7 @@ def rows(*texts):
 def test_only_documents_are_read(project, capsys):
     project.configure('documents = "."\nquestions = "b/asked.csv"')
     names = ["a/x.md", "b/x.md", ".git/y.md", "b/~$z.docx", "b/drafts/w.md", "logo.png", "prompts/p.md", "facts.jsonl"]
-    for name in names:
+    for name in [*names, "runs/one/manifest.json", "runs/one/.lock", "runs/one/README.md"]:
         project.write(name, "The lid is blue.")
     project.write("b/asked.csv", "question,answer,doc,text\nWhat colour is the lid?,blue,b/x.md,Leak.\n")
     (project.folder / "a/loop").symlink_to(project.folder)

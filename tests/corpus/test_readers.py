@@ -67,6 +67,10 @@ def test_a_hash_in_plain_text_starts_no_heading(project):
     assert shown(project.read("set_up.txt", "# a comment\nmake all")) == [("set up", "# a comment make all")]
 
 
+def test_a_terminals_colour_codes_are_dropped(project):
+    assert shown(project.read("log.txt", "\x1b[1;32mPassed\x1b[0m [2m]")) == [("log", "Passed [2m]")]
+
+
 def test_html_keeps_the_content_and_drops_the_furniture(project):
     page = """<meta charset="windows-1251"><title>Site</title><style>p {}</style><nav>Menu</nav>
     <h1>Чай<a href="#t">¶</a></h1><p>One <b>bo</b>ld &amp; &lt;i&gt;<p>Two<script>x()</script><br>Three
@@ -224,6 +228,7 @@ def test_an_archive_is_read_like_a_folder(project):
 LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'ab' * 32}>/U<{'cd' * 32}>>>/ID[<00><00>]"
 BAD_FILES = {
     "empty.md": ("", "has no text"),
+    "gap.csv": ("id,text\n1,\n2,Here.\n", 'row 2: "text" is empty'),
     "blank.pdf": (pdf(""), "has no text"),
     "scan.pdf": (pdf(IMAGE), "needs OCR"),
     "locked.pdf": (pdf("Text.", trailer=LOCK), "encrypted"),

@@ -10,7 +10,8 @@ from selfrag.records import Document
 MAX_HEADING_CHARACTERS = 200
 _HEADING = re.compile(rf"^(#{{1,6}})[ \t]+(\S.{{0,{MAX_HEADING_CHARACTERS - 1}}})$", re.MULTILINE)
 _BLANK_LINE = re.compile(r"\n\s*\n")
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]")
+# A terminal's colour codes, then single characters.
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]")
 _REST_OF_SENTENCE = re.compile(r"\s*[a-z][^#]{0,400}?[.!?](?=\s|$)")
 
 

@@ -15,6 +15,7 @@ from selfrag.errors import DataError
 from selfrag.files import file_sha256, fingerprint
 
 MAX_FOLDER_DEPTH = 100
+_OUR_FILES = (("manifest.json", ".lock"), ("manifest.json", "corpus/corpus.json"), ("ledger.jsonl", "corpus.json"))
 _PLUGIN_PARTS = ("domain.toml", "plugin.py", "facts.jsonl", "prompts")
 
 
@@ -160,7 +161,4 @@ class _Walk:
 
 def _is_ours(folder: Path) -> bool:
     """Whether a folder is a run or a built corpus, which must not become part of the next one."""
-    return any(
-        (folder / place / "ledger.jsonl").is_file() and (folder / place / "corpus.json").is_file()
-        for place in (".", "corpus")
-    )
+    return any((folder / one).is_file() and (folder / other).is_file() for one, other in _OUR_FILES)

@@ -49,6 +49,7 @@ def row_documents(rows: Iterable[Row], name: str, settings: DocumentSettings, sk
             continue
         unseen = {role: column for role, column in unseen.items() if role not in columns}
         if not (text := _prose(row.cells[columns["text"]])):
+            skip(f'{row.place}: "{columns["text"]}" is empty. Fill it in, or remove the row.')
             continue
         key, title, url = (
             cell_text(row.cells[columns[role]]) if role in columns else "" for role in ("id", "title", "url")
