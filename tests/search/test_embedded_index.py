@@ -68,6 +68,7 @@ def test_a_commit_that_was_killed_before_its_last_step_can_be_repeated(make_inde
 def test_a_moved_folder_that_cannot_be_locked_is_read(make_index, tmp_path):
     make_index().sync(lambda: numbered(0), "v1")
     shutil.move(tmp_path / "index", tmp_path / "moved")
+    assert len({path.stat().st_mode for path in (tmp_path / "moved").rglob("*.json")}) == 1  # none is private
     for lock in list((tmp_path / "moved").rglob("*.lock")):  # permissions would not stop root
         lock.unlink()
         lock.mkdir()

@@ -137,6 +137,8 @@ class EmbeddedIndex:
         finally:
             writer.wait_merging_threads()  # also drops the writer's lock, and anything not committed
         self._save(unfinished, terms, "")
+        for name in ("meta.json", ".managed.json"):  # tantivy lets only their owner read these
+            shutil.copymode(self._folder / "index.json", self._folder / terms / name)
         return terms
 
     def _in_use(self) -> str | None:
