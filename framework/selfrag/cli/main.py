@@ -1,10 +1,12 @@
 """The ``selfrag`` command. Verbs import the library inside their functions, so that ``--help`` is quick."""
 
+import errno
 import io
 import sys
 
 import typer
 
+from selfrag.cli import ask, domains, new, refresh, run, search
 from selfrag.errors import SelfRAGError
 
 app = typer.Typer(
@@ -14,6 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+for verb in (domains.domains, new.new, search.search, run.run, ask.ask, refresh.refresh):
+    app.command()(verb)
 
 
 def main() -> None:
@@ -24,4 +28,12 @@ def main() -> None:
         app()
     except SelfRAGError as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR):
+            raise
+        print(
+            f"error: {error.strerror}: {error.filename or 'writing'}. Fix that, and repeat the command.",
+            file=sys.stderr,
+        )
         sys.exit(2)

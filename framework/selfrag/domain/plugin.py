@@ -42,11 +42,15 @@ class Domain:
     def name(self) -> str:
         return self.spec.name
 
+    @property
+    def default_data(self) -> str:
+        return self.spec.default_data or next(iter(self.spec.data))
+
     def task(
         self, data: str | None = None, profile: str | None = None, overrides: Mapping[str, Any] | None = None
     ) -> "Task":
         """Choose a data set and resolve its settings. ``overrides`` takes dotted keys."""
-        data = data or self.spec.default_data or next(iter(self.spec.data))
+        data = data or self.default_data
         if data not in self.spec.data:
             raise SettingsError(f'The domain "{self.name}" has no data set "{data}". {suggest(data, self.spec.data)}')
         profile = profile or default_profile()

@@ -186,6 +186,8 @@ class TuneSettings(Table):
 class EvalSettings(Table):
     rag_k: tuple[PositiveInt, ...] = Field((1, 2, 3), min_length=1)
     resamples: PositiveInt = 2000
+    # A baseline writes its whole answer at once, so it gets more room than one segment.
+    max_new_tokens: PositiveInt = 160
 
 
 class Settings(Table):

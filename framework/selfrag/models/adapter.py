@@ -35,6 +35,8 @@ def add_lora(model: Any, settings: Lora, **options: Any) -> Any:
 def save_lora(model: Any, folder: Path, base: str) -> None:
     """Save in PEFT's format, naming the base model as the user did and not by its place in the cache."""
     model.peft_config["default"].base_model_name_or_path = base.partition("@")[0]
+    # PEFT keeps these in a set, whose order would make equal adapters differ on disk.
+    model.peft_config["default"].target_modules = sorted(model.peft_config["default"].target_modules)
     model.save_pretrained(folder, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)
 

@@ -29,7 +29,9 @@ def map_batches(
     return [results[index] for index in range(len(items))]
 
 
-def pad(rows: Sequence[Sequence[int]], device: torch.device, *, left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
+def pad(
+    rows: Sequence[Sequence[int]], device: torch.device, *, left: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Ids padded with zeros, and their attention mask."""
     ids = torch.zeros(len(rows), max(map(len, rows)), dtype=torch.long)
     mask = torch.zeros_like(ids)

@@ -82,16 +82,24 @@ def verdicts(encoder: CrossEncoder, cases: Sequence[Case], label: str = "") -> l
 
 
 class Critic:
-    """Reads the adapters in ``folder``. One group's model is in memory at a time."""
+    """Reads the adapters in ``folder``, each on its first use."""
 
     def __init__(self, folder: Path, settings: CriticSettings, device: str) -> None:
         self._folder, self._settings, self._device = folder, settings, device
+        self._encoders: dict[Group, CrossEncoder] = {}
 
     def label(self, cases: Sequence[Case]) -> list[str]:
         labels: dict[Case, str] = {}
         for group in tokens.GROUPS:
             if asked := list(dict.fromkeys(case for case in cases if case.group == group)):
-                encoder = base_critic(group, self._settings, self._device)
-                encoder.model = PeftModel.from_pretrained(encoder.model, self._folder / group).merge_and_unload().eval()
-                labels.update(zip(asked, verdicts(encoder, asked, f"judging {group}"), strict=True))
+                labels.update(zip(asked, verdicts(self._encoder(group), asked, f"judging {group}"), strict=True))
         return [labels[case] for case in cases]
+
+    def _encoder(self, group: Group) -> CrossEncoder:
+        if group not in self._encoders:
+            # A decoder-only critic is large: keep one at a time.
+            self._encoders = {name: encoder for name, encoder in self._encoders.items() if is_brief(encoder)}
+            encoder = base_critic(group, self._settings, self._device)
+            encoder.model = PeftModel.from_pretrained(encoder.model, self._folder / group).merge_and_unload().eval()
+            self._encoders[group] = encoder
+        return self._encoders[group]

@@ -33,7 +33,11 @@ class CrossEncoder:
     @classmethod
     def load(cls, name: str, device: str, max_tokens: int) -> Self:
         model = load_model(name, "AutoModelForSequenceClassification", device)
-        return cls(model, Codec(load_tokenizer(name)), min(max_tokens, getattr(model.config, "max_position_embeddings", max_tokens + 2) - 2))
+        return cls(
+            model,
+            Codec(load_tokenizer(name)),
+            min(max_tokens, getattr(model.config, "max_position_embeddings", max_tokens + 2) - 2),
+        )
 
     @cached_property
     def _frame(self) -> list[tuple[int | None, int, int]]:
@@ -71,7 +75,9 @@ class CrossEncoder:
     @torch.inference_mode()
     def logits(self, pairs: Sequence[Pair], label: str = "") -> list[torch.Tensor]:
         size = 8 if self.model.device.type == "cpu" else 64
-        return map_batches(lambda batch: list(self.forward(batch).cpu()), list(map(self.encode, pairs)), len, size, label)
+        return map_batches(
+            lambda batch: list(self.forward(batch).cpu()), list(map(self.encode, pairs)), len, size, label
+        )
 
 
 class Reranker:

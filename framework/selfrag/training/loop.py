@@ -72,7 +72,9 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
-def _save(path: Path, parameters: list[torch.nn.Parameter], optimiser: torch.optim.Optimizer, losses: list[float]) -> None:
+def _save(
+    path: Path, parameters: list[torch.nn.Parameter], optimiser: torch.optim.Optimizer, losses: list[float]
+) -> None:
     tensors = {"losses": torch.tensor(losses)}
     for index, parameter in enumerate(parameters):
         for name, value in {"value": parameter, **optimiser.state[parameter]}.items():

@@ -1,0 +1,16 @@
+"""Arguments that several verbs share."""
+
+from typing import Annotated
+
+import typer
+
+DomainName = Annotated[str, typer.Argument(metavar="DOMAIN", help="A plugin's folder or name.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
+Data = Annotated[str | None, typer.Option("--data", metavar="NAME", help="One of the domain's data sets.")]
+Profile = Annotated[str | None, typer.Option("--profile", metavar="laptop|gpu", help="Default: gpu where CUDA works.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+Filter = Annotated[
+    list[str] | None, typer.Option("--filter", metavar="KEY=VALUE", help="Search only passages with this value.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Trust = Annotated[bool, typer.Option("--trust-plugin-code", help="Run plugin code that came with someone's run.")]

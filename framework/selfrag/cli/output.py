@@ -1,0 +1,49 @@
+"""Results on standard output. Users' text is never read as markup or as terminal codes."""
+
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from selfrag.files import to_json
+from selfrag.records import Passage
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "") -> None:
+    print(_CONTROL.sub("\ufffd", text))
+
+
+def say_json(value: Any) -> None:
+    print(to_json(value, indent=2))
+
+
+def say_wrapped(text: str, indent: str = "") -> None:
+    width = min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else 110
+    say(
+        textwrap.fill(
+            " ".join(text.split()),
+            max(width, 40),
+            initial_indent=indent,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    )
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def say_passage(number: int, passage: Passage, detail: str) -> None:
+    place = [passage.doc, f"page {passage.page}" if passage.page else "", passage.url or ""]
+    say_wrapped(f"[{number}] {passage.heading}")
+    say(f"    {', '.join(part for part in place if part)} ({detail})")
+    say_wrapped(passage.text, "    | ")

@@ -1,0 +1,72 @@
+"""Every system's figures on one split, with paired differences from ``rag``."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from selfrag.domain.settings import Settings
+from selfrag.evaluation.intervals import clusters, interval, resample
+from selfrag.evaluation.scoring import Prediction, Scorer
+from selfrag.metrics import macro_f1
+from selfrag.records import Question
+
+
+@dataclass(frozen=True)
+class System:
+    predictions: Sequence[Prediction]
+    threshold: float | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [prediction.given(self.threshold) for prediction in self.predictions]
+
+
+def majority(train: Sequence[Question], test: Sequence[Question]) -> System:
+    """Always the commonest training answer."""
+    ((commonest, _),) = Counter(answer for question in train for answer in question.answers[:1]).most_common(1)
+    return System([Prediction(commonest, 1.0)] * len(test))
+
+
+def compare(
+    systems: Mapping[str, System], questions: Sequence[Question], scorer: Scorer, settings: Settings
+) -> dict[str, Any]:
+    """The headline is the score on the answerable questions, on which abstaining scores 0."""
+    places = [index for index, question in enumerate(questions) if question.answers]
+    answerable = [questions[index] for index in places]
+    draws = resample(answerable, settings.eval.resamples, settings.seed)
+    texts = {name: system.texts for name, system in systems.items()}
+    scores = {name: np.array([scorer.score(said[i], questions[i]) for i in places]) for name, said in texts.items()}
+    figures = {}
+    for name, system in systems.items():
+        said = texts[name]
+        exact = np.array([scorer.exact(said[index], questions[index]) for index in places])
+        row: dict[str, Any] = {
+            **asdict(interval(scores[name], draws)),
+            "exact_match": asdict(interval(exact, draws)),
+            "coverage": 100 * fmean(bool(said[index]) for index in places),
+            "never_abstaining": 100 * fmean(scorer.score(system.predictions[i].text, questions[i]) for i in places),
+        }
+        if name != "rag":
+            rag_exact = np.array([scorer.exact(texts["rag"][index], questions[index]) for index in places])
+            row["versus_rag"] = asdict(interval(scores[name] - scores["rag"], draws))
+            row["exact_match_versus_rag"] = asdict(interval(exact - rag_exact, draws))
+        if refusals := [not text for text, question in zip(said, questions, strict=True) if not question.answers]:
+            row["unanswerable_refused"] = 100 * fmean(refusals)
+        if settings.answer.style == "closed":
+            row["macro_f1"] = 100 * macro_f1([said[i] for i in places], [q.answers[0] for q in answerable])
+        if any(prediction.cited for prediction in system.predictions) and any(q.gold for q in answerable):
+            pairs = [(system.predictions[i], questions[i], said[i]) for i in places if questions[i].gold]
+            row["cites_gold"] = 100 * fmean(bool(text and set(p.cited) & set(q.gold)) for p, q, text in pairs)
+        figures[name] = row
+    return {
+        "n": len(answerable),
+        "unanswerable": len(questions) - len(answerable),
+        "clusters": int(clusters(answerable).max()) + 1,
+        "synthetic": any(question.synthetic for question in questions),
+        "metric": scorer.name,
+        "systems": figures,
+    }

@@ -1,0 +1,40 @@
+"""Bootstrap intervals. Questions on one document are alike, so whole documents are resampled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from selfrag.records import Question
+
+MIN_DOCUMENTS = 5
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean and its 95% percentile interval, from 0 to 100."""
+
+    score: float
+    low: float
+    high: float
+
+
+def clusters(questions: Sequence[Question]) -> np.ndarray:
+    """Each question's document as a number. Too few documents give no interval, so questions then stand alone."""
+    keys = [question.doc or question.id for question in questions]
+    if len(set(keys)) < MIN_DOCUMENTS:
+        return np.arange(len(keys))
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def resample(questions: Sequence[Question], count: int, seed: int) -> np.ndarray:
+    """How often each question is drawn, in each of ``count`` resamples."""
+    owners = clusters(questions)
+    size = int(owners.max()) + 1
+    return np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), count)[:, owners]
+
+
+def interval(values: Sequence[float] | np.ndarray, draws: np.ndarray) -> Interval:
+    """Pass differences between two systems' scores for a paired interval."""
+    low, high = np.percentile(draws @ np.asarray(values, dtype=float) / draws.sum(1), [2.5, 97.5])
+    return Interval(100 * float(np.mean(values)), 100 * float(low), 100 * float(high))

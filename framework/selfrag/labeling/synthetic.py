@@ -1,0 +1,87 @@
+"""Questions written from the documents, for the splits that have no real ones."""
+
+import heapq
+import random
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from selfrag.corpus.sentences import split_sentences
+from selfrag.domain.settings import Settings
+from selfrag.errors import DataError
+from selfrag.files import fingerprint
+from selfrag.labeling.spans import Span, choose_span, draw_length
+from selfrag.metrics import coverage, normalise, words
+from selfrag.models.chat import Chat
+from selfrag.records import Passage, Question, Split
+
+SHARES: dict[Split, float] = {"train": 0.7, "dev": 0.15, "test": 0.15}
+MIN_QUESTIONS = 10
+_TRIES_PER_PASSAGE = 8
+_ABOUT_THE_TEXT = re.compile(
+    r"\b(main idea|title|passage|the (text|article|author|sentence|following)|best summary)\b", re.I
+)
+
+
+def write_questions(
+    passages: Iterable[Passage],
+    splits: Sequence[Split],
+    lengths: Sequence[int],
+    chat: Chat,
+    nlp: Any,
+    settings: Settings,
+) -> list[Question]:
+    """Choose answers first, at the ``lengths`` of real ones if any are known, and then ask for their questions."""
+    rng = random.Random(settings.seed)
+    count = settings.questions.synthetic_count
+    sample = heapq.nsmallest(3 * count, passages, key=lambda passage: fingerprint(settings.seed, passage.id))
+    sentences = [split_sentences(nlp, passage.text) for passage in sample]
+    spans: dict[Span, Passage] = {}
+    for passage, parts in list(zip(sample, sentences, strict=True)) * _TRIES_PER_PASSAGE:
+        if len(spans) < count and (span := choose_span(parts, draw_length(lengths, settings.answer.style, rng), rng)):
+            spans.setdefault(span, passage)
+    replies = chat.complete(
+        [_prompt(span, passage) for span, passage in spans.items()], max_tokens=32, label="writing questions"
+    )
+    written: dict[str, Question] = {}
+    for (span, passage), reply in zip(spans.items(), replies, strict=True):
+        text = reply.strip().partition("\n")[0].removeprefix("Question:").strip()
+        if _is_usable(text, span):
+            key = f"written-{fingerprint(passage.id, text)}"
+            question = Question(
+                key, text, (span.answer,), passage.doc, (span.context,), gold=(passage.id,), synthetic=True
+            )
+            written.setdefault(normalise(text), question)
+    if len(written) < MIN_QUESTIONS:
+        raise DataError(
+            f"Only {len(written)} usable questions could be written from these documents, and a run needs "
+            f"{MIN_QUESTIONS}. Add documents in whole sentences, give a question file, or choose another questions.writer."
+        )
+    return _dealt(list(written.values()), splits)
+
+
+def _prompt(span: Span, passage: Passage) -> str:
+    topic = " ".join((passage.section or passage.title).split()[-12:])
+    if span.answer == span.context:
+        return f"{topic}: {span.context}\n\nAsk a question about this article."
+    return f'{topic}: {span.context}\n\nWrite a question about this text whose answer is "{span.answer}".'
+
+
+def _is_usable(question: str, span: Span) -> bool:
+    """A real question, about the matter and not the text, which does not give its answer away."""
+    asks = question.endswith("?") and len(words(question)) >= 4 and not _ABOUT_THE_TEXT.search(question)
+    return asks and coverage(span.answer, question) < 0.5
+
+
+def _dealt(questions: list[Question], splits: Sequence[Split]) -> list[Question]:
+    """Deal whole documents to the splits, or single questions where documents are few."""
+    by_document = len({question.doc for question in questions}) >= 10
+    groups: dict[str, list[Question]] = {}
+    for question in questions:
+        groups.setdefault(fingerprint(question.doc if by_document else question.id), []).append(question)
+    dealt: dict[Split, list[Question]] = {split: [] for split in splits}
+    for _, group in sorted(groups.items()):
+        split = min(splits, key=lambda name: len(dealt[name]) / SHARES[name])
+        dealt[split] += [replace(question, split=split) for question in group]
+    return [question for group in dealt.values() for question in group]

@@ -1,0 +1,113 @@
+"""Teacher labels for the four groups."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Protocol
+
+from selfrag import tokens
+from selfrag.decoding.beam import Verify
+from selfrag.domain.plugin import Task
+from selfrag.domain.prompts import Prompts
+from selfrag.domain.settings import Settings
+from selfrag.errors import DataError
+from selfrag.labeling.cases import Cases, Labelled
+from selfrag.labeling.drafts import Draft
+from selfrag.labeling.prompted import PromptedTeacher
+from selfrag.models.chat import open_chat
+from selfrag.models.critic import case_pair
+from selfrag.models.cross_encoder import Entailment, Reranker
+from selfrag.records import Case
+
+HELD_OUT_EVERY = 5
+ENTAILED, PARTLY_ENTAILED = 0.7, 0.3
+
+
+class Teacher(Protocol):
+    def label(self, cases: Sequence[Case]) -> list[str | None]:
+        """A token of each case's group, or None where the teacher gave none."""
+
+
+@dataclass(frozen=True)
+class SmallTeacher:
+    """Gold labels, then a reranker for IsRel and an NLI model for IsSup. Gold decides the other two groups."""
+
+    settings: Settings
+
+    def label(self, cases: Sequence[Case]) -> list[str | None]:
+        own, device = self.settings.teacher, self.settings.device
+        labels: dict[Case, str] = {}
+        if asked := [case for case in cases if not case.gold and case.group == "relevance"]:
+            scores = Reranker(own.reranker, device).scores([case_pair(case) for case in asked])
+            labels.update(
+                (c, tokens.RELEVANT if s > 0 else tokens.IRRELEVANT) for c, s in zip(asked, scores, strict=True)
+            )
+        if asked := [case for case in cases if not case.gold and case.group == "support"]:
+            chances = Entailment(own.nli, device).probabilities([case_pair(case) for case in asked], "teaching support")
+            for case, p in zip(asked, chances, strict=True):
+                labels[case] = (
+                    tokens.FULLY if p > ENTAILED else tokens.PARTIALLY if p > PARTLY_ENTAILED else tokens.NO_SUPPORT
+                )
+        return [case.gold or labels.get(case) for case in cases]
+
+
+@dataclass(frozen=True)
+class GroupLabels:
+    labels: dict[str, int]
+    from_gold: int
+    dropped: int
+
+
+def open_teacher(task: Task) -> Teacher:
+    own = task.settings.teacher
+    if not own.model:
+        return SmallTeacher(task.settings)
+    return PromptedTeacher(
+        open_chat(own.model, own.url, task.settings.device), Prompts(task.domain.folder), own.retries
+    )
+
+
+def teach(
+    drafts: Sequence[Draft], teacher: Teacher, settings: Settings, verify: Verify | None
+) -> tuple[list[Labelled], dict[str, GroupLabels]]:
+    """Label up to ``teacher.rows`` cases of each group, and hold out those of every fifth document."""
+    own = settings.teacher
+    closed = settings.answer.style == "closed"
+    held_out = _held_out(drafts)
+    rows: list[Labelled] = []
+    report: dict[str, GroupLabels] = {}
+    for group in tokens.GROUPS:
+        every = ((case, draft) for draft in drafts for case in Cases(draft, closed).examples(group))
+        chosen = list(islice(every, own.rows))
+        cases = [replace(case, gold=None) if own.model and not own.gold else case for case, _ in chosen]
+        kept = [
+            Labelled(case, _verified(case, label, None if closed else verify), draft.question.id in held_out)
+            for case, label, (_, draft) in zip(cases, teacher.label(cases), chosen, strict=True)
+            if label
+        ]
+        if len(kept) < HELD_OUT_EVERY:
+            cause = "Add training questions whose answers are in the documents"
+            if len(kept) < len(cases):
+                cause = f"{len(cases) - len(kept)} replies named no label: fix prompts/{group}.jinja or choose a stronger teacher.model"
+            raise DataError(f"The teacher gave only {len(kept)} {group} labels, too few to train a critic. {cause}.")
+        if len({row.held_out for row in kept}) == 1:
+            kept = [replace(row, held_out=index % HELD_OUT_EVERY == 0) for index, row in enumerate(kept)]
+        counts = Counter(row.label for row in kept)
+        labels = {name: counts[name] for name in tokens.GROUPS[group]}
+        report[group] = GroupLabels(labels, sum(bool(row.case.gold) for row in kept), len(cases) - len(kept))
+        rows += kept
+    return rows, report
+
+
+def _verified(case: Case, label: str, verify: Verify | None) -> str:
+    """A sentence that breaks one of the plugin's rules is not fully supported."""
+    return tokens.PARTIALLY if label == tokens.FULLY and verify and verify(case.sentence, case.passage) else label
+
+
+def _held_out(drafts: Sequence[Draft]) -> set[str]:
+    """Ids of the questions of every fifth document, or of every fifth question where documents are few."""
+    many = len({draft.question.doc for draft in drafts}) >= 2 * HELD_OUT_EVERY
+    owners = {draft.question.id: (many and draft.question.doc) or draft.question.id for draft in drafts}
+    chosen = set(sorted(set(owners.values()))[::HELD_OUT_EVERY])
+    return {key for key, owner in owners.items() if owner in chosen}

@@ -1,0 +1,96 @@
+"""What the stages of one run share: its task, its folder, and the parts built from earlier stages."""
+
+import random
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from selfrag.corpus.snapshot import Corpus
+from selfrag.decoding.beam import Decoder
+from selfrag.decoding.protocols import Generator, Retriever
+from selfrag.domain.plugin import Task
+from selfrag.domain.settings import Settings
+from selfrag.errors import DataError
+from selfrag.evaluation.recall import DEPTHS
+from selfrag.files import fingerprint, read_rows
+from selfrag.pipeline.folder import RunFolder
+from selfrag.records import Question, Split, question_from_row
+
+if TYPE_CHECKING:
+    from selfrag.search.protocol import Index
+    from selfrag.tuning.store import StoredRetriever
+
+WRITTEN = "written_questions.jsonl"
+STORE = "candidates.sqlite3"
+
+
+@dataclass
+class Context:
+    task: Task
+    folder: RunFolder
+    manifest: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return self.task.settings
+
+    @property
+    def corpus(self) -> Corpus:
+        return Corpus(self.folder / "corpus")
+
+    @cached_property
+    def index(self) -> "Index":
+        from selfrag.search.backends import open_index
+
+        name = f"{self.manifest['domain']}-{self.manifest['data']}-{self.manifest['id']}"
+        return open_index(self.task, self.folder / "index", name=name)
+
+    def close(self) -> None:
+        if "index" in self.__dict__:
+            self.__dict__.pop("index").close()
+
+    def rng(self, purpose: str) -> random.Random:
+        return random.Random(f"{self.settings.seed}/{purpose}")
+
+    def questions(self, split: Split, cap: int | None = None) -> list[Question]:
+        """A split's real questions, or else the written ones; a seeded sample if there are more than ``cap``."""
+        questions = self.corpus.questions(split)
+        if not questions:
+            questions = [
+                question_from_row(r) for r in read_rows(self.folder / "label" / WRITTEN) if r["split"] == split
+            ]
+        return self.capped(questions, split, cap)
+
+    def capped(self, questions: list[Question], split: Split, cap: int | None) -> list[Question]:
+        if not any(question.answers for question in questions):
+            raise DataError(f'The "{split}" split has no question with an answer. Add some, or change their "split".')
+        # Answerable questions lead the order, so that even the smallest sample has one.
+        order = sorted(questions, key=lambda question: fingerprint(self.settings.seed, question.id))
+        first = next(question for question in order if question.answers)
+        return [first, *(question for question in order if question is not first)][:cap]
+
+    def retriever(self, *, rerank: bool = True) -> Retriever:
+        from selfrag.search.retriever import Retriever as IndexRetriever
+
+        return IndexRetriever(self.index, self.task, self.corpus.glossary, rerank=rerank)
+
+    def generator(self) -> Generator:
+        from selfrag.models.adapter import load_adapted
+        from selfrag.models.generator import LocalGenerator
+
+        backbone = load_adapted(self.folder / "generator", self.settings.device, self.settings.decoding.max_new_tokens)
+        return LocalGenerator(backbone, self.settings.answer.choices)
+
+    def decoder(self, generator: Generator, retriever: Retriever) -> Decoder:
+        return Decoder(generator, retriever, self.settings.answer.style == "closed", self.task.hooks.get("verify"))
+
+    def stored(self) -> tuple[Decoder, "StoredRetriever"]:
+        """A decoder behind the candidate store, and its retriever."""
+        from selfrag.tuning.store import StoredGenerator, StoredRetriever
+
+        settings, path = self.settings, self.folder / STORE
+        searched = fingerprint(self.folder.finished("index").output, settings.search, self.task.hooks.identity())
+        written = self.folder.finished("generator").output, settings.decoding.max_new_tokens, settings.answer.choices
+        depth = max(settings.decoding.k, *settings.eval.rag_k, *DEPTHS)
+        retriever = StoredRetriever(path, searched, self.retriever(), depth)
+        return self.decoder(StoredGenerator(path, fingerprint(written), self.generator), retriever), retriever

@@ -1,0 +1,47 @@
+"""A run pins each model to the revision that it first saw."""
+
+from pathlib import Path
+from typing import Any
+
+from selfrag.domain.resolve import merge, nest
+from selfrag.domain.settings import Settings
+from selfrag.errors import ModelError
+from selfrag.models.loading import pin
+
+
+def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
+    """Each local model by the setting that names it."""
+    names = {"index.embedder": settings.index.embedder if settings.index.mode != "bm25" else ""}
+    if training:
+        teacher = settings.teacher
+        small = {"teacher.reranker": teacher.reranker, "teacher.nli": teacher.nli}
+        names |= {
+            "generator.model": settings.generator.model,
+            "critic.model": settings.critic.model,
+            "critic.support_model": settings.critic.support_model,
+            "search.reranker": settings.search.reranker,
+            **({"teacher.model": "" if teacher.url else teacher.model} if teacher.model else small),
+        }
+    return {key: name for key, name in names.items() if name}
+
+
+def pin_once(key: str, name: str, pins: dict[str, str]) -> str:
+    """The pinned name from ``pins``, to which it is added if it is new."""
+    if name not in pins or Path(name).is_dir():
+        try:
+            pins[name] = pin(name)
+        except ModelError as error:
+            raise ModelError(f"{key}: {error}") from error
+    return pins[name]
+
+
+def pinned(settings: Settings, pins: dict[str, str], *, training: bool) -> Settings:
+    """Every model is fetched now, so that a wrong name fails before any work."""
+    names = {key: pin_once(key, name, pins) for key, name in models_in_use(settings, training=training).items()}
+    return Settings.model_validate(merge(settings.model_dump(), nest(names)))
+
+
+def identity(name: str) -> Any:
+    """A folder has no revision, so its weights' sizes and times stand for one."""
+    weights = sorted(Path(name).glob("*.safetensors")) if name and Path(name).is_dir() else []
+    return name, [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in weights]

@@ -1,0 +1,120 @@
+"""Running the stages whose inputs have changed."""
+
+import secrets
+import shlex
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from selfrag.domain.discovery import bundled_root
+from selfrag.domain.plugin import Task
+from selfrag.domain.prompts import Prompts
+from selfrag.errors import RunError, SettingsError, suggest
+from selfrag.files import file_sha256, fingerprint, replacing, to_json, write_json
+from selfrag.pipeline.carding import publish_card
+from selfrag.pipeline.context import Context
+from selfrag.pipeline.folder import MANIFEST, RECORD, STAGES, Record, RunFolder
+from selfrag.pipeline.pins import pinned
+from selfrag.pipeline.stages import PIPELINE, Stage
+from selfrag.pipeline.trust import remember
+from selfrag.progress import note
+
+LIBRARIES = ("selfrag", "torch", "transformers", "peft", "spacy", "tantivy", "optuna")
+PLUGIN_FILES = ("domain.toml", "plugin.py", "facts.jsonl", "prompts/*.jinja")
+
+
+def run_task(task: Task, path: Path, until: str, overrides: Mapping[str, Any], *, wait: bool = False) -> list[str]:
+    """Bring the run at ``path`` up to date as far as ``until``, and return the stages that ran."""
+    if until not in STAGES:
+        raise SettingsError(f'There is no stage "{until}". {suggest(until, STAGES)}')
+    training = STAGES.index(until) > STAGES.index("index")
+    if training and (problems := Prompts(task.domain.folder).problems()):
+        raise SettingsError("\n".join(problems))
+    folder = RunFolder(path)
+    with folder.writing(wait=wait):
+        manifest = _manifest(task, folder, overrides)
+        task = replace(task, settings=pinned(task.settings, manifest["models"], training=training))
+        manifest |= {"settings": task.settings.model_dump(mode="json"), "seed": task.settings.seed}
+        remember(task.hooks)
+        folder.write_manifest(manifest)
+        _snapshot_plugin(task.domain.folder, folder / "plugin")
+        with closing(Context(task, folder, manifest)) as context:
+            ran = [stage.name for stage in PIPELINE[: STAGES.index(until) + 1] if run_stage(stage, context)]
+            publish_card(context)
+    return ran
+
+
+def run_stage(stage: Stage, context: Context) -> bool:
+    """Run the stage unless it has already seen these inputs. The caller holds the lock."""
+    folder = context.folder
+    after = {name: folder.finished(name).output for name in stage.after}
+    key = fingerprint(stage.version, after, stage.inputs(context))
+    record = folder.record(stage.name)
+    if record and record.fingerprint == key and stage.is_intact(context):
+        return False
+    note(f"[{STAGES.index(stage.name) + 1}/{len(STAGES)}] {stage.name}")
+    if stage.in_place:
+        out = folder / stage.name
+        out.mkdir(exist_ok=True)
+        (out / RECORD).unlink(missing_ok=True)
+    else:
+        out = folder.workspace(stage.name, key)
+    if not (out / RECORD).exists():
+        start = time.monotonic()
+        metrics = stage.run(context, out)
+        output = key if stage.in_place else _digest(out, metrics)
+        settings = context.settings.model_dump(mode="json")
+        seconds = round(time.monotonic() - start, 1)
+        write_json(out / RECORD, Record(key, output, seconds, metrics, settings, _libraries(), after))
+    if not stage.in_place:
+        folder.commit(stage.name, out)
+    folder.write_manifest(context.manifest)
+    return True
+
+
+def _manifest(task: Task, folder: RunFolder, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    manifest = folder.manifest() if (folder / MANIFEST).exists() else {"id": secrets.token_hex(4), "models": {}}
+    ours = {"domain": task.domain.name, "data": task.data_name}
+    if folder.records() and any(manifest[key] != value for key, value in ours.items()):
+        raise RunError(
+            f'{folder.path} holds a run of "{manifest["domain"]}" on "{manifest["data"]}". Choose another --out.'
+        )
+    source = task.domain.folder
+    command = ["selfrag", "run", task.domain.name, "--data", task.data_name, "--profile", task.profile]
+    for key, value in overrides.items():
+        command += ["--set", f"{key}={value if isinstance(value, str) else to_json(value, separators=(',', '='))}"]
+    return (
+        manifest
+        | ours
+        | {
+            "profile": task.profile,
+            "source": task.domain.name if source.parent == bundled_root() / "domains" else str(source),
+            "command": shlex.join(command),
+            "libraries": _libraries(),
+        }
+    )
+
+
+def _snapshot_plugin(source: Path, target: Path) -> None:
+    wanted = {path.relative_to(source) for pattern in PLUGIN_FILES for path in source.glob(pattern)}
+    for name in wanted:
+        with replacing(target / name) as temporary:
+            shutil.copyfile(source / name, temporary)
+    for path in (path for pattern in PLUGIN_FILES for path in target.glob(pattern)):
+        if path.relative_to(target) not in wanted:
+            path.unlink()
+
+
+def _digest(folder: Path, metrics: dict[str, Any]) -> str:
+    """A later stage reruns only if what it reads has really changed."""
+    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    return fingerprint(metrics, [(path.relative_to(folder).as_posix(), file_sha256(path)) for path in files])
+
+
+def _libraries() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}

@@ -1,0 +1,89 @@
+"""The nine stages, and what each one's fingerprint covers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from selfrag.domain.prompts import Prompts
+from selfrag.pipeline import indexing
+from selfrag.pipeline.context import Context
+from selfrag.pipeline.pins import identity
+
+
+@dataclass(frozen=True)
+class Stage:
+    """``work`` is "module.function" in this package, imported only to run: a run with nothing to do needs no torch.
+
+    Raise ``version`` when a stage's files change their format or meaning.
+    """
+
+    name: str
+    work: str
+    after: tuple[str, ...]
+    inputs: Callable[[Context], Any]
+    version: int = 1
+    in_place: bool = False  # it updates its folder, by transactions of its own
+    is_intact: Callable[[Context], bool] = lambda _: True
+
+    def run(self, context: Context, out: Path) -> dict[str, Any]:
+        module, function = self.work.split(".")
+        return getattr(import_module(f"selfrag.pipeline.{module}"), function)(context, out)
+
+
+def _shared(context: Context) -> Any:
+    settings = context.settings
+    return context.corpus.questions_digest, settings.seed, settings.answer, context.task.hooks.identity()
+
+
+def _label(context: Context) -> Any:
+    settings, teacher = context.settings, context.settings.teacher
+    prompts = Prompts(context.task.domain.folder).digest if teacher.model else None
+    return _shared(context), settings.questions, teacher, prompts, identity(teacher.model), settings.search.depth
+
+
+def _critic(context: Context) -> Any:
+    own = context.settings.critic
+    return own, identity(own.model), identity(own.support_model), context.settings.seed
+
+
+def _generator(context: Context) -> Any:
+    settings = context.settings
+    return settings.generator, identity(settings.generator.model), settings.decoding.max_new_tokens, settings.seed
+
+
+def _tune(context: Context) -> Any:
+    settings = context.settings
+    own = settings.tune.model_dump(exclude={"preset"})
+    return _shared(context), own, settings.decoding, settings.search, identity(settings.search.reranker)
+
+
+def _card(context: Context) -> Any:
+    task = context.task
+    return (
+        task.domain.spec.card,
+        task.data,
+        context.manifest["command"],
+        context.folder.figures_are_older(),
+        context.corpus.digest,
+    )
+
+
+_SEARCHED = ("index", "label")
+PIPELINE = (
+    Stage("corpus", "indexing.corpus", (), indexing.corpus_inputs),
+    Stage("index", "indexing.index", (), indexing.index_inputs, in_place=True, is_intact=indexing.index_is_intact),
+    Stage("label", "learning.label", ("index",), _label),
+    Stage("critic", "learning.critic", ("label",), _critic),
+    Stage("annotate", "learning.annotate", (*_SEARCHED, "critic"), lambda c: (_shared(c), c.settings.annotate)),
+    Stage("generator", "learning.generator", ("annotate",), _generator),
+    Stage("tune", "measuring.tune", (*_SEARCHED, "generator"), _tune),
+    Stage(
+        "eval",
+        "measuring.evaluate",
+        (*_SEARCHED, "generator", "tune"),
+        lambda c: (_tune(c), c.settings.eval, c.settings.tune.preset),
+    ),
+    Stage("card", "carding.card", ("critic", "generator", "tune", "eval"), _card),
+)

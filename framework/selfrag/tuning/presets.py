@@ -1,0 +1,67 @@
+"""From a study's trials to named presets, without trusting a small dev set too far."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from selfrag.domain.settings import DecodingSettings, Settings
+from selfrag.evaluation.intervals import resample
+from selfrag.evaluation.scoring import choose_threshold
+from selfrag.tuning.objectives import Bench
+from selfrag.tuning.study import Params, Trial, anchors
+
+RESAMPLES = 500
+# How much of the accurate preset's quality the others must keep.
+QUALITY_KEPT = 0.95
+# With no unanswerable questions to learn from, abstain on this share of dev at most, and never above this confidence.
+DOUBTFUL_SHARE = 0.02
+MAX_DOUBT = 0.2
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The mean out-of-bag quality of picking the best of all trials, and the best of the anchors alone."""
+
+    trial: int
+    searched: float
+    anchored: float
+
+
+def most_accurate(scores: np.ndarray, draws: np.ndarray, anchor_count: int) -> Choice:
+    """The trial that wins most resamples of dev. It is an anchor, unless searching pays on the questions left out."""
+    in_bag = draws @ scores.T
+    left_out = draws == 0
+    out_of_bag = left_out @ scores.T / np.maximum(left_out.sum(1, keepdims=True), 1)
+    winners = [in_bag[:, :count].argmax(1) for count in (len(scores), anchor_count)]
+    searched, anchored = (100 * float(out_of_bag[np.arange(len(draws)), best].mean()) for best in winners)
+    return Choice(int(np.bincount(winners[searched <= anchored]).argmax()), searched, anchored)
+
+
+def choose_presets(trials: Sequence[Trial], bench: Bench, settings: Settings) -> tuple[dict[str, Params], Choice]:
+    draws = resample([question for question in bench.questions if question.answers], RESAMPLES, settings.seed)
+    choice = most_accurate(np.array([trial.scores for trial in trials]), draws, len(anchors(settings.decoding)))
+    accurate = trials[choice.trial]
+    floor = QUALITY_KEPT * accurate.objectives["quality"]
+    good = [accurate, *(trial for trial in trials if trial.on_front and trial.objectives["quality"] >= floor)]
+    chosen = {
+        "accurate": accurate,
+        "grounded": max(good, key=lambda trial: trial.objectives["support"]),
+        "fast": min(good, key=lambda trial: (trial.objectives["cost"], -trial.objectives["quality"])),
+    }
+    presets = {name: _with_abstention(t.params, bench, settings, DOUBTFUL_SHARE) for name, t in chosen.items()}
+    paper = DecodingSettings(k=settings.decoding.k)
+    return {**presets, "paper": _with_abstention(anchors(paper)[0], bench, settings, 0.0)}, choice
+
+
+def _with_abstention(params: Params, bench: Bench, settings: Settings, doubtful: float) -> Params:
+    if settings.decoding.abstain_below:
+        return {**params, "abstain_below": settings.decoding.abstain_below}
+    predictions = bench.measure(settings.decoding.model_copy(update=params)).predictions
+    if all(question.answers for question in bench.questions):
+        confidences = sorted(prediction.confidence for prediction in predictions)
+        place = int(doubtful * len(confidences))
+        threshold = min(confidences[place], MAX_DOUBT) if doubtful else 0.0
+    else:
+        threshold, _ = choose_threshold(predictions, bench.questions, bench.scorer, settings.tune.min_coverage)
+    return {**params, "abstain_below": threshold}
