@@ -20,7 +20,7 @@ def normalise(text: str) -> str:
 
 
 def exact_match(prediction: str, gold: str) -> float:
-    return float(normalise(prediction) == normalise(gold))
+    return float((normalise(prediction) or prediction) == (normalise(gold) or gold))
 
 
 def token_f1(prediction: str, gold: str) -> float:
@@ -45,8 +45,11 @@ def rouge_l(prediction: str, gold: str) -> float:
 
 
 def words(text: str) -> list[str]:
-    """Lower-case runs of letters and digits."""
-    return re.findall(r"[^\W_]+", text.lower())
+    """Lower-case runs of letters, digits and the marks that go with them."""
+    if text.isascii():
+        return re.findall(r"[a-z0-9]+", text.lower())
+    folded = unicodedata.normalize("NFKC", text).lower()
+    return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in folded).split()
 
 
 def coverage(part: str, whole: str) -> float:

@@ -8,6 +8,7 @@ import typer
 
 from selfrag.cli import ask, domains, new, refresh, run, search
 from selfrag.errors import SelfRAGError
+from selfrag.models.cpu import tune_process
 
 app = typer.Typer(
     help="Turn a team's documents into a Self-RAG model that searches, cites, grades itself and abstains.",
@@ -21,6 +22,7 @@ for verb in (domains.domains, new.new, search.search, run.run, ask.ask, refresh.
 
 
 def main() -> None:
+    tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

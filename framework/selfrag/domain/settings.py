@@ -54,7 +54,7 @@ class DocumentSettings(Table):
 
 class Chunking(Table):
     by: Literal["sentence", "heading", "clause"] = "heading"
-    words: int = Field(100, ge=20, le=400)
+    words: int = Field(default=100, ge=20, le=400)
 
 
 class QuestionSettings(Table):
@@ -93,7 +93,7 @@ class ExistingIndex(Table):
 
 class IndexSettings(Table):
     url: Url = ""
-    prefix: str = Field("selfrag-", pattern=r"^[a-z0-9][a-z0-9_.-]*$")
+    prefix: str = Field(default="selfrag-", pattern=r"^[a-z0-9][a-z0-9_.-]*$")
     ca_certs: str = ""
     existing: ExistingIndex | None = None
     mode: Literal["bm25", "dense", "hybrid"] = "bm25"
@@ -107,7 +107,7 @@ class IndexSettings(Table):
 
 class SearchSettings(Table):
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    depth: int = Field(16, ge=1, le=1000)
+    depth: int = Field(default=16, ge=1, le=1000)
 
 
 class TeacherSettings(Table):
@@ -118,7 +118,7 @@ class TeacherSettings(Table):
     nli: str = "cross-encoder/nli-deberta-v3-small"
     # Whether a prompted teacher is spared the cases that gold data decides.
     gold: bool = False
-    rows: int = Field(320, ge=10)
+    rows: int = Field(default=320, ge=10)
     retries: NonNegativeInt = 2
 
 
@@ -127,14 +127,15 @@ class Lora(Table):
     alpha: PositiveInt = 32
     learning_rate: PositiveFloat = 1e-3
     epochs: PositiveInt = 1
+    min_steps: NonNegativeInt = 36  # a small set is repeated, up to 8 times, to come near this
     batch_size: PositiveInt = 8
-    max_tokens: int = Field(384, ge=64)
+    max_tokens: int = Field(default=384, ge=64)
 
 
 class CriticSettings(Lora):
     model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     support_model: str = "cross-encoder/nli-deberta-v3-small"
-    max_tokens: int = Field(256, ge=64)
+    max_tokens: int = Field(default=256, ge=64)
 
     def model_for(self, group: Group) -> str:
         return self.support_model if group == "support" and self.support_model else self.model
@@ -155,7 +156,7 @@ class GeneratorSettings(Lora):
 class DecodingSettings(Table):
     """The paper's values, but for ``k``."""
 
-    k: int = Field(3, ge=1, le=100)
+    k: int = Field(default=3, ge=1, le=100)
     threshold: Share = 0.2
     w_rel: NonNegativeFloat = 1.0
     w_sup: NonNegativeFloat = 1.0
@@ -178,13 +179,13 @@ class DecodingSettings(Table):
 class TuneSettings(Table):
     trials: PositiveInt = 80
     questions: PositiveInt = 200
-    objectives: tuple[Objective, ...] = Field(("quality", "support", "cost"), min_length=1)
+    objectives: tuple[Objective, ...] = Field(default=("quality", "support", "cost"), min_length=1)
     min_coverage: Share = 0.9
     preset: Literal["accurate", "grounded", "fast", "paper"] = "accurate"
 
 
 class EvalSettings(Table):
-    rag_k: tuple[PositiveInt, ...] = Field((1, 2, 3), min_length=1)
+    rag_k: tuple[PositiveInt, ...] = Field(default=(1, 2, 3), min_length=1)
     resamples: PositiveInt = 2000
     # A baseline writes its whole answer at once, so it gets more room than one segment.
     max_new_tokens: PositiveInt = 160
@@ -192,7 +193,7 @@ class EvalSettings(Table):
 
 class Settings(Table):
     seed: NonNegativeInt = 0
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     documents: DocumentSettings = DocumentSettings()
     chunking: Chunking = Chunking()
     questions: QuestionSettings = QuestionSettings()

@@ -41,6 +41,18 @@ def save_lora(model: Any, folder: Path, base: str) -> None:
     (folder / "README.md").unlink(missing_ok=True)
 
 
+class _Rows:
+    """Trainable rows of a table, which move in step with the size of its entries: T5's are a hundred times Llama's."""
+
+    def __init__(self, table: torch.Tensor, ids: torch.Tensor) -> None:
+        self._start = table[ids].detach().clone()
+        self._scale = max(4 * float(table[:1000].std()), 1.0)
+        self.change = torch.nn.Parameter(torch.zeros_like(self._start))
+
+    def __call__(self) -> torch.Tensor:
+        return self._start + self._scale * self.change
+
+
 class GeneratorAdapter:
     """Makes ``backbone`` trainable, in place."""
 
@@ -50,31 +62,31 @@ class GeneratorAdapter:
         self._peft = add_lora(backbone.model, settings)
         inputs, outputs = backbone.tables()
         self._ids = torch.tensor(backbone.token_ids, device=inputs.device)
-        self._inputs = torch.nn.Parameter(inputs[self._ids].clone())
-        self._outputs = self._inputs if outputs is inputs else torch.nn.Parameter(outputs[self._ids].clone())
+        self._inputs = _Rows(inputs, self._ids)
+        self._outputs = self._inputs if outputs is inputs else _Rows(outputs, self._ids)
         for module in backbone.model.modules():
             if isinstance(module, torch.nn.Embedding) and module.weight is inputs:
                 module.register_forward_hook(self._embed)
         backbone.model.get_output_embeddings().register_forward_hook(self._score)
 
     def parameters(self) -> list[torch.nn.Parameter]:
-        rows = [self._inputs] if self._outputs is self._inputs else [self._inputs, self._outputs]
+        rows = [rows.change for rows in dict.fromkeys([self._inputs, self._outputs])]
         return [parameter for parameter in self._peft.parameters() if parameter.requires_grad] + rows
 
     def save(self, folder: Path, base: str) -> None:
         save_lora(self._peft, folder, base)
-        rows = {"inputs": self._inputs, "outputs": self._outputs}
+        rows = {"inputs": self._inputs(), "outputs": self._outputs()}
         save_file({name: tensor.detach().cpu().clone() for name, tensor in rows.items()}, folder / ROWS_FILE)
         write_json(folder / CONFIG_FILE, {"base": base, "max_tokens": self._backbone.max_tokens})
 
     def _embed(self, module: torch.nn.Module, arguments: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
         hits = arguments[0][..., None] == self._ids
-        rows = hits.to(self._inputs.dtype) @ self._inputs * getattr(module, "embed_scale", 1.0)
+        rows = hits.float() @ self._inputs() * getattr(module, "embed_scale", 1.0)
         return torch.where(hits.any(-1, keepdim=True), rows.to(output.dtype), output)
 
     def _score(self, module: Any, arguments: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
         bias = None if module.bias is None else module.bias[self._ids]
-        output[..., self._ids] = torch.nn.functional.linear(arguments[0], self._outputs, bias).to(output.dtype)
+        output[..., self._ids] = torch.nn.functional.linear(arguments[0], self._outputs(), bias).to(output.dtype)
         return output
 
 

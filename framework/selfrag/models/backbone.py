@@ -13,6 +13,7 @@ from selfrag.models.layouts import DecoderOnly, EncoderDecoder, Layout, Prompt
 from selfrag.models.loading import load_config, load_model, load_tokenizer
 
 ENCODER_BATCH = 8
+OWN_SHARE = 0.1
 
 # A new token's rows start from the mean of these words' rows.
 _RELATED = {
@@ -69,14 +70,31 @@ class Backbone:
         tokenizer.add_tokens(list(tokens.ALL_TOKENS), special_tokens=True)
         self.codec = Codec(tokenizer)
         inputs, outputs = self.tables()
+        # Resizing ties the matrices if the config says so, and flan-t5's says so wrongly.
+        self.model.config.tie_word_embeddings = inputs is outputs
         if len(tokenizer) > len(inputs):
-            # Resizing ties the matrices if the config says so, and flan-t5's says so wrongly.
-            self.model.config.tie_word_embeddings = inputs is outputs
             self.model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
         with torch.no_grad():
             for table in self.tables():
                 for token in missing:
                     table[self.codec.token(token)] = table[self.codec.encode(f" {_RELATED[token]}")].mean(0)
+            if self.has_encoder:
+                self._start_as_the_base_model(missing)
+
+    def _start_as_the_base_model(self, new: list[str]) -> None:
+        """Tokens before a segment's text read like the start token, and those after it score like the end token.
+
+        The untrained adapter then answers as the base model does, which a few dozen questions could not teach anew.
+        """
+        inputs, outputs = self.tables()
+        start, end = inputs[self.model.config.decoder_start_token_id], outputs[self.codec.tokenizer.eos_token_id]
+        leading, closing = tokens.GROUPS["retrieve"] + tokens.GROUPS["relevance"], tokens.GROUPS["support"] + tokens.UTILITY
+        for token in new:
+            row = self.codec.token(token)
+            if token in leading:
+                inputs[row] = start + OWN_SHARE * inputs[row]
+            elif token in closing:
+                outputs[row] = end + OWN_SHARE * outputs[row]
 
     def encode(self, sources: Sequence[Sequence[int]]) -> tuple[torch.Tensor, torch.Tensor]:
         """The encoder's states and their mask."""

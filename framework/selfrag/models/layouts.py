@@ -26,22 +26,34 @@ class Prompt:
         return len(self.source) + len(self.target)
 
 
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """The logits that predict ``target[place]`` should prefer ``token`` among ``rivals``, which include it."""
+
+    place: int
+    token: str
+    rivals: tuple[str, ...]
+
+
 @dataclass(slots=True)
 class Lesson:
     """A prompt's whole target, with each id's weight in the loss.
 
-    ``readouts`` holds (place, id) for each IsSup token that the wire format leaves unwritten: the logits that
-    predict ``target[place]`` learn it within its group, which leaves the written text as it is.
+    ``choices`` are tokens learnt against their rivals only, and not against the whole vocabulary.
     """
 
     source: tuple[int, ...]
     target: list[int] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
-    readouts: list[tuple[int, int]] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
 
     def add(self, ids: Sequence[int], weight: float) -> None:
         self.target += ids
         self.weights += [weight] * len(ids)
+
+    def choose(self, token: str, rivals: tuple[str, ...]) -> None:
+        """Teach ``token`` at the next place."""
+        self.choices.append(Choice(len(self.target), token, rivals))
 
 
 class Layout(Protocol):
@@ -63,15 +75,16 @@ def passage_ids(codec: Codec, passage: Passage, room: int) -> list[int]:
     return (heading + codec.encode(passage.text))[: max(room, MIN_PASSAGE_TOKENS)]
 
 
-def _add_body(lesson: Lesson, codec: Codec, step: Step, limit: int, weight: float, decoy: bool) -> None:
-    """What follows the passage: IsRel, the text and IsSup."""
-    if step.relevance:
-        lesson.add([codec.token(step.relevance)], 0.0 if decoy else weight)
+def _add_text(lesson: Lesson, codec: Codec, step: Step, limit: int, weight: float, decoy: bool) -> None:
+    """A segment's text and its IsSup token.
+
+    An IsSup token that the wire format leaves unwritten is learnt as a choice. So is a decoy's, which would otherwise
+    teach the model to stop where the decoy stops.
+    """
     lesson.add(codec.encode(step.text)[:limit], 0.0 if decoy else 1.0)
     if step.support and (decoy or not step.written_support):
-        lesson.readouts.append((len(lesson.target), codec.token(step.support)))
+        lesson.choose(step.support, tokens.GROUPS["support"])
     if step.written_support:
-        # A decoy's token is read out instead, or it would teach the model to stop where the decoy stops.
         lesson.add([codec.token(step.written_support)], 0.0 if decoy else weight)
 
 
@@ -111,7 +124,9 @@ class DecoderOnly:
                 lesson.add([self.codec.token(tokens.PARAGRAPH_OPEN)], 1.0)
                 lesson.add(passage_ids(self.codec, step.passage, room), 0.0)
                 lesson.add([self.codec.token(tokens.PARAGRAPH_CLOSE)], 1.0)
-            _add_body(lesson, self.codec, step, self.max_new_tokens, weight, decoy)
+            if step.relevance:
+                lesson.add([self.codec.token(step.relevance)], 0.0 if decoy else weight)
+            _add_text(lesson, self.codec, step, self.max_new_tokens, weight, decoy)
         return lesson
 
     def plain(self, text: str) -> Prompt:
@@ -157,19 +172,31 @@ class EncoderDecoder:
         lessons = []
         if row.utility and not row.decoy:
             gate = Lesson(self.opening(row.instruction).source, [self.start], [0.0])
-            gate.add([self.codec.token(row.steps[0].mode)], reflection_weight)
+            self._pick(gate, row.steps[0].mode, tokens.GROUPS["retrieve"])
             lessons.append(gate)
         closings = [*(step.mode for step in row.steps[1:]), row.utility]
         for index, (step, closing) in enumerate(zip(row.steps, closings, strict=True)):
             prompt = self.prompt(Request(row.instruction, row.steps[:index], step.mode, step.passage))
             lesson = Lesson(prompt.source)
             lesson.add(prompt.target, 0.0)
-            _add_body(lesson, self.codec, step, self.max_new_tokens, reflection_weight, row.decoy)
-            if closing:
-                closes = step.written_support or not row.decoy
-                lesson.add([self.codec.token(closing)], reflection_weight if closes else 0.0)
+            if step.relevance:
+                self._pick(lesson, step.relevance, () if row.decoy else tokens.GROUPS["relevance"])
+            _add_text(lesson, self.codec, step, self.max_new_tokens, reflection_weight, row.decoy)
+            if closing and (step.written_support or row.decoy):
+                self._pick(lesson, closing, tokens.UTILITY + (() if row.decoy else tokens.GROUPS["retrieve"]))
+            elif closing:
+                lesson.add([self.codec.token(closing)], reflection_weight)
             lessons.append(lesson)
         return lessons
+
+    def _pick(self, lesson: Lesson, token: str, rivals: tuple[str, ...]) -> None:
+        """Where the format allows no word, the token competes with its rivals only, as it does in decoding.
+
+        A small model that must first unlearn answering at once forgets how to answer.
+        """
+        if rivals:
+            lesson.choose(token, rivals)
+        lesson.add([self.codec.token(token)], 0.0)
 
     def plain(self, text: str) -> Prompt:
         return Prompt((*self.codec.encode(text), self.codec.tokenizer.eos_token_id), (self.start,))

@@ -39,7 +39,7 @@ def tune(context: Context, out: Path) -> dict[str, Any]:
         "synthetic": dev[0].synthetic,
         "front": len(front),
         "presets": presets,
-        "dev": {"configured": trials[0].objectives, "accurate": trials[choice.trial].objectives},
+        "dev": {"configured": bench.measure(settings.decoding).objectives, "accurate": trials[choice.trial].objectives},
         "out_of_bag": {"searched": choice.searched, "anchored": choice.anchored},
     }
 

@@ -45,7 +45,8 @@ def train_generator(rows: Sequence[Annotated], settings: Settings, folder: Path)
         raise DataError("No training text fits the generator's window. Lower chunking.words, or choose another model.")
     batches = plan_batches(examples, lambda example: len(example[0].source or example[0].target), own, settings.seed)
     # One scale for all batches: a token weighs the same in a batch of gates as in a batch of answers.
-    scale = fmean(sum(sum(lesson.weights) for example in batch for lesson in example) for batch in batches)
+    weights = (sum(lesson.weights) + own.reflection_weight * len(lesson.choices) for e in examples for lesson in e)
+    scale = sum(weights) / len(examples) * own.batch_size
     losses = fit(
         adapter.parameters(),
         batches,
@@ -98,17 +99,19 @@ def _loss(backbone: Backbone, inputs: dict[str, Any], lessons: list[Lesson], ref
         for place, weight in enumerate(lesson.weights)
         if weight
     ]
-    read = [(row, place, token, 0.0) for row, lesson in enumerate(lessons) for place, token in lesson.readouts]
-    rows, places, labels, weights = (
-        torch.tensor(column, device=backbone.model.device) for column in zip(*written, *read, strict=True)
-    )
+    choices = [(row, choice) for row, lesson in enumerate(lessons) for choice in lesson.choices]
+    rows = [row for row, *_ in written] + [row for row, _ in choices]
+    places = [place - 1 for _, place, *_ in written] + [choice.place - 1 for _, choice in choices]
     # The output layer is the widest, so it sees the labelled places only.
     head = backbone.model.get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, arguments: arguments[0][rows, places - 1]):
+    with head.register_forward_pre_hook(lambda _, arguments: arguments[0][rows, places]):
         logits = backbone.model(**inputs, use_cache=False).logits.float()
-    loss = (cross_entropy(logits, labels, reduction="none") * weights).sum()
-    if read:
-        group = torch.tensor([backbone.codec.token(name) for name in tokens.GROUPS["support"]], device=labels.device)
-        wanted = (labels[len(written) :, None] == group).int().argmax(1)
-        loss = loss + reflection_weight * cross_entropy(logits[len(written) :, group], wanted, reduction="sum")
+    labels = logits.new_tensor([label for _, _, label, _ in written], dtype=torch.long)
+    weights = logits.new_tensor([weight for *_, weight in written])
+    loss = (cross_entropy(logits[: len(written)], labels, reduction="none") * weights).sum()
+    if choices:
+        rivals = [[name in choice.rivals for name in tokens.ALL_TOKENS] for _, choice in choices]
+        among = logits[len(written) :, backbone.token_ids].where(logits.new_tensor(rivals, dtype=torch.bool), -torch.inf)
+        wanted = labels.new_tensor([tokens.ALL_TOKENS.index(choice.token) for _, choice in choices])
+        loss = loss + reflection_weight * cross_entropy(among, wanted, reduction="sum")
     return loss

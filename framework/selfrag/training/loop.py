@@ -1,5 +1,6 @@
 """The optimiser loop that the critic and the generator share. A killed one resumes exactly."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -19,13 +20,15 @@ T = TypeVar("T")
 WARM_UP_STEPS = 10
 CHECKPOINT_SECONDS = 30.0
 LENGTH_JITTER = 12
+MAX_ADDED_EPOCHS = 8
 
 
 def plan_batches(items: Sequence[T], length: Callable[[T], int], settings: Lora, seed: int) -> list[list[T]]:
     """Every epoch's batches, each of similar lengths, in a seeded order."""
     rng = random.Random(seed)
     batches = []
-    for _ in range(settings.epochs):
+    per_epoch = math.ceil(len(items) / settings.batch_size)
+    for _ in range(max(settings.epochs, min(settings.min_steps // per_epoch, MAX_ADDED_EPOCHS))):
         epoch = by_length([length(item) + rng.randrange(LENGTH_JITTER) for item in items], settings.batch_size)
         rng.shuffle(epoch)
         batches += [[items[index] for index in batch] for batch in epoch]

@@ -9,7 +9,7 @@ from selfrag.domain.settings import DecodingSettings, Settings
 from selfrag.evaluation.intervals import resample
 from selfrag.evaluation.scoring import choose_threshold
 from selfrag.tuning.objectives import Bench
-from selfrag.tuning.study import Params, Trial, anchors
+from selfrag.tuning.study import Params, Trial, anchors, params_of
 
 RESAMPLES = 500
 # How much of the accurate preset's quality the others must keep.
@@ -51,7 +51,7 @@ def choose_presets(trials: Sequence[Trial], bench: Bench, settings: Settings) ->
     }
     presets = {name: _with_abstention(t.params, bench, settings, DOUBTFUL_SHARE) for name, t in chosen.items()}
     paper = DecodingSettings(k=settings.decoding.k)
-    return {**presets, "paper": _with_abstention(anchors(paper)[0], bench, settings, 0.0)}, choice
+    return {**presets, "paper": _with_abstention(params_of(paper), bench, settings, 0.0)}, choice
 
 
 def _with_abstention(params: Params, bench: Bench, settings: Settings, doubtful: float) -> Params:

@@ -32,10 +32,17 @@ def search_space(base: DecodingSettings) -> dict[str, BaseDistribution]:
     return {**space, "k": IntDistribution(1, base.k)}
 
 
+def params_of(weights: DecodingSettings) -> Params:
+    return {name: getattr(weights, name) for name in search_space(weights)}
+
+
 def anchors(base: DecodingSettings) -> list[Params]:
-    """The first trials: the configured weights, those with the retriever's score added, and the first passage."""
-    configured = {name: getattr(base, name) for name in search_space(base)}
-    return [configured, {**configured, "w_rank": 1.0}, {**configured, "w_rank": 3.0}, {**configured, "k": 1}]
+    """The first trials: the configured weights, with and without the retriever's score, and the first passage.
+
+    Earlier trials win ties. A dev set too small to tell them apart also means a weak IsRel, so the retriever leads.
+    """
+    configured = params_of(base)
+    return [{**configured, "w_rank": 3.0}, {**configured, "w_rank": 1.0}, configured, {**configured, "k": 1}]
 
 
 def run_study(
