@@ -17,6 +17,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	for plugin in domains/*/plugin.py; do $(BIN)/mypy $$plugin || exit 1; done
 	$(BIN)/lint-imports
 	@if ! server=$$(scripts/install-opensearch.sh); then \
 		if [ "$$CI" = true ]; then echo "error: OpenSearch could not be installed, and CI must test against it." >&2; exit 1; fi; \

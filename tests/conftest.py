@@ -20,3 +20,62 @@ def mirror(monkeypatch):
         pytest.skip("no mirror of the real data sets: set SELFRAG_MIRROR")
     monkeypatch.setenv("SELFRAG_MIRROR", str(MIRROR))
     return MIRROR
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Folders of real, untrained models of each kind, with the tokenizers of the pretrained ones."""
+    import torch
+    import transformers as hf
+
+    from selfrag.models.loading import load_tokenizer
+
+    small = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    t5 = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+    nli = dict(enumerate(["contradiction", "entailment", "neutral"]))
+    flan, smol, bert = (
+        "google/flan-t5-small",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "cross-encoder/ms-marco-MiniLM-L6-v2",
+    )
+    kinds = {
+        "t5": (hf.T5ForConditionalGeneration, hf.T5Config(vocab_size=32128, **t5), flan),
+        "t5-tied": (hf.T5ForConditionalGeneration, hf.T5Config(vocab_size=32100, **t5), flan),
+        "llama": (hf.LlamaForCausalLM, hf.LlamaConfig(vocab_size=49152, tie_word_embeddings=False, **small), smol),
+        "llama-tied": (hf.LlamaForCausalLM, hf.LlamaConfig(vocab_size=49152, tie_word_embeddings=True, **small), smol),
+        "reranker": (hf.BertForSequenceClassification, hf.BertConfig(num_labels=1, **small), bert),
+        "nli": (hf.BertForSequenceClassification, hf.BertConfig(id2label=nli, **small), bert),
+    }
+    folders = {}
+    for name, (architecture, config, tokenizer) in kinds.items():
+        torch.manual_seed(0)
+        model = architecture(config)
+        if name == "t5":
+            model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+            model.config.tie_word_embeddings = False
+        folders[name] = str(tmp_path_factory.mktemp(name))
+        model.save_pretrained(folders[name])
+        load_tokenizer(tokenizer).save_pretrained(folders[name])
+    return folders
+
+
+@pytest.fixture(scope="session")
+def quick(tiny):
+    """Settings under which every stage runs in seconds."""
+    return {
+        "generator.model": tiny["t5"],
+        "critic.model": tiny["reranker"],
+        "critic.support_model": tiny["nli"],
+        "teacher.reranker": tiny["reranker"],
+        "teacher.nli": tiny["nli"],
+        "search.reranker": "",
+        "critic.learning_rate": 0.02,
+        "generator.min_steps": 0,
+        "generator.epochs": 1,
+        "generator.learning_rate": 0.01,
+        "decoding.max_new_tokens": 4,
+        "decoding.depth": 2,
+        "decoding.threshold": 0.0,
+        "eval.max_new_tokens": 4,
+        "tune.trials": 8,
+    }

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from selfrag.cli import ask, domains, new, refresh, run, search
+from selfrag.cli import ask, check, domains, new, refresh, run, search
 from selfrag.errors import SelfRAGError
 from selfrag.models.cpu import tune_process
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for verb in (domains.domains, new.new, search.search, run.run, ask.ask, refresh.refresh):
+for verb in (domains.domains, new.new, check.check, search.search, run.run, ask.ask, refresh.refresh):
     app.command()(verb)
 
 

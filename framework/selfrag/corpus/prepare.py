@@ -37,7 +37,9 @@ def prepare_questions(
         for question, finding in zip(resolved, findings, strict=True)
     ]
     docs = [_document(q, finding, matches) for q, finding in zip(given, findings, strict=True)]
-    assignment = assign_splits(located, docs, settings.questions)
+    # No question can be written for a closed set, so even a few real ones must serve training too.
+    update = {"synthetic": "never"} if settings.answer.choices else {}
+    assignment = assign_splits(located, docs, settings.questions.model_copy(update=update))
     replaced = _REPLACED.get(settings.questions.synthetic, ())
     kept = [i for i, split in enumerate(assignment.splits) if located[i].synthetic or split not in replaced]
     final = tuple(replace(located[i], split=assignment.splits[i]) for i in kept)

@@ -15,7 +15,12 @@ from selfrag.errors import DataError
 from selfrag.files import file_sha256, fingerprint
 
 MAX_FOLDER_DEPTH = 100
-_OUR_FILES = (("manifest.json", ".lock"), ("manifest.json", "corpus/corpus.json"), ("ledger.jsonl", "corpus.json"))
+_OUR_FILES = (
+    ("domain.toml", "prompts/support.jinja"),
+    ("manifest.json", ".lock"),
+    ("manifest.json", "corpus/corpus.json"),
+    ("ledger.jsonl", "corpus.json"),
+)
 _PLUGIN_PARTS = ("domain.toml", "plugin.py", "facts.jsonl", "prompts")
 
 
@@ -160,5 +165,5 @@ class _Walk:
 
 
 def _is_ours(folder: Path) -> bool:
-    """Whether a folder is a run or a built corpus, which must not become part of the next one."""
+    """Whether a folder is a plugin, a run or a built corpus, which must not become part of the next one."""
     return any((folder / one).is_file() and (folder / other).is_file() for one, other in _OUR_FILES)

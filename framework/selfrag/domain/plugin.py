@@ -57,7 +57,10 @@ class Domain:
         if profile not in PROFILES:
             raise SettingsError(f'There is no profile "{profile}". {suggest(profile, PROFILES)}')
         layers = PROFILES[profile], self.tables, self.spec.profile.get(profile, {}), self.spec.data[data].settings
-        return Task(self, data, profile, validate(Settings, merge(*layers, nest(overrides or {})), "--set"))
+        values = merge(*layers)
+        if certificates := values.get("index", {}).get("ca_certs"):
+            values = merge(values, {"index": {"ca_certs": str(self.folder / Path(certificates).expanduser())}})
+        return Task(self, data, profile, validate(Settings, merge(values, nest(overrides or {})), "--set"))
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def validate(model: type[M], values: Mapping[str, Any], source: str) -> M:
         lines = []
         for fault in error.errors():
             place = [str(part) for part in fault["loc"] if "[" not in str(part)]
-            key = ".".join(place)
+            key = ".".join(place) or "settings"
             if fault["type"] == "extra_forbidden":
                 lines.append(f'{source}: unknown setting "{key}". {suggest(place[-1], _keys(model, place[:-1]))}')
             else:

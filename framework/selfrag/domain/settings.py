@@ -1,11 +1,10 @@
 """Every setting of a run. The defaults are the laptop profile."""
 
 from typing import Annotated, Literal, Self
-
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -207,3 +206,9 @@ class Settings(Table):
     decoding: DecodingSettings = DecodingSettings()
     tune: TuneSettings = TuneSettings()
     eval: EvalSettings = EvalSettings()
+
+    @model_validator(mode="after")
+    def _servers_are_named(self) -> Self:
+        if self.teacher.url and not self.teacher.model:
+            raise ValueError("teacher.url needs teacher.model, the model's name on that server")
+        return self

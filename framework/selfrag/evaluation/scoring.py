@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 from selfrag.domain.plugin import Task
@@ -66,7 +67,7 @@ def choose_threshold(
     total = sum(scorer.score(p.text, q) for p, q in zip(predictions, questions, strict=True))
     spare = (1 - min_coverage) * sum(answerable for _, _, answerable in rows) + 1e-9
     best = (min(rows[0][0], 0.0), total)
-    for (confidence, gain, answerable), (following, _, _) in zip(rows, rows[1:], strict=False):
+    for (confidence, gain, answerable), (following, _, _) in pairwise(rows):
         total, spare = total + gain, spare - answerable
         if spare >= 0 and following > confidence and total > best[1]:
             best = ((confidence + following) / 2, total)

@@ -7,8 +7,46 @@ from dataclasses import dataclass
 
 # Words after which a phrase that answers a question tends to begin.
 _LEADS = frozenset(
-    "is are was were be been by with to that as in of for from at on include includes including because through "
-    "using use uses via called than when if can may will must shall has have had".split()
+    [
+        "is",
+        "are",
+        "was",
+        "were",
+        "be",
+        "been",
+        "by",
+        "with",
+        "to",
+        "that",
+        "as",
+        "in",
+        "of",
+        "for",
+        "from",
+        "at",
+        "on",
+        "include",
+        "includes",
+        "including",
+        "because",
+        "through",
+        "using",
+        "use",
+        "uses",
+        "via",
+        "called",
+        "than",
+        "when",
+        "if",
+        "can",
+        "may",
+        "will",
+        "must",
+        "shall",
+        "has",
+        "have",
+        "had",
+    ]
 )
 # The median words of an answer where no real one shows it, and the spread of their logarithm.
 _MEDIAN_WORDS = {"short": 12, "long": 45}

@@ -56,7 +56,7 @@ def write_questions(
     if len(written) < MIN_QUESTIONS:
         raise DataError(
             f"Only {len(written)} usable questions could be written from these documents, and a run needs "
-            f"{MIN_QUESTIONS}. Add documents in whole sentences, give a question file, or choose another questions.writer."
+            f"{MIN_QUESTIONS}. Add documents in whole sentences, give a question file, or change questions.writer."
         )
     return _dealt(list(written.values()), splits)
 

@@ -89,7 +89,7 @@ def teach(
         if len(kept) < HELD_OUT_EVERY:
             cause = "Add training questions whose answers are in the documents"
             if len(kept) < len(cases):
-                cause = f"{len(cases) - len(kept)} replies named no label: fix prompts/{group}.jinja or choose a stronger teacher.model"
+                cause = f"{len(cases) - len(kept)} replies named no label: fix prompts/{group}.jinja or teacher.model"
             raise DataError(f"The teacher gave only {len(kept)} {group} labels, too few to train a critic. {cause}.")
         if len({row.held_out for row in kept}) == 1:
             kept = [replace(row, held_out=index % HELD_OUT_EVERY == 0) for index, row in enumerate(kept)]

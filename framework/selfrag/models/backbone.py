@@ -88,7 +88,10 @@ class Backbone:
         """
         inputs, outputs = self.tables()
         start, end = inputs[self.model.config.decoder_start_token_id], outputs[self.codec.tokenizer.eos_token_id]
-        leading, closing = tokens.GROUPS["retrieve"] + tokens.GROUPS["relevance"], tokens.GROUPS["support"] + tokens.UTILITY
+        leading, closing = (
+            tokens.GROUPS["retrieve"] + tokens.GROUPS["relevance"],
+            tokens.GROUPS["support"] + tokens.UTILITY,
+        )
         for token in new:
             row = self.codec.token(token)
             if token in leading:

@@ -1,13 +1,13 @@
 """Plain replies from an instruct model: in this process, or behind an OpenAI-compatible URL."""
 
 import os
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TYPE_CHECKING, Any, Protocol
 
 from selfrag.errors import ModelError
+from selfrag.models.codec import Codec
 from selfrag.models.loading import load_config, load_model, load_tokenizer, pick_device
 from selfrag.progress import meter, warn
 
@@ -21,7 +21,6 @@ BATCH_TOKENS = 8192
 REQUESTS_AT_ONCE = 8
 TIMEOUT_SECONDS = 120.0
 BACK_OFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
-_SLOT = "selfrag-prompt-slot"
 
 
 class Chat(Protocol):
@@ -44,42 +43,17 @@ class LocalChat:
         self._name, self._seq2seq = name, config.is_encoder_decoder
         self._window = getattr(config.get_text_config(), "max_position_embeddings", None) or float("inf")
         self._tokenizer = tokenizer = load_tokenizer(name)
-        self._markers = {
-            id: token.content
-            for id, token in tokenizer.added_tokens_decoder.items()
-            if id != tokenizer.unk_token_id and (token.special or re.fullmatch(r"<.+>|\[.+\]", token.content))
-        }
-        self._head, self._before, self._after, self._tail = self._frame()
+        self._codec = Codec(tokenizer)
+        if not (self._seq2seq or tokenizer.chat_template):
+            raise ModelError(f'The model "{name}" has no chat template. Choose an instruct model.')
         model = load_model(name, "AutoModelForSeq2SeqLM" if self._seq2seq else "AutoModelForCausalLM", "cpu")
         if target.type == "cuda" and torch.cuda.is_bf16_supported():
             for weight in model.parameters():  # not the buffers: rotary frequencies need float32
                 weight.data = weight.data.bfloat16()
         self._model = model.to(target)
 
-    def _frame(self) -> tuple[list[int], str, str, list[int]]:
-        """The template around a prompt: ids up to the nearest markers, and the text between those and the prompt."""
-        if self._seq2seq:
-            ids = self._tokenizer("a")["input_ids"]
-            return [i for i in ids[:1] if i in self._markers], "", "", [i for i in ids[-1:] if i in self._markers]
-        if not self._tokenizer.chat_template:
-            raise ModelError(f'The model "{self._name}" has no chat template. Choose an instruct model.')
-        turn = [{"role": "user", "content": _SLOT}]
-        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-        head, _, tail = self._tokenizer.apply_chat_template(turn, **options).partition(_SLOT)
-        start = max((head.rfind(m) + len(m) for m in self._markers.values() if m in head), default=0)
-        end = min((tail.find(m) for m in self._markers.values() if m in tail), default=len(tail))
-        return self._ids(head[:start], markers=True), head[start:], tail[:end], self._ids(tail[end:], markers=True)
-
-    def _ids(self, text: str, markers: bool = False) -> list[int]:
-        return self._tokenizer(text, add_special_tokens=False, split_special_tokens=not markers)["input_ids"]
-
     def encode(self, prompt: str) -> list[int]:
-        """The model's input. Only the template's own markers become control tokens."""
-        ids = []
-        # Splitting misses markers that are not flagged special, or that are also pieces of a Unigram vocabulary.
-        for id in self._ids(self._before + prompt + self._after):
-            ids += [i for char in self._markers[id] for i in self._ids(char)] if id in self._markers else [id]
-        return self._head + ids + self._tail
+        return list(self._codec.source(self._codec.encode(prompt))) if self._seq2seq else self._codec.chat(prompt)
 
     def complete(self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "") -> list[str]:
         import torch

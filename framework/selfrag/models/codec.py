@@ -1,23 +1,49 @@
 """Text to ids and back, such that users' text never becomes a control token."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 _CONTEXT = 6
+_SLOT = "selfrag-prompt-slot"
 
 
 class Codec:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.unknown: int | None = tokenizer.unk_token_id if tokenizer.unk_token != tokenizer.eos_token else None
-        special = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
-        self.control = frozenset((special | set(tokenizer.all_special_ids)) - {self.unknown})
+        # Some tokenizers have markers, such as "<think>", that they do not flag as special.
+        self._markers = {
+            index: token.content
+            for index, token in tokenizer.added_tokens_decoder.items()
+            if token.special or re.fullmatch(r"<.+>|\[.+\]", token.content)
+        }
+        self.control = frozenset({*self._markers, *tokenizer.all_special_ids} - {self.unknown})
 
     def token(self, name: str) -> int:
         return self.tokenizer.convert_tokens_to_ids(name)
 
     def encode(self, text: str) -> list[int]:
         return [index for index, _ in self._pieces(text)]
+
+    def chat(self, text: str) -> list[int]:
+        """``text`` as a user's turn in the chat template. Only the template's own markers become control tokens."""
+        turn = [{"role": "user", "content": _SLOT}]
+        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        head, _, tail = self.tokenizer.apply_chat_template(turn, **options).partition(_SLOT)
+        # The words between the nearest markers and the text are encoded with it, as they were in training.
+        start = max((head.rfind(mark) + len(mark) for mark in self._markers.values() if mark in head), default=0)
+        end = min((tail.find(mark) for mark in self._markers.values() if mark in tail), default=len(tail))
+        before, after = (
+            self.tokenizer(part, add_special_tokens=False, split_special_tokens=False)["input_ids"]
+            for part in (head[:start], tail[end:])
+        )
+        return [*before, *self.encode(head[start:] + text + tail[:end]), *after]
+
+    def source(self, ids: Sequence[int]) -> tuple[int, ...]:
+        """``ids`` between the tokens that this model's encoder expects around a text."""
+        frame = self.tokenizer("a")["input_ids"]
+        return (*(i for i in frame[:1] if i in self.control), *ids, *(i for i in frame[-1:] if i in self.control))
 
     def _pieces(self, text: str) -> list[tuple[int, str]]:
         """Each id with the characters that it stands for."""
@@ -33,7 +59,7 @@ class Codec:
         return pieces
 
     def decode(self, ids: Sequence[int], source: str = "") -> str:
-        """The text of ``ids``. Characters that the vocabulary lacks, such as the "<" of "<5 µg", come from ``source``."""
+        """The text of ``ids``. Characters that the vocabulary lacks, as in "<5 µg", come from ``source``."""
         text: str = self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
         if self.unknown in ids:
             pieces = self._pieces(source)

@@ -98,7 +98,7 @@ class DecoderOnly:
     window: int
 
     def opening(self, instruction: str) -> Prompt:
-        bos = self.codec.tokenizer("")["input_ids"][:1]
+        bos = [index for index in self.codec.tokenizer("a")["input_ids"][:1] if index in self.codec.control]
         return self._checked([*bos, *self.codec.encode(tokens.PROMPT_OPEN + instruction + tokens.PROMPT_CLOSE)])
 
     def prompt(self, request: Request) -> Prompt:
@@ -130,18 +130,7 @@ class DecoderOnly:
         return lesson
 
     def plain(self, text: str) -> Prompt:
-        tokenizer = self.codec.tokenizer
-        if not tokenizer.chat_template:
-            return self.opening(text)
-        mark = "\ue000"
-        frame = tokenizer.apply_chat_template(
-            [{"role": "user", "content": mark}], tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
-        before, after = (
-            tokenizer(part, add_special_tokens=False, split_special_tokens=False)["input_ids"]
-            for part in frame.split(mark)
-        )
-        return self._checked([*before, *self.codec.encode(text), *after])
+        return self._checked(self.codec.chat(text)) if self.codec.tokenizer.chat_template else self.opening(text)
 
     def _checked(self, ids: Sequence[int]) -> Prompt:
         if len(ids) + self.max_new_tokens + 2 > self.window:
@@ -199,7 +188,7 @@ class EncoderDecoder:
         lesson.add([self.codec.token(token)], 0.0)
 
     def plain(self, text: str) -> Prompt:
-        return Prompt((*self.codec.encode(text), self.codec.tokenizer.eos_token_id), (self.start,))
+        return Prompt(self.codec.source(self.codec.encode(text)), (self.start,))
 
     def _source(self, instruction: str, prefix: Sequence[Step], passage: Passage | None) -> tuple[int, ...]:
         encode = self.codec.encode
@@ -208,4 +197,4 @@ class EncoderDecoder:
             ids += encode("\nAnswer so far:") + encode(" ".join(step.text for step in prefix))[-PRECEDING_TOKENS:]
         if passage:
             ids += encode("\nContext:") + passage_ids(self.codec, passage, self.max_tokens - len(ids))
-        return (*ids, self.codec.tokenizer.eos_token_id)
+        return self.codec.source(ids)

@@ -14,7 +14,7 @@ from selfrag.errors import DataError
 from selfrag.evaluation.recall import DEPTHS
 from selfrag.files import fingerprint, read_rows
 from selfrag.pipeline.folder import RunFolder
-from selfrag.records import Question, Split, question_from_row
+from selfrag.records import SPLITS, Question, Split, question_from_row
 
 if TYPE_CHECKING:
     from selfrag.search.protocol import Index
@@ -60,6 +60,15 @@ class Context:
                 question_from_row(r) for r in read_rows(self.folder / "label" / WRITTEN) if r["split"] == split
             ]
         return self.capped(questions, split, cap)
+
+    def splits_to_write(self) -> list[Split]:
+        """The splits that have no real questions."""
+        empty = [split for split in SPLITS if not self.corpus.report.questions[split]]
+        closed = self.settings.answer.style == "closed"
+        if empty and (closed or self.settings.questions.synthetic == "never"):
+            why = "cannot be written for a closed set" if closed else 'are off (questions.synthetic = "never")'
+            raise DataError(f"There are no questions for {', '.join(empty)}, and written ones {why}. Add real ones.")
+        return empty
 
     def capped(self, questions: list[Question], split: Split, cap: int | None) -> list[Question]:
         if not any(question.answers for question in questions):

@@ -8,7 +8,6 @@ from typing import Any
 
 from selfrag import tokens
 from selfrag.corpus.sentences import load_nlp
-from selfrag.errors import DataError
 from selfrag.files import read_json, read_rows, write_json, write_rows
 from selfrag.labeling.annotate import annotate as annotate_drafts
 from selfrag.labeling.cases import labelled_from_row
@@ -19,7 +18,7 @@ from selfrag.models.chat import open_chat
 from selfrag.models.critic import Critic
 from selfrag.pipeline.context import WRITTEN, Context
 from selfrag.pipeline.pins import pin_once
-from selfrag.records import SPLITS, Question, question_from_row
+from selfrag.records import Question, question_from_row
 from selfrag.segments import annotated_from_row
 from selfrag.training.critic import train_critic
 from selfrag.training.generator import train_generator
@@ -89,16 +88,8 @@ def _drafts(context: Context, questions: Sequence[Question], stage: str) -> list
 
 def _written_questions(context: Context) -> list[Question]:
     settings, corpus = context.settings, context.corpus
-    empty = [split for split in SPLITS if not corpus.report.questions[split]]
-    if not empty:
+    if not (empty := context.splits_to_write()):
         return []
-    if settings.answer.style == "closed" or settings.questions.synthetic == "never":
-        why = (
-            "cannot be written for a closed set"
-            if settings.answer.choices
-            else 'are off (questions.synthetic = "never")'
-        )
-        raise DataError(f"There are no questions for {', '.join(empty)}, and written ones {why}. Add real ones.")
     seen = [question for split in ("train", "dev") for question in corpus.questions(split)]
     lengths = [len(question.answers[0].split()) for question in seen if question.answers]
     teacher = settings.teacher

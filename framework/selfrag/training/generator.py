@@ -111,7 +111,9 @@ def _loss(backbone: Backbone, inputs: dict[str, Any], lessons: list[Lesson], ref
     loss = (cross_entropy(logits[: len(written)], labels, reduction="none") * weights).sum()
     if choices:
         rivals = [[name in choice.rivals for name in tokens.ALL_TOKENS] for _, choice in choices]
-        among = logits[len(written) :, backbone.token_ids].where(logits.new_tensor(rivals, dtype=torch.bool), -torch.inf)
+        among = logits[len(written) :, backbone.token_ids].where(
+            logits.new_tensor(rivals, dtype=torch.bool), -torch.inf
+        )
         wanted = labels.new_tensor([tokens.ALL_TOKENS.index(choice.token) for _, choice in choices])
         loss = loss + reflection_weight * cross_entropy(among, wanted, reduction="sum")
     return loss

@@ -1,0 +1,47 @@
+"""First-stage recall with and without a plugin's analysis and query expansion.
+
+python benchmarks/recall.py biomedical:covid-qa biomedical:pubmedqa legal:cuad support:e-manual
+"""
+
+import argparse
+from dataclasses import asdict
+
+import numpy as np
+
+from selfrag import load_domain
+from selfrag.evaluation.intervals import interval, resample
+from selfrag.pipeline.lookup import indexed
+from selfrag.records import Query
+from selfrag.reporting.tables import markdown, spread
+
+NO_EXPANSION = {"index.hooks": False, "index.synonyms": []}
+VARIANTS = {
+    "words alone": {**NO_EXPANSION, "index.stemmer": "none", "index.stopwords": [], "index.title_boost": 1.0},
+    "with analysis": NO_EXPANSION,
+    "and expansion": {},
+}
+
+
+def measure(name: str, split: str) -> list[str]:
+    domain, _, data = name.partition(":")
+    found = {}
+    for variant, settings in VARIANTS.items():
+        with indexed(load_domain(domain).task(data, "laptop", settings)) as context:
+            questions = [question for question in context.corpus.questions(split) if question.gold]
+            hits = context.retriever(rerank=False).retrieve([Query(q.text, q.filter) for q in questions], 5)
+        marks = [[hit.passage.id in q.gold for hit in row] for q, row in zip(questions, hits, strict=True)]
+        found[variant] = np.array([[any(row[:1]), any(row)] for row in marks], dtype=float)
+    draws = resample(questions, 2000, 0)
+    cells = [" / ".join(f"{share:.1f}" for share in 100 * rows.mean(0)) for rows in found.values()]
+    bare, analysed, expanded = (rows[:, 1] for rows in found.values())
+    gains = [spread(asdict(interval(gain, draws)), "+") for gain in (analysed - bare, expanded - analysed)]
+    return [data or domain, str(len(questions)), *cells, *gains]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="+", metavar="DOMAIN:DATA")
+    parser.add_argument("--split", default="test", choices=["train", "dev", "test"])
+    arguments = parser.parse_args()
+    header = ["data", "questions", *VARIANTS, "gain at 5: analysis", "gain at 5: expansion"]
+    print(markdown([header, *(measure(name, arguments.split) for name in arguments.sets)]))

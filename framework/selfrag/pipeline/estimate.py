@@ -1,0 +1,100 @@
+"""How long a run will take: each stage's arithmetic, over this machine's measured speed."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+
+import torch
+from safetensors import safe_open
+
+from selfrag.domain.settings import Lora, Settings
+from selfrag.labeling.synthetic import SHARES
+from selfrag.models.loading import fetch, load_config, pick_device
+from selfrag.pipeline.context import Context
+from selfrag.records import SPLITS
+
+CHARACTERS_PER_TOKEN = 4.0
+# The share of a plain matrix product's speed that whole stages reach, and the seconds spent loading libraries and
+# models. Both are fitted to the bundled domains' runs on two CPU cores.
+EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70
+# Token-by-token decoding is bound by memory and not by arithmetic.
+DECODING_PENALTY = 2.5
+WRITTEN_KEPT = 0.7
+_EMBEDDING_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class _Cost:
+    """Operations for each token that a model reads, and each that it writes."""
+
+    read: float = 0.0
+    write: float = 0.0
+
+    def training(self, examples: float, read: float, written: float, settings: Lora) -> float:
+        passes = max(settings.epochs * examples, min(settings.min_steps * settings.batch_size, 8 * examples))
+        return 2 * passes * (read * self.read + written * self.write)
+
+    def answering(self, count: float, read: float, written: float) -> float:
+        return count * (read * self.read + DECODING_PENALTY * written * self.write)
+
+
+def estimate_seconds(context: Context) -> float:
+    """For the stages after ``index``. A teacher behind a URL is not counted."""
+    s = context.settings
+    real = [question for split in SPLITS for question in context.corpus.questions(split)]
+    passage = _tokens([p.content for p in islice(context.corpus.passages(), 5000)], 130)
+    question = _tokens([q.text for q in real], 16)
+    answer = _tokens([q.answers[0] for q in real if q.answers], 60 if s.answer.style == "long" else 20)
+    segments = math.ceil(answer / 1.3 / s.answer.segment_words) if s.answer.style == "long" else 1
+    pair = min(question + passage, s.generator.max_tokens)
+    counts = dict(context.corpus.report.questions)
+    empty = [split for split in SPLITS if not counts[split]]
+    for split in empty:
+        counts[split] = round(
+            WRITTEN_KEPT * s.questions.synthetic_count * SHARES[split] / sum(SHARES[e] for e in empty)
+        )
+    train, dev, test = min(counts["train"], s.annotate.questions), min(counts["dev"], s.tune.questions), counts["test"]
+    generator, critic, support = map(_cost, (s.generator.model, s.critic.model, s.critic.model_for("support")))
+    labels, claim = min(s.teacher.rows, 2 * counts["train"]), 2 * answer / segments + 25
+    read = pair + 3 * question + 2 * answer
+    work = [
+        _cost(s.questions.writer if empty and not s.teacher.url else "").answering(s.questions.synthetic_count, 90, 16),
+        _cost("" if s.teacher.url else s.teacher.model).answering(4 * labels, 400 + pair, 8),
+        critic.training(labels, read, 0, s.critic) + support.training(labels, claim, 0, s.critic),
+        critic.answering(train, read + pair, 0) + support.answering(train * (segments + 0.3), claim, 0),
+        generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator),
+        _cost(s.search.reranker).answering((dev + test) * s.search.depth, pair, 0),
+        generator.answering((dev + test) * (s.decoding.k + s.decoding.beam * (segments - 1)), pair, answer / segments),
+        generator.answering(dev * (2 + sum(s.eval.rag_k)) + test * fmean(s.eval.rag_k), pair, answer / 2),
+    ]
+    return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * _operations_per_second(s))
+
+
+def _tokens(texts: Sequence[str], default: float) -> float:
+    return fmean(map(len, texts)) / CHARACTERS_PER_TOKEN if texts else default
+
+
+def _cost(name: str) -> _Cost:
+    if not name:
+        return _Cost()
+    shapes = []
+    for path in fetch(name).glob("model*.safetensors"):
+        with safe_open(path, "pt") as file:
+            shapes += [file.get_slice(key).get_shape() for key in file.keys()]  # noqa: SIM118 (it is no dict)
+    layers = 2 * sum(math.prod(shape) for shape in shapes if max(shape, default=0) < _EMBEDDING_ROWS)
+    head = 2 * max(map(math.prod, shapes), default=0)
+    share = 0.5 if load_config(name).is_encoder_decoder else 1.0
+    return _Cost(share * layers, share * layers + head)
+
+
+def _operations_per_second(settings: Settings) -> float:
+    matrix = torch.ones(1024, 1024, device=pick_device(settings.device))
+    times = []
+    for _ in range(8):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - start)
+    return 2 * 1024**3 / min(times)

@@ -1,0 +1,161 @@
+import math
+from dataclasses import dataclass, field
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from selfrag import tokens
+from selfrag.decoding.beam import Decoder
+from selfrag.decoding.paths import Path
+from selfrag.decoding.scores import retrieve_token
+from selfrag.domain.settings import DecodingSettings as Weights
+from selfrag.records import Hit, Passage, Query
+from selfrag.segments import Candidate, Request, Step
+
+SEARCH, KEEP, SKIP = (0.1, 0.9, 0.0), (0.1, 0.1, 0.8), (0.99, 0.01, 0.0)
+
+
+def passage(name):
+    return Passage(name, "doc", "Title", f"text of {name}")
+
+
+def candidate(request, text, p=0.5, rel=0.9, sup=(1.0, 0.0, 0.0), use=(0, 0, 1, 0, 0), then=None):
+    relevance = (1 - rel, rel) if request.mode == tokens.RETRIEVAL else None
+    support = sup if request.passage else None
+    verdicts = relevance and tokens.likeliest("relevance", relevance), support and tokens.likeliest("support", support)
+    return Candidate(Step(request.mode, text, request.passage, *verdicts), math.log(p), relevance, support, use, then)
+
+
+@dataclass
+class Scripted:
+    """A generator and retriever whose every score the test states. Keys are (text so far, passage id)."""
+
+    script: dict
+    hits: str = "ab"
+    gate: tuple = SEARCH
+    queries: list = field(default_factory=list)
+    batches: list = field(default_factory=list)
+
+    def gates(self, instructions):
+        return [self.gate for _ in instructions]
+
+    def segments(self, requests):
+        self.batches.append(requests)
+        keys = [(" ".join(s.text for s in r.prefix), r.passage and r.passage.id) for r in requests]
+        return [candidate(r, **self.script[key]) for r, key in zip(requests, keys, strict=True)]
+
+    def retrieve(self, queries, k):
+        self.queries += queries
+        return [[Hit(passage(name), -i, 1 / (1 + i)) for i, name in enumerate(self.hits[:k])] for _ in queries]
+
+    def answer(self, closed=False, verify=None, **weights):
+        return Decoder(self, self, closed, verify).decode([Query("q", {"doc": "doc"})], Weights(**weights))[0].answer
+
+
+def test_one_segment_scores_as_in_the_paper():
+    request = Request("q", (), tokens.RETRIEVAL, passage("a"))
+    path = Path().extended(candidate(request, "x", p=0.4, rel=0.8, sup=(0.5, 0.4, 0.1), use=(0.1, 0, 0, 0.4, 0.5)), 0.5)
+    assert path.score(Weights()) == pytest.approx(0.4 + 0.8 + 0.7 + 0.5 * 0.6)
+    assert path.score(Weights(w_rank=2)) - path.score(Weights()) == pytest.approx(1.0)
+
+
+def test_the_retrieval_rate_falls_from_all_to_none_as_the_threshold_rises():
+    gates = [(1 - p, p, 0.0) for p in (0.001, 0.15, 0.35, 0.55, 0.75, 1.0)]
+    rates = [
+        sum(retrieve_token(gate, threshold, has_passage=False) == tokens.RETRIEVAL for gate in gates)
+        for threshold in (0, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
+    ]
+    assert rates == [6, 5, 4, 3, 2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("weight", "strength"),
+    [("w_rel", {"rel": 1.0}), ("w_sup", {"sup": (1.0, 0, 0)}), ("w_use", {"use": (0, 0, 0, 0, 1)})],
+)
+def test_each_weight_can_change_a_long_answer(weight, strength):
+    plain = {"rel": 0.6, "sup": (0.6, 0, 0.4), "then": None}
+    script = {
+        ("", "a"): {**plain, "text": "start", "then": SEARCH},
+        ("", "b"): {**plain, "text": "weak", "p": 0.01},
+        ("start", "a"): {**plain, "text": "likely", "p": 0.9},
+        ("start", "b"): {**plain, "text": "graded", "p": 0.7, **strength},
+    }
+    none = {"w_rel": 0, "w_sup": 0, "w_use": 0}
+    assert Scripted(script).answer(**none).answer == "start likely"
+    assert Scripted(script).answer(**{**none, weight: 1}).answer == "start graded"
+
+
+def test_each_segment_may_search_anew_and_siblings_do_not_mix():
+    script = {("", p): {"text": f"first-{p}", "then": SEARCH} for p in "ab"}
+    script |= {(f"first-{p}", q): {"text": f"then-{q}", "p": 0.9 if p + q == "ba" else 0.5} for p in "ab" for q in "ab"}
+    model = Scripted(script)
+    answer = model.answer()
+    assert [(s.text, s.passage.id) for s in answer.segments] == [("first-b", "b"), ("then-a", "a")]
+    assert model.queries == [Query(text, {"doc": "doc"}) for text in ("q", "q first-a", "q first-b")]
+    assert [len(batch) for batch in model.batches] == [2, 4]
+
+
+def test_a_shallow_path_can_beat_a_deep_one():
+    script = {
+        ("", "a"): {"text": "short", "p": 0.9},
+        ("", "b"): {"text": "long", "then": KEEP},
+        ("long", "b"): {"text": "tail"},
+    }
+    assert Scripted(script).answer().answer == "short"
+
+
+def test_the_beam_keeps_only_its_width_and_stops_at_its_depth():
+    script = {
+        ("", p): {"text": p * 2, "p": chance, "then": KEEP} for p, chance in zip("abc", (0.2, 0.9, 0.5), strict=True)
+    }
+    model = Scripted({**script, ("bb", "b"): {"text": "more", "then": KEEP}}, hits="abc")
+    answer = model.answer(beam=1, depth=2)
+    assert [(s.text, s.passage.id, s.relevance) for s in answer.segments] == [("bb", "b", 0.9), ("more", "b", 0.9)]
+    assert len(model.queries) == 1
+
+
+def test_a_path_that_only_repeats_itself_ends():
+    script = {("", "a"): {"text": "Press OK.", "then": KEEP}, ("Press OK.", "a"): {"text": "press OK", "then": KEEP}}
+    assert Scripted(script, hits="a").answer().answer == "Press OK."
+
+
+def test_hard_constraints_and_plugin_rules_drop_candidates():
+    script = {("", "a"): {"text": "best", "p": 1.0, "sup": (0.4, 0.6, 0)}, ("", "b"): {"text": "safe", "p": 0.1}}
+    assert Scripted(script).answer().answer == "best"
+    assert Scripted(script).answer(forbid=[tokens.PARTIALLY]).answer == "safe"
+    assert Scripted(script).answer(verify=lambda text, _: ["no"] * (text == "best")).answer == "safe"
+    assert Scripted(script).answer(forbid=[tokens.RELEVANT]).abstained
+
+
+def test_a_closed_set_sums_the_scores_of_equal_answers():
+    script = {("", "a"): {"text": "no", "p": 0.9}, ("", "b"): {"text": "yes"}, ("", "c"): {"text": "yes", "p": 0.6}}
+    answer = Scripted(script, hits="abc").answer(closed=True)
+    assert (answer.answer, answer.segments[0].passage.id) == ("yes", "c")
+
+
+def test_no_hit_or_only_irrelevant_ones_abstain():
+    assert Scripted({}, hits="").answer().abstained
+    answer = Scripted({("", "a"): {"text": "guess", "rel": 0.05}}, hits="a").answer(k=50, abstain_below=0.1)
+    assert (answer.answer, answer.abstained, answer.segments) == ("", True, ())
+    assert answer.confidence == pytest.approx(0.05)
+
+
+def test_a_closed_gate_answers_without_searching():
+    model = Scripted({("", None): {"text": "Hello!"}}, gate=SKIP)
+    assert model.answer().to_dict()["segments"] == [
+        {"text": "Hello!", "retrieved": False, "relevance": None, "support": None, "passage": None}
+    ]
+    assert model.queries == []
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.floats(0.01, 1), min_size=12, max_size=12), st.floats(0, 3))
+def test_a_wide_beam_finds_what_exhaustive_search_does(chances, w_rel):
+    first = dict(zip("abc", chances[:3], strict=True))
+    second = dict(zip([p + q for p in "abc" for q in "abc"], chances[3:], strict=True))
+    script = {("", p): {"text": f"1{p}", "p": chance, "then": SEARCH} for p, chance in first.items()}
+    script |= {(f"1{p}", q): {"text": f"2{q}", "rel": rel} for (p, q), rel in second.items()}
+    totals = {f"1{p} 2{q}": first[p] + w_rel * rel for (p, q), rel in second.items()}
+    found = Scripted(script, hits="abc").answer(beam=3, w_rel=w_rel).answer
+    assert totals[found] == pytest.approx(max(totals.values()))

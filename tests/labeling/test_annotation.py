@@ -1,0 +1,139 @@
+import random
+
+import pytest
+
+from selfrag import tokens
+from selfrag.corpus.sentences import load_nlp
+from selfrag.domain.hooks import Hooks
+from selfrag.domain.settings import AnswerSettings, Settings
+from selfrag.errors import DataError
+from selfrag.labeling.annotate import annotate
+from selfrag.labeling.drafts import Draft, Drafter, Piece
+from selfrag.labeling.spans import choose_span, draw_length
+from selfrag.labeling.synthetic import write_questions
+from selfrag.labeling.teachers import teach
+from selfrag.metrics import coverage
+from selfrag.records import Hit, Passage, Question
+
+PAIR = Passage("pair", "a", "Pairing", "Hold the button for three seconds. The light turns blue when it is paired.")
+RESET = Passage("reset", "a", "Reset", "If pairing fails, remove the battery and try again.")
+OTHER = Passage("other", "b", "Care", "Wipe the screen with a dry cloth.")
+QUESTION = Question("q", "How do I pair it?", (f"{PAIR.text} {RESET.text}",), "a", gold=("pair", "reset"))
+
+
+class Everything:
+    def retrieve(self, queries, k):
+        return [[Hit(passage, 1.0) for passage in (PAIR, OTHER, RESET)] for _ in queries]
+
+
+class Judge:
+    def __init__(self, rule):
+        self.rule = rule
+
+    def label(self, cases):
+        return [self.rule(case) for case in cases]
+
+
+@pytest.fixture(scope="module")
+def nlp(tmp_path_factory):
+    return load_nlp(Hooks(tmp_path_factory.mktemp("plugin") / "plugin.py"))
+
+
+def draft(nlp, question=QUESTION, **answer):
+    drafter = Drafter(Everything(), {"pair": PAIR, "reset": RESET}, AnswerSettings(**answer), nlp, random.Random(0))
+    return drafter.drafts([question], 0)
+
+
+def test_a_long_answer_keeps_its_passage_and_searches_again_for_another(nlp):
+    drafts = draft(nlp, style="long", segment_words=8)
+    answer, negative = annotate(drafts, Judge(lambda case: case.gold), 1.0, False, random.Random(0))
+    assert answer.wire() == (
+        f"[Retrieval]<paragraph>Pairing\n{PAIR.text}</paragraph>[Relevant]Hold the button for three seconds."
+        "[Fully supported][Continue to Use Evidence]The light turns blue when it is paired."
+        f"[Retrieval]<paragraph>Reset\n{RESET.text}</paragraph>[Relevant]{RESET.text}[Fully supported][Utility:5]"
+    )
+    assert negative.wire() == f"[Retrieval]<paragraph>Care\n{OTHER.text}</paragraph>[Irrelevant]"
+
+
+def test_a_short_answer_is_one_segment_within_one_passage(nlp):
+    assert draft(nlp)[0].pieces == (Piece(PAIR.text, (PAIR,)),)
+
+
+def test_the_tokens_are_the_critics_even_against_gold(nlp):
+    contrary = {
+        "retrieve": tokens.RETRIEVAL,
+        "relevance": tokens.RELEVANT,
+        "support": tokens.PARTIALLY,
+        "utility": "[Utility:2]",
+    }
+    (row,) = annotate(draft(nlp), Judge(lambda case: contrary[case.group]), 1.0, False, random.Random(0))
+    assert row.wire().endswith("[Partially supported][Utility:2]")
+
+
+def test_an_unanswerable_question_teaches_only_irrelevance(nlp):
+    rows = annotate(
+        draft(nlp, Question("q", "Is it gold?")), Judge(lambda case: case.gold), 0.0, False, random.Random(0)
+    )
+    assert [(row.steps[0].relevance, row.steps[0].text, row.utility) for row in rows] == [
+        (tokens.IRRELEVANT, "", None)
+    ] * 2
+
+
+def many_drafts():
+    questions = [
+        Question(f"q{n}", f"Question {n}?", ("three seconds",), f"doc{n // 2}", gold=("pair",)) for n in range(30)
+    ]
+    return [Draft(question, (Piece("for three seconds", (PAIR,)),), (OTHER,)) for question in questions]
+
+
+def test_dropped_replies_are_counted_and_whole_documents_are_held_out():
+    teacher = Judge(lambda case: None if case.instruction == "Question 3?" else case.gold)
+    rows, report = teach(many_drafts(), teacher, Settings(), None)
+    assert (report["relevance"].dropped, report["relevance"].labels) == (
+        2,
+        {tokens.IRRELEVANT: 29, tokens.RELEVANT: 29},
+    )
+    held = sorted({int(row.case.instruction[9:-1]) for row in rows if row.held_out})
+    assert len(held) == 6
+    assert [n + 1 for n in held[::2]] == held[1::2]
+
+
+def test_a_broken_plugin_rule_denies_full_support():
+    _, report = teach(many_drafts(), Judge(lambda case: case.gold), Settings(), lambda sentence, passage: ["dose"])
+    assert report["support"].labels == {tokens.FULLY: 0, tokens.PARTIALLY: 30, tokens.NO_SUPPORT: 0}
+
+
+def test_a_teacher_that_only_writes_prose_is_an_error():
+    with pytest.raises(DataError, match=r"30 replies named no label: fix prompts/retrieve\.jinja"):
+        teach(many_drafts(), Judge(lambda _: None), Settings(), None)
+
+
+def test_chosen_answers_have_realistic_lengths_and_are_spans_of_prose():
+    sentences = [
+        "The filter should be rinsed in cold water every two weeks, and dried in the shade before it is put back.",
+        "x = run(a[0], {b: 1}) | grep -v 7 && echo $? > /tmp/out 2>&1",
+        "A worn brush is replaced by pressing the two orange clips on the underside of the robot.",
+    ]
+    rng = random.Random(0)
+    spans = [choose_span(sentences, draw_length([], "short", rng), rng) for _ in range(200)]
+    lengths = sorted(len(span.answer.split()) for span in spans)
+    assert 8 <= lengths[100] <= 16
+    assert lengths[10] <= 4
+    assert all(span.answer in span.context and not span.answer.startswith("x =") for span in spans)
+
+
+def test_written_questions_are_marked_and_split_by_document(nlp):
+    class Writer:
+        def complete(self, prompts, **_):
+            return [f"What does rule {n} ask for?" if n % 4 else "What is the main idea?" for n in range(len(prompts))]
+
+    text = "Visitors to wing {0} must sign in, and wear a badge until they leave. Dogs are kept on a lead in yard {0}."
+    passages = [Passage(f"p{n}", f"doc{n}", "Rules", text.format(n)) for n in range(40)]
+    settings = Settings(questions={"synthetic_count": 80})
+    written = write_questions(passages, ["train", "dev", "test"], [], Writer(), nlp, settings)
+    assert len(written) == 60
+    assert {q.split for q in written} == {"train", "dev", "test"}
+    assert len({(q.doc, q.split) for q in written}) == len({q.doc for q in written})
+    assert all(q.synthetic and coverage(q.answers[0], passages[int(q.gold[0][1:])].text) == 1 for q in written)
+    with pytest.raises(DataError, match="usable questions"):
+        write_questions([Passage("p", "d", "", "1 2 3")], ["train"], [], Writer(), nlp, settings)

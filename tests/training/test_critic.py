@@ -1,0 +1,29 @@
+import pytest
+
+from selfrag import tokens
+from selfrag.domain.settings import Settings
+from selfrag.labeling.cases import Labelled
+from selfrag.models.critic import Critic, evidence_window
+from selfrag.records import Case
+from selfrag.training.critic import train_critic
+
+
+@pytest.mark.parametrize("base", ["reranker", "llama"])
+def test_a_critic_learns_its_labels_and_gives_them_after_reloading(tiny, base, tmp_path):
+    verdicts = {"apple apple apple": tokens.RELEVANT, "stone stone stone": tokens.IRRELEVANT}
+    rows = [
+        Labelled(Case("relevance", f"question {n}", text), label, held_out=n % 5 == 0)
+        for n in range(20)
+        for text, label in verdicts.items()
+    ]
+    settings = Settings(critic={"model": tiny[base], "learning_rate": 0.02, "epochs": 15})
+    found = train_critic("relevance", rows, settings, tmp_path / "relevance")
+    assert (found.trained_on, found.held_out, found.agreement, found.majority) == (32, 8, 100, 50)
+    assert found.low == pytest.approx(67.6, abs=0.1)
+    assert Critic(tmp_path, settings.critic, "cpu").label([row.case for row in rows]) == [row.label for row in rows]
+
+
+def test_the_evidence_window_finds_a_claim_at_the_end_of_a_long_passage():
+    window = evidence_window("filler " * 200 + "owls hunt mice at night", "owls hunt mice")
+    assert "owls hunt mice" in window
+    assert len(window.split()) == 19
