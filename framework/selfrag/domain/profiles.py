@@ -14,7 +14,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "teacher": {"model": _INSTRUCT, "rows": 4000},
         "critic": {**_LARGE, "support_model": ""},
         "annotate": {"questions": 20000, "negatives": 1.0},
-        "generator": _LARGE,
+        "generator": {**_LARGE, "epochs": 2},
         "decoding": {"k": 5},
         "tune": {"trials": 200, "questions": 1000},
         "eval": {"rag_k": [1, 2, 3, 5]},

@@ -141,14 +141,14 @@ class CriticSettings(Lora):
 
 
 class AnnotateSettings(Table):
-    questions: PositiveInt = 800
+    questions: PositiveInt = 1000
     negatives: Share = 0.6
 
 
 class GeneratorSettings(Lora):
     model: str = "google/flan-t5-small"
     learning_rate: PositiveFloat = 1.5e-3
-    epochs: PositiveInt = 2
+    min_steps: NonNegativeInt = 64
     reflection_weight: PositiveFloat = 3.0
 
 

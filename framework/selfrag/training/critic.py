@@ -18,6 +18,9 @@ from selfrag.tokens import Group
 from selfrag.training.loop import fit, plan_batches
 
 
+SHORT_CASE = 64
+
+
 @dataclass(frozen=True)
 class Agreement:
     """Percentages over held-out labels. ``majority`` is what their commonest label would score."""
@@ -37,6 +40,11 @@ def train_critic(group: Group, rows: Sequence[Labelled], settings: Settings, fol
     torch.manual_seed(settings.seed)
     encoder = base_critic(group, settings.critic, settings.device)
     encoder.model = add_lora(encoder.model, settings.critic, task_type="SEQ_CLS")
+    own = settings.critic
+    if group == "retrieve" and is_brief(encoder):
+        # Nothing in a reranker's training resembles this task. Its cases are short, so more of them cost little.
+        more = {"learning_rate": 3 * own.learning_rate, "epochs": 2 * own.epochs, "min_steps": 2 * own.min_steps}
+        own = own.model_copy(update=more)
     names, counts = tokens.GROUPS[group], Counter(row.label for row in train)
     # Rare labels weigh more, or the critic would never write them.
     balance = torch.tensor([(len(train) / len(counts) / max(counts[name], 1)) ** 0.5 for name in names])
@@ -45,13 +53,14 @@ def train_critic(group: Group, rows: Sequence[Labelled], settings: Settings, fol
     def loss_of(batch: list[tuple[Encoded, int]]) -> torch.Tensor:
         logits = encoder.forward([encoded for encoded, _ in batch])
         labels = torch.tensor([label for _, label in batch], device=logits.device)
-        return torch.nn.functional.cross_entropy(logits, labels, balance.to(logits.device))
+        return torch.nn.functional.cross_entropy(logits, labels, balance.to(logits.device), reduction="none").mean()
 
     fit(
         [parameter for parameter in encoder.model.parameters() if parameter.requires_grad],
-        plan_batches(examples, lambda example: len(example[0]), settings.critic, settings.seed),
+        # Length gives some labels away, and a batch of one label teaches little: only long cases are worth sorting.
+        plan_batches(examples, lambda example: max(len(example[0]), SHORT_CASE), own, settings.seed),
         loss_of,
-        settings.critic.learning_rate,
+        own.learning_rate,
         folder / "checkpoint.safetensors",
         f"training the {group} critic",
     )

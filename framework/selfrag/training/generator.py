@@ -1,5 +1,6 @@
 """Training the generator on annotated text, with the language-model loss."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +20,8 @@ from selfrag.models.layouts import Lesson
 from selfrag.segments import Annotated
 from selfrag.training.loop import fit, plan_batches
 
-# Targets up to this length hold reflection tokens only, and are not worth padding to the length of an answer.
-SHORT_TARGET = 4
+# Targets are padded within these classes of length: reflection tokens alone, phrases, and sentences.
+TARGET_LENGTHS = (4, 24)
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ def batch_loss(backbone: Backbone, examples: Sequence[Sequence[Lesson]], reflect
     owned = [(owner, lesson) for owner, example in enumerate(examples) for lesson in example]
     encoded = backbone.encode([example[0].source for example in examples]) if backbone.has_encoder else None
     total = torch.zeros((), device=backbone.model.device)
-    for short in (True, False):
-        if part := [(owner, lesson) for owner, lesson in owned if (len(lesson.target) <= SHORT_TARGET) == short]:
+    for size in range(len(TARGET_LENGTHS) + 1):
+        if part := [(owner, lesson) for owner, lesson in owned if bisect(TARGET_LENGTHS, len(lesson.target)) == size]:
             owners, lessons = map(list, zip(*part, strict=True))
             ids, mask = pad([lesson.target for lesson in lessons], backbone.model.device)
             inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask}
