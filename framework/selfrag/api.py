@@ -100,7 +100,7 @@ class SelfRAG:
         weights = self._weights(preset or self._context.settings.tune.preset)
         check_questions(questions)
         pairs = zip(questions, filters or [{}] * len(questions), strict=True)
-        queries = [Query(text.strip(), dict(chosen)) for text, chosen in pairs]
+        queries = self._context.resolved([Query(text.strip(), dict(chosen)) for text, chosen in pairs])
         answers: list[Answer] = []
         with meter("answering" if len(queries) > QUESTIONS_AT_ONCE else "", len(queries)) as advance:
             for start in range(0, len(queries), QUESTIONS_AT_ONCE):

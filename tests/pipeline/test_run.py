@@ -11,6 +11,7 @@ from selfrag.errors import DataError, ModelError, RunError, SettingsError
 from selfrag.files import read_json, read_rows
 from selfrag.pipeline.checking import check_task
 from selfrag.pipeline.folder import STAGES
+from selfrag.search.embedded import EmbeddedIndex
 
 QUESTION = "Which bacterium causes cholera?"
 ALWAYS = {"decoding.threshold": 0, "decoding.abstain_below": 0}
@@ -193,3 +194,52 @@ def test_check_finds_faults_before_training(make_domain, quick, tmp_path):
     assert "support.jinja" in found.errors[0]
     assert any("is in train and test" in line for line in found.errors)
     assert ["bad.pdf" in found.warnings[0], "Who?" in found.warnings[1]] == [True, True]
+
+
+def test_an_interrupted_refresh_resumes_and_reads_the_copied_projects_documents(copied, monkeypatch):
+    domain, out = copied
+    (domain / "documents" / "new.md").write_text("# Zorbitis\n\nZorbitis is cured by rest.\n")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(EmbeddedIndex, "sync", lambda *_: 1 / 0)
+        selfrag.Run(out).refresh()
+    with pytest.raises(RunError, match="selfrag refresh"):
+        selfrag.SelfRAG.from_pretrained(out)
+    done = selfrag.Run(out).refresh()
+    assert (done.passages_added, done.plugin) == (1, domain)
+
+
+def test_a_broken_plugin_leaves_the_finished_model_answering(copied, quick):
+    domain, out = copied
+    (domain / "plugin.py").write_text("def broken(:\n")
+    with pytest.raises(SettingsError, match="SyntaxError"):
+        adapt(domain, out, quick)
+    model = selfrag.SelfRAG.from_pretrained(out, settings=ALWAYS)
+    assert model.ask("cholera", filter={"doc": "CHOLERA"}).segments[0].passage.doc == "cholera.md"
+    with pytest.raises(DataError, match="is not in the corpus"):
+        model.ask("cholera", filter={"doc": "plague.md"})
+
+
+def test_a_new_generator_never_gets_the_old_ones_figures(copied, quick):
+    domain, out = copied
+    card = (out / "README.md").read_text(encoding="utf-8")
+    adapt(domain, out, quick | {"generator.rank": 4}, until="generator")
+    selfrag.Run(out).refresh()
+    assert (out / "README.md").read_text(encoding="utf-8") == card
+
+
+def test_a_bad_test_question_stops_a_run_before_training(make_domain, quick, tmp_path):
+    domain = make_domain(tmp_path / "clinic")
+    with (domain / "questions.jsonl").open("a") as file:
+        file.write(json.dumps({"question": "Why?", "answer": "", "filter": {"regoin": "eu"}, "split": "test"}) + "\n")
+    with pytest.raises(selfrag.SelfRAGError, match='filter key "regoin"'):
+        adapt(domain, tmp_path / "run", quick)
+    assert list(selfrag.Run(tmp_path / "run").metrics) == ["corpus", "index"]
+
+
+@pytest.mark.parametrize("name", ["candidates.sqlite3", "studies.sqlite3", "generator/token_rows.safetensors"])
+def test_a_damaged_run_names_the_file(copied, quick, name):
+    domain, out = copied
+    (out / name).write_bytes(b"not a database" * 100) if name.endswith("3") else (out / name).unlink()
+    with pytest.raises(RunError, match=name):
+        adapt(domain, out, quick | {"tune.trials": 9})
+        selfrag.SelfRAG.from_pretrained(out)

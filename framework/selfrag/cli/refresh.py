@@ -18,7 +18,7 @@ def refresh(
     from selfrag.cli.output import say
 
     done = Run(Path(run)).refresh(domain=domain, trust_plugin_code=trust)
-    say(f"Documents: {done.documents_changed:,} added or edited, {done.documents_removed:,} removed.")
+    say(f"Documents of {done.plugin}: {done.documents_changed:,} added or edited, {done.documents_removed:,} removed.")
     say(f"Passages: {done.passages_added:,} added, {done.passages_removed:,} removed. Weights and presets are kept.")
     if done.figures_are_older:
         say("The card now marks its figures as older than the documents. To train and measure anew, use selfrag run.")

@@ -50,7 +50,9 @@ def _summarise(done: "Run", until: str, model_written: bool) -> None:
     if "eval" in reached:
         say()
         say_table(results_table(records["eval"].metrics))
-        for caveat in caveats(records["eval"].metrics, model_written=model_written, older=False):
+        for caveat in caveats(
+            records["eval"].metrics, records["corpus"].metrics["overlap"], model_written=model_written, older=False
+        ):
             say(caveat)
     say(f"\nThe run is in {done.path}" + (f", and its card is {done.path / 'README.md'}." if until == "card" else "."))
     if until != "card":

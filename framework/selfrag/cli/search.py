@@ -27,7 +27,7 @@ def search(
     asked = Query(query, parse_pairs(filters or (), "--filter"))
     task = load_domain(domain, trust_plugin_code=trust).task(data, None, parse_overrides(changes or ()))
     with indexed(task) as context:
-        (hits,) = context.retriever().retrieve([asked], k)
+        (hits,) = context.retriever().retrieve(context.resolved([asked]), k)
     if as_json:
         say_json([{**hit.passage.citation(), "meta": hit.passage.meta, "score": hit.score} for hit in hits])
         return

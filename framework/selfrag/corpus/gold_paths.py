@@ -73,6 +73,16 @@ def match_documents(names: Iterable[str], passages: Iterable[Passage]) -> dict[s
     return {name: sorted(docs) for name, (_, docs) in best.items()}
 
 
+def name_problem(what: str, name: str, docs: list[str]) -> str:
+    """Why a name that fits ``docs`` means no single document; empty if it does."""
+    if not docs:
+        return f'its {what} "{name}" is not in the corpus. Give the path below the documents folder, or the title.'
+    if len(docs) > 1:
+        listed = ", ".join(docs[:3]) + (", …" if len(docs) > 3 else "")
+        return f'its {what} "{name}" is ambiguous: it fits {len(docs)} documents ({listed}). Give the whole path.'
+    return ""
+
+
 def _path_rank(given: _Name, real: _Name) -> Rank:
     """Empty where the folders contradict each other: ``a/x.md`` never means ``b/x.md``."""
     if given.path == real.path:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from selfrag.corpus.evidence import Finding, find_gold
-from selfrag.corpus.gold_paths import match_documents
+from selfrag.corpus.gold_paths import match_documents, name_problem
 from selfrag.corpus.question_ids import with_distinct_ids
 from selfrag.corpus.splits import assign_splits, overlaps
 from selfrag.domain.settings import Settings
@@ -96,9 +96,6 @@ def _document(question: Question, finding: Finding, matches: Mapping[str, list[s
 
 def _name_problem(question: Question, matches: Mapping[str, list[str]]) -> str:
     for what, name in (("doc", question.doc), ("filter's doc", question.filter.get("doc"))):
-        if name and not matches[name]:
-            return f'its {what} "{name}" is not in the corpus. Give the path below the documents folder, or the title.'
-        if name and len(docs := matches[name]) > 1:
-            listed = ", ".join(docs[:3]) + (", …" if len(docs) > 3 else "")
-            return f'its {what} "{name}" is ambiguous: it fits {len(docs)} documents ({listed}). Give the whole path.'
+        if name and (problem := name_problem(what, name, matches[name])):
+            return problem
     return ""

@@ -8,10 +8,11 @@ from selfrag.decoding.protocols import Retriever
 from selfrag.domain.settings import Settings
 from selfrag.evaluation.scoring import Prediction, Scorer, choose_threshold
 from selfrag.models.backbone import Backbone
-from selfrag.models.layouts import passage_ids
+from selfrag.models.layouts import DecoderOnly, passage_ids
 from selfrag.models.plain import reply
 from selfrag.records import Hit, Passage, Query, Question
 
+PROMPT_TOKENS = 128  # more than any prompt below takes, with a chat template around it
 RAG_PROMPTS = {
     "context-first": "Answer the question from the context.\n\nContext: {context}\n\nQuestion: {question}{options}",
     "question-first": "Question: {question}\n\nContext: {context}{options}\n\nAnswer:",
@@ -69,7 +70,9 @@ class Baselines:
         options = f"\n\nOptions: {', '.join(choices)}" if choices else ""
         template = (RAG_PROMPTS if recipe.k else CLOSED_BOOK_PROMPTS)[recipe.prompt]
         prompts = [
-            template.format(question=q.text, options=options, context="\n\n".join(self._shown(h.passage) for h in hits))
+            template.format(
+                question=q.text, options=options, context="\n\n".join(self._shown(h.passage, q, recipe.k) for h in hits)
+            )
             for q, hits in zip(questions, self._hits(questions, recipe.k), strict=True)
         ]
         replies = reply(self._backbone, prompts, choices, f"baseline ({recipe.prompt}, k={recipe.k})")
@@ -95,8 +98,11 @@ class Baselines:
             self._retriever.retrieve([Query(q.text, q.filter) for q in questions], k) if k else [[] for _ in questions]
         )
 
-    def _shown(self, passage: Passage) -> str:
-        """The passage, cut to what the adapted model may read of it."""
-        codec, room = self._backbone.codec, self._backbone.max_tokens
+    def _shown(self, passage: Passage, question: Question, k: int) -> str:
+        """The passage, cut to what the adapted model may read of it, and to its share of a decoder's window."""
+        codec, room, layout = self._backbone.codec, self._backbone.max_tokens, self._backbone.layout
+        if isinstance(layout, DecoderOnly):
+            spare = layout.window - layout.max_new_tokens - len(codec.encode(question.text)) - PROMPT_TOKENS
+            room = min(room, spare // k)
         ids = passage_ids(codec, passage, room)
         return passage.content if len(ids) < room else codec.decode(ids, passage.content)

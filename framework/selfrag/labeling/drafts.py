@@ -102,10 +102,10 @@ class Drafter:
     def _decoy(self, question: Question, pieces: Sequence[Piece], answers: Sequence[str]) -> Decoy | None:
         if not pieces:
             return None
-        right = pieces[0].text
+        right = " ".join(piece.text for piece in pieces)
         if self.answer.style == "closed":
             return Decoy(self.rng.choice([choice for choice in self.answer.choices if choice != right]), 0.0)
-        ours, source = right.split(), pieces[0].passages[0].text.split()
+        ours, source = pieces[0].text.split(), pieces[0].passages[0].text.split()
         foreign = self.rng.choice(answers).split()[: max(len(ours), 8)]
         kind = self.rng.choice(("foreign", "foreign", "blend", "span", "part"))
         if kind == "blend" and len(ours) >= 4:

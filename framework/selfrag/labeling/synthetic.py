@@ -33,14 +33,7 @@ def write_questions(
     settings: Settings,
 ) -> list[Question]:
     """Choose answers first, at the ``lengths`` of real ones if any are known, and then ask for their questions."""
-    rng = random.Random(settings.seed)
-    count = settings.questions.synthetic_count
-    sample = heapq.nsmallest(3 * count, passages, key=lambda passage: fingerprint(settings.seed, passage.id))
-    sentences = [split_sentences(nlp, passage.text) for passage in sample]
-    spans: dict[Span, Passage] = {}
-    for passage, parts in list(zip(sample, sentences, strict=True)) * _TRIES_PER_PASSAGE:
-        if len(spans) < count and (span := choose_span(parts, draw_length(lengths, settings.answer.style, rng), rng)):
-            spans.setdefault(span, passage)
+    spans = choose_spans(passages, lengths, nlp, settings)
     replies = chat.complete(
         [_prompt(span, passage) for span, passage in spans.items()], max_tokens=32, label="writing questions"
     )
@@ -53,12 +46,32 @@ def write_questions(
                 key, text, (span.answer,), passage.doc, (span.context,), gold=(passage.id,), synthetic=True
             )
             written.setdefault(normalise(text), question)
-    if len(written) < MIN_QUESTIONS:
-        raise DataError(
-            f"Only {len(written)} usable questions could be written from these documents, and a run needs "
-            f"{MIN_QUESTIONS}. Add documents in whole sentences, give a question file, or change questions.writer."
-        )
+    _require_enough(len(written))
     return _dealt(list(written.values()), splits)
+
+
+def choose_spans(
+    passages: Iterable[Passage], lengths: Sequence[int], nlp: Any, settings: Settings
+) -> dict[Span, Passage]:
+    """The answers to ask questions for, from a seeded sample of the passages."""
+    rng = random.Random(settings.seed)
+    count = settings.questions.synthetic_count
+    sample = heapq.nsmallest(3 * count, passages, key=lambda passage: fingerprint(settings.seed, passage.id))
+    sentences = [split_sentences(nlp, passage.text) for passage in sample]
+    spans: dict[Span, Passage] = {}
+    for passage, parts in list(zip(sample, sentences, strict=True)) * _TRIES_PER_PASSAGE:
+        if len(spans) < count and (span := choose_span(parts, draw_length(lengths, settings.answer.style, rng), rng)):
+            spans.setdefault(span, passage)
+    _require_enough(len(spans))
+    return spans
+
+
+def _require_enough(count: int) -> None:
+    if count < MIN_QUESTIONS:
+        raise DataError(
+            f"These documents yield {count} usable questions to train on, and a run needs {MIN_QUESTIONS}. Add English "
+            "prose, or train on real questions: give a question file and --set questions.synthetic=never."
+        )
 
 
 def _prompt(span: Span, passage: Passage) -> str:
@@ -75,11 +88,16 @@ def _is_usable(question: str, span: Span) -> bool:
 
 
 def _dealt(questions: list[Question], splits: Sequence[Split]) -> list[Question]:
-    """Deal whole documents to the splits, or single questions where documents are few."""
-    by_document = len({question.doc for question in questions}) >= 10
+    """Deal whole documents to the splits, or else whole passages, or else single questions."""
+    units: list[list[str | None]] = [
+        [q.doc for q in questions],
+        [q.gold[0] for q in questions],
+        [q.id for q in questions],
+    ]
+    keys = next((unit for unit, least in zip(units, (10, len(splits), 0), strict=True) if len(set(unit)) >= least))
     groups: dict[str, list[Question]] = {}
-    for question in questions:
-        groups.setdefault(fingerprint(question.doc if by_document else question.id), []).append(question)
+    for question, key in zip(questions, keys, strict=True):
+        groups.setdefault(fingerprint(key), []).append(question)
     dealt: dict[Split, list[Question]] = {split: [] for split in splits}
     for _, group in sorted(groups.items()):
         split = min(splits, key=lambda name: len(dealt[name]) / SHARES[name])

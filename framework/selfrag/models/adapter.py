@@ -12,6 +12,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
 from selfrag.domain.settings import Lora
+from selfrag.errors import RunError
 from selfrag.files import read_json, write_json
 from selfrag.models.backbone import Backbone
 
@@ -92,6 +93,9 @@ class GeneratorAdapter:
 
 def load_adapted(folder: Path, device: str, max_new_tokens: int) -> Backbone:
     """The base model with the adapter merged in, in float32: an ordinary ``transformers`` model."""
+    for name in (CONFIG_FILE, ROWS_FILE, "adapter_config.json", "adapter_model.safetensors"):
+        if not (folder / name).is_file():
+            raise RunError(f"{folder / name} is missing. Copy the whole run, or delete {folder} and run again.")
     config = read_json(folder / CONFIG_FILE)
     backbone = Backbone.load(config["base"], device, config["max_tokens"], max_new_tokens)
     backbone.add_reflection_tokens()

@@ -19,7 +19,8 @@ class LocalGenerator:
         self._backbone = backbone
         self._writer = TextWriter(backbone, choices)
         self._ids = {group: [backbone.codec.token(name) for name in names] for group, names in tokens.GROUPS.items()}
-        self._endings = [*self._ids["utility"], backbone.codec.tokenizer.eos_token_id]
+        # An encoder-decoder's segments never end in the end token, so its score there means nothing.
+        self._endings = self._ids["utility"] + [backbone.codec.tokenizer.eos_token_id] * (not backbone.has_encoder)
 
     def gates(self, instructions: Sequence[str]) -> list[Probs]:
         layout = self._backbone.layout

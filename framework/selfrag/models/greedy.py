@@ -19,6 +19,9 @@ Script = Generator[int, LogProbs, R]
 
 # Dropping rows copies the cache, which pays only once this share has finished.
 DROP_SHARE = 0.25
+MAX_ROWS = 64
+# A decoder-only model of 2B parameters caches about 0.4 MB a token in float32.
+CACHED_TOKENS = 12_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,10 @@ class TextWriter:
 
 
 def run_jobs(backbone: Backbone, jobs: Sequence[Job[R]], label: str = "") -> list[R]:
-    size = 64 if backbone.has_encoder or backbone.model.device.type != "cpu" else 16
+    size = MAX_ROWS
+    if jobs and not backbone.has_encoder:
+        longest = max(len(job.prompt) for job in jobs) + backbone.max_new_tokens
+        size = min(max(CACHED_TOKENS // longest, 1), MAX_ROWS)
     return map_batches(lambda batch: _run_batch(backbone, batch), jobs, lambda job: len(job.prompt), size, label)
 
 

@@ -55,14 +55,21 @@ def pin(name: str) -> str:
     return str(folder.resolve()) if Path(name).expanduser().is_dir() else f"{name.partition('@')[0]}@{folder.name}"
 
 
+def identity(name: str) -> Any:
+    """A folder has no revision, so its weights' sizes and times stand for one."""
+    weights = sorted(Path(name).glob("*.safetensors")) if name and Path(name).is_dir() else []
+    return name, [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in weights]
+
+
 def pick_device(setting: str) -> "torch.device":
     import torch
 
     if setting == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if setting != "cpu" and not (torch.mps if setting == "mps" else torch.cuda).is_available():
+    device = torch.device(setting)
+    if setting != "cpu" and (device.index or 0) >= (torch.mps if setting == "mps" else torch.cuda).device_count():
         raise SettingsError(f'The device "{setting}" is not available here. Use --set device=auto.')
-    return torch.device(setting)
+    return device
 
 
 def load_config(name: str) -> Any:

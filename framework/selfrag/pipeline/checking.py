@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from selfrag.corpus.sentences import load_nlp
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.errors import SelfRAGError
@@ -38,6 +39,7 @@ def check_task(task: Task) -> Findings:
 
 
 def _examine(context: Context, errors: list[str]) -> Findings:
+    from selfrag.labeling.synthetic import choose_spans
     from selfrag.pipeline.estimate import estimate_seconds
 
     report = context.corpus.report
@@ -48,8 +50,9 @@ def _examine(context: Context, errors: list[str]) -> Findings:
         empty = context.splits_to_write()
         # Test is only reported, so it has no part in a figure that users act on.
         open_splits: list[Split] = [split for split in SPLITS if split not in (*empty, "test")]
-        if "test" not in empty:
-            context.questions("test")
+        context.check_questions()
+        if empty:
+            choose_spans(context.corpus.passages(), [], load_nlp(context.task.hooks), context.settings)
         asked = [question for split in reversed(open_splits) for question in context.questions(split)]
         note("measuring recall")
         found = recall(context.retriever(), [question for question in asked if question.answers][:RECALL_QUESTIONS])

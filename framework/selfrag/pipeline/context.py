@@ -1,10 +1,12 @@
 """What the stages of one run share: its task, its folder, and the parts built from earlier stages."""
 
 import random
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from selfrag.corpus.gold_paths import match_documents, name_problem
 from selfrag.corpus.snapshot import Corpus
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.protocols import Generator, Retriever
@@ -13,8 +15,9 @@ from selfrag.domain.settings import Settings
 from selfrag.errors import DataError
 from selfrag.evaluation.recall import DEPTHS
 from selfrag.files import fingerprint, read_rows
+from selfrag.models.loading import identity
 from selfrag.pipeline.folder import RunFolder
-from selfrag.records import SPLITS, Question, Split, question_from_row
+from selfrag.records import SPLITS, Query, Question, Split, question_from_row
 
 if TYPE_CHECKING:
     from selfrag.search.protocol import Index
@@ -81,7 +84,37 @@ class Context:
     def retriever(self, *, rerank: bool = True) -> Retriever:
         from selfrag.search.retriever import Retriever as IndexRetriever
 
-        return IndexRetriever(self.index, self.task, self.corpus.glossary, rerank=rerank)
+        # One pool of hits for every k, or a preset would rank differently in use than it did in the study.
+        search = self.settings.search.model_copy(update={"depth": max(self.settings.search.depth, self._most_hits)})
+        task = replace(self.task, settings=self.settings.model_copy(update={"search": search}))
+        return IndexRetriever(self.index, task, self.corpus.glossary, rerank=rerank)
+
+    @property
+    def _most_hits(self) -> int:
+        return max(self.settings.decoding.k, *self.settings.eval.rag_k, *DEPTHS)
+
+    def resolved(self, queries: Sequence[Query]) -> list[Query]:
+        """A filter on "doc" need only be roughly right, as in a question file."""
+        names = [query.filter["doc"] for query in queries if "doc" in query.filter]
+        matches = match_documents(names, self.corpus.passages())
+        for name, docs in matches.items():
+            if problem := name_problem("filter's doc", name, docs):
+                raise DataError(f"A question cannot be asked: {problem}")
+        return [
+            replace(q, filter={k: matches[v][0] if k == "doc" else v for k, v in q.filter.items()}) for q in queries
+        ]
+
+    def check_questions(self) -> None:
+        """Raise now what tuning or evaluation would raise only after the training."""
+        written = self.splits_to_write()
+        real = [question for split in SPLITS if split not in written for question in self.questions(split)]
+        by_keys = {tuple(question.filter): Query(question.text, question.filter) for question in real}
+        self.index.search(list(by_keys.values()), 1)
+
+    def search_version(self) -> str:
+        """Changes whenever the retriever may give other hits."""
+        search, index = self.settings.search, self.folder.finished("index").output
+        return fingerprint(index, search, identity(search.reranker), self.task.hooks.identity())
 
     def generator(self) -> Generator:
         from selfrag.models.adapter import load_adapted
@@ -98,8 +131,6 @@ class Context:
         from selfrag.tuning.store import StoredGenerator, StoredRetriever
 
         settings, path = self.settings, self.folder / STORE
-        searched = fingerprint(self.folder.finished("index").output, settings.search, self.task.hooks.identity())
         written = self.folder.finished("generator").output, settings.decoding.max_new_tokens, settings.answer.choices
-        depth = max(settings.decoding.k, *settings.eval.rag_k, *DEPTHS)
-        retriever = StoredRetriever(path, searched, self.retriever(), depth)
+        retriever = StoredRetriever(path, self.search_version(), self.retriever(), self._most_hits)
         return self.decoder(StoredGenerator(path, fingerprint(written), self.generator), retriever), retriever

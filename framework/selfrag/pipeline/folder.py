@@ -74,6 +74,14 @@ class RunFolder:
             f'{self.path} has not finished its "{stage}" stage. Repeat the selfrag run command to resume it.'
         )
 
+    def is_evaluated(self) -> bool:
+        """Whether the evaluation is of the present generator and presets."""
+        records = self.records()
+        return "eval" in records and all(
+            stage in records and records[stage].output == records["eval"].after[stage]
+            for stage in ("generator", "tune")
+        )
+
     def figures_are_older(self) -> bool:
         """Whether the documents have changed since the evaluation."""
         measured, index = self.record("eval"), self.record("index")

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from selfrag.corpus.build import build_corpus, source_fingerprint
+from selfrag.models.loading import identity
 from selfrag.pipeline.context import Context
-from selfrag.pipeline.pins import identity
 from selfrag.progress import warn
 
 

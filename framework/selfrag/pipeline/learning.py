@@ -31,6 +31,7 @@ MIN_EVIDENCE_FREE = 16
 
 
 def label(context: Context, out: Path) -> dict[str, Any]:
+    context.check_questions()
     if not (out / WRITTEN).exists():
         write_rows(out / WRITTEN, _written_questions(context))
     written = [question_from_row(row) for row in read_rows(out / WRITTEN)]

@@ -1,7 +1,6 @@
 """A run pins each model to the revision that it first saw."""
 
 from pathlib import Path
-from typing import Any
 
 from selfrag.domain.resolve import merge, nest
 from selfrag.domain.settings import Settings
@@ -39,9 +38,3 @@ def pinned(settings: Settings, pins: dict[str, str], *, training: bool) -> Setti
     """Every model is fetched now, so that a wrong name fails before any work."""
     names = {key: pin_once(key, name, pins) for key, name in models_in_use(settings, training=training).items()}
     return Settings.model_validate(merge(settings.model_dump(), nest(names)))
-
-
-def identity(name: str) -> Any:
-    """A folder has no revision, so its weights' sizes and times stand for one."""
-    weights = sorted(Path(name).glob("*.safetensors")) if name and Path(name).is_dir() else []
-    return name, [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in weights]

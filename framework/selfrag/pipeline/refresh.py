@@ -4,12 +4,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from selfrag.domain.discovery import load_domain
+from selfrag.domain.discovery import bundled_root, load_domain
 from selfrag.errors import RunError, SettingsError
 from selfrag.pipeline.carding import publish_card
 from selfrag.pipeline.folder import RunFolder
 from selfrag.pipeline.opening import open_run
-from selfrag.pipeline.runner import run_stage
+from selfrag.pipeline.runner import places_of, run_stage
 from selfrag.pipeline.stages import PIPELINE
 
 
@@ -20,6 +20,7 @@ class Refreshed:
     passages_added: int
     passages_removed: int
     figures_are_older: bool
+    plugin: Path  # whose data set was read
 
 
 def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool) -> Refreshed:
@@ -27,23 +28,30 @@ def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool) -> 
     folder.manifest()
     with folder.writing(), closing(open_run(folder, trusted, {})) as context:
         task, stages = context.task, {stage.name: stage for stage in PIPELINE}
+        places = [folder.path / place for place in context.manifest["source"]]
+        fallback = places[-1] if places else bundled_root() / "domains" / task.domain.name
         try:
-            live = load_domain(source or context.manifest["source"])
+            live = load_domain(source or next((p for p in places if (p / "domain.toml").is_file()), fallback))
         except SettingsError as error:
             raise RunError(f"{error}\nIf this run's plugin has moved, name its folder with --domain.") from error
         if live.name != task.domain.name or task.data_name not in live.spec.data:
             raise RunError(f'{live.folder} is not "{task.domain.name}" with "{task.data_name}". Name it with --domain.')
         context.task = replace(task, domain=replace(live, hooks=task.hooks))
         if source:
-            context.manifest["source"] = str(live.folder)
+            context.manifest["source"] = places_of(live.folder, folder)
         corpus, index = (
             folder.finished(name).metrics if run_stage(stages[name], context) else {} for name in ("corpus", "index")
         )
         older = folder.figures_are_older()
         folder.write_manifest(context.manifest)
-        if folder.record("eval"):
+        if folder.is_evaluated():
             run_stage(stages["card"], context)
             publish_card(context)
     return Refreshed(
-        corpus.get("changed", 0), corpus.get("removed", 0), index.get("added", 0), index.get("removed", 0), older
+        corpus.get("changed", 0),
+        corpus.get("removed", 0),
+        index.get("added", 0),
+        index.get("removed", 0),
+        older,
+        live.folder,
     )

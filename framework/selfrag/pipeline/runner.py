@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from importlib.metadata import version
+from os.path import relpath
 from pathlib import Path
 from typing import Any
 
-from selfrag.domain.discovery import bundled_root
+from selfrag.domain.discovery import bundled_root, locations
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.errors import RunError, SettingsError, suggest
@@ -42,10 +43,13 @@ def run_task(task: Task, path: Path, until: str, overrides: Mapping[str, Any], *
         manifest |= {"settings": task.settings.model_dump(mode="json"), "seed": task.settings.seed}
         remember(task.hooks)
         folder.write_manifest(manifest)
-        _snapshot_plugin(task.domain.folder, folder / "plugin")
+        # A model that already answers keeps its own plugin until the new one has worked.
+        if not folder.record("generator"):
+            _snapshot_plugin(task.domain.folder, folder / "plugin")
         with closing(Context(task, folder, manifest)) as context:
             ran = [stage.name for stage in PIPELINE[: STAGES.index(until) + 1] if run_stage(stage, context)]
             publish_card(context)
+        _snapshot_plugin(task.domain.folder, folder / "plugin")
     return ran
 
 
@@ -61,10 +65,12 @@ def run_stage(stage: Stage, context: Context) -> bool:
     if stage.in_place:
         out = folder / stage.name
         out.mkdir(exist_ok=True)
-        (out / RECORD).unlink(missing_ok=True)
+        if record:
+            # Kept, so that the run still opens after a kill, and voided, so that the stage runs again.
+            write_json(out / RECORD, replace(record, fingerprint=""))
     else:
         out = folder.workspace(stage.name, key)
-    if not (out / RECORD).exists():
+    if stage.in_place or not (out / RECORD).exists():
         start = time.monotonic()
         metrics = stage.run(context, out)
         output = key if stage.in_place else _digest(out, metrics)
@@ -85,7 +91,10 @@ def _manifest(task: Task, folder: RunFolder, overrides: Mapping[str, Any]) -> di
             f'{folder.path} holds a run of "{manifest["domain"]}" on "{manifest["data"]}". Choose another --out.'
         )
     source = task.domain.folder
-    command = ["selfrag", "run", task.domain.name, "--data", task.data_name, "--profile", task.profile]
+    named = locations().get(task.domain.name)
+    argument = task.domain.name if named and named.folder == source else relpath(source)
+    bundled = source.parent == bundled_root() / "domains"
+    command = ["selfrag", "run", argument, "--data", task.data_name, "--profile", task.profile]
     for key, value in overrides.items():
         command += ["--set", f"{key}={value if isinstance(value, str) else to_json(value, separators=(',', '='))}"]
     return (
@@ -93,11 +102,16 @@ def _manifest(task: Task, folder: RunFolder, overrides: Mapping[str, Any]) -> di
         | ours
         | {
             "profile": task.profile,
-            "source": task.domain.name if source.parent == bundled_root() / "domains" else str(source),
+            "source": [] if bundled else places_of(source, folder),
             "command": shlex.join(command),
             "libraries": _libraries(),
         }
     )
+
+
+def places_of(plugin: Path, folder: RunFolder) -> list[str]:
+    """Where to look for the plugin later: first beside the run, as in a copied project, then where it is now."""
+    return [relpath(plugin, folder.path.resolve()), str(plugin)]
 
 
 def _snapshot_plugin(source: Path, target: Path) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from selfrag.domain.prompts import Prompts
+from selfrag.models.loading import identity
 from selfrag.pipeline import indexing
 from selfrag.pipeline.context import Context
-from selfrag.pipeline.pins import identity
 
 
 @dataclass(frozen=True)

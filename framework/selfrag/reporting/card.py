@@ -50,5 +50,7 @@ def render_card(task: Task, facts: Facts) -> str:
         base="" if Path(base).is_absolute() else base.partition("@")[0],
         metric=METRIC_NAMES[results["metric"]],
         table=markdown(results_table(results)),
-        caveats=caveats(results, model_written=task.data.model_written, older=facts.older),
+        caveats=caveats(
+            results, facts.metrics["corpus"]["overlap"], model_written=task.data.model_written, older=facts.older
+        ),
     )

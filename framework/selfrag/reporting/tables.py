@@ -34,7 +34,7 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
 
 
-def caveats(results: Mapping[str, Any], *, model_written: bool, older: bool) -> list[str]:
+def caveats(results: Mapping[str, Any], overlaps: int, *, model_written: bool, older: bool) -> list[str]:
     """What a reader must know before trusting the table."""
     notes = {
         "Measured on synthetic questions, which a model wrote from the documents. Real ones are harder.": results[
@@ -42,5 +42,6 @@ def caveats(results: Mapping[str, Any], *, model_written: bool, older: bool) -> 
         ],
         "Measured on model-written sample data: this shows that the stages work, and not how well.": model_written,
         "These figures are older than the documents, which have changed since. Run again to measure anew.": older,
+        f"{overlaps} questions or documents are in two splits, so these figures may be too high.": overlaps,
     }
     return [text for text, applies in notes.items() if applies]

@@ -18,6 +18,7 @@ from selfrag.domain.settings import IndexSettings
 from selfrag.errors import SearchError
 from selfrag.files import fingerprint, read_json, write_json
 from selfrag.models.embedder import Embedder
+from selfrag.models.loading import identity
 from selfrag.records import Hit, Query
 from selfrag.search.entries import FORMAT, MAX_DEAD_SHARE, Scan, State, check_filters, text_layout
 from selfrag.search.inverted import Reader, document, open_writer, with_keys
@@ -34,7 +35,9 @@ class EmbeddedIndex:
         self._embedder = embedder
         self._planner = Planner(settings)
         self._layout = text_layout(settings, self._planner.analysis)
-        self._vectors_name = "" if settings.mode == "bm25" else f"vectors-{fingerprint(FORMAT, settings.embedder)}"
+        self._vectors_name = (
+            "" if settings.mode == "bm25" else f"vectors-{fingerprint(FORMAT, identity(settings.embedder))}"
+        )
         self._vectors = Vectors(folder / self._vectors_name)
         self._opened: tuple[dict[str, Any], Reader] | None = None
 

@@ -18,6 +18,7 @@ from selfrag.domain.settings import IndexSettings
 from selfrag.errors import SearchError
 from selfrag.files import cache_dir, fingerprint
 from selfrag.models.embedder import Embedder
+from selfrag.models.loading import identity
 from selfrag.records import Hit, Query
 from selfrag.search import mappings
 from selfrag.search.connection import Connection, Json
@@ -46,7 +47,9 @@ class ServerIndex:
         self._planner = Planner(settings)
         self._embedder = embedder
         self._dense = settings.mode != "bm25"
-        self._layout = fingerprint(text_layout(settings, self._planner.analysis), self._dense and settings.embedder)
+        self._layout = fingerprint(
+            text_layout(settings, self._planner.analysis), self._dense and identity(settings.embedder)
+        )
         safe = re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:100]
         self.alias = settings.prefix + (safe if safe == name else f"{safe}-{fingerprint(name)[:8]}")
 

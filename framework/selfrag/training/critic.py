@@ -17,7 +17,6 @@ from selfrag.models.cross_encoder import Encoded
 from selfrag.tokens import Group
 from selfrag.training.loop import fit, plan_batches
 
-
 SHORT_CASE = 64
 
 

@@ -2,13 +2,15 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from selfrag.decoding.protocols import Generator, Retriever
+from selfrag.errors import RunError
 from selfrag.files import to_json
 from selfrag.progress import meter
 from selfrag.records import Hit, Passage, Query
@@ -16,6 +18,22 @@ from selfrag.segments import Candidate, Probs, Request, Step
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@contextmanager
+def storing(path: Path) -> Iterator[None]:
+    """Name the file and the fix when SQLite fails, whichever library wraps its error."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, sqlite3.Error):
+            cause = cause.__cause__
+        if cause is None or isinstance(error, RunError):
+            raise
+        raise RunError(
+            f"Cannot use {path}: {cause}. Free some disk space or delete that file, and run again."
+        ) from error
 
 
 class Shelf:
@@ -60,12 +78,8 @@ class Shelf:
         return self._loaded
 
     def _execute(self, statement: str, arguments: Sequence[tuple[str, ...]]) -> list[Any]:
-        connection = sqlite3.connect(self._path, timeout=60)
-        try:
-            with connection:
-                return [row for values in arguments for row in connection.execute(statement, values)]
-        finally:
-            connection.close()
+        with storing(self._path), closing(sqlite3.connect(self._path, timeout=60)) as connection, connection:
+            return [row for values in arguments for row in connection.execute(statement, values)]
 
 
 class StoredGenerator:
