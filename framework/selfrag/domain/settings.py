@@ -63,7 +63,7 @@ class QuestionSettings(Table):
     # "train" and "train-and-dev" put written questions in place of those splits' real ones.
     synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
     min_real: PositiveInt = 200
-    synthetic_count: PositiveInt = 500
+    synthetic_count: PositiveInt = 400
     writer: str = "google/flan-t5-base"
 
 
@@ -106,7 +106,7 @@ class IndexSettings(Table):
 
 class SearchSettings(Table):
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    depth: int = Field(default=16, ge=1, le=1000)
+    depth: int = Field(default=12, ge=1, le=1000)
 
 
 class TeacherSettings(Table):

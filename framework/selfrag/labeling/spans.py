@@ -58,6 +58,7 @@ _SENTENCE_WORDS = range(8, 61)
 class Span:
     answer: str
     context: str
+    focus: str  # what the writer is told the answer is: shown whole sentences, it asks about nothing in particular
 
 
 def draw_length(real: Sequence[int], style: str, rng: random.Random) -> int:
@@ -70,23 +71,36 @@ def choose_span(sentences: Sequence[str], length: int, rng: random.Random) -> Sp
     if not usable:
         return None
     first = rng.choice(usable)
-    words = sentences[first].split()
-    if length < 0.8 * len(words):
-        starts = [i for i in range(3, len(words)) if words[i - 1].lower() in _LEADS and words[i].lower() not in _LEADS]
-        ends = [i + 1 for i, word in enumerate(words) if word[-1] in ",;:." or i == len(words) - 1]
-        if phrases := [(start, end) for start in starts for end in ends if start < end]:
-            start, end = min(phrases, key=lambda phrase: abs(phrase[1] - phrase[0] - length))
-            answer = " ".join(words[start:end]).rstrip(",;:.")
-            return Span(answer, sentences[first]) if re.search(r"[^\W_]{2}", answer) else None
+    size = len(sentences[first].split())
+    if length < 0.8 * size and (phrase := _phrase(sentences[first], length)):
+        return Span(phrase, sentences[first], phrase)
     last = first + 1
     while last < len(sentences) and len(" ".join(sentences[first : last + 1]).split()) <= 1.2 * length:
         last += 1
     text = " ".join(sentences[first:last])
-    return Span(text, text)
+    return Span(text, text, _phrase(sentences[first], size // 2) or sentences[first])
+
+
+def _phrase(sentence: str, length: int) -> str:
+    """The phrase nearest to ``length`` words that starts after a leading word and ends at punctuation."""
+    words = sentence.split()
+    starts = [i for i in range(3, len(words)) if words[i - 1].lower() in _LEADS and words[i].lower() not in _LEADS]
+    ends = [i for i in range(1, len(words) + 1) if i == len(words) or words[i - 1][-1] in ",;:." or words[i][0] in "(["]
+    phrases = (" ".join(words[start:end]).rstrip(",;:. ") for start in starts for end in ends if start < end)
+    whole = [
+        p for p in phrases if re.search(r"[^\W_]{2}", p) and all(p.count(a) == p.count(b) for a, b in ("()", "[]"))
+    ]
+    return min(whole, key=lambda phrase: abs(len(phrase.split()) - length), default="")
 
 
 def _is_prose(sentence: str) -> bool:
     """Code, tables and reference lists make no sensible questions."""
     words = sentence.split()
     plain = sum(word.strip(",.;:()").isalpha() for word in words)
-    return len(words) in _SENTENCE_WORDS and plain >= 0.75 * len(words) and "|" not in sentence and sentence[-1] != "?"
+    return (
+        len(words) in _SENTENCE_WORDS
+        and plain >= 0.75 * len(words)
+        and "|" not in sentence
+        and sentence[-1] != "?"
+        and sentence.count("(") == sentence.count(")")
+    )

@@ -20,7 +20,7 @@ SHARES: dict[Split, float] = {"train": 0.7, "dev": 0.15, "test": 0.15}
 MIN_QUESTIONS = 10
 _TRIES_PER_PASSAGE = 8
 _ABOUT_THE_TEXT = re.compile(
-    r"\b(main idea|title|passage|the (text|article|author|sentence|following)|best summary)\b", re.I
+    r"\b(main idea|most likely|title|passage|the (text|article|author|sentence|following)|best summary)\b", re.I
 )
 
 
@@ -76,9 +76,7 @@ def _require_enough(count: int) -> None:
 
 def _prompt(span: Span, passage: Passage) -> str:
     topic = " ".join((passage.section or passage.title).split()[-12:])
-    if span.answer == span.context:
-        return f"{topic}: {span.context}\n\nAsk a question about this article."
-    return f'{topic}: {span.context}\n\nWrite a question about this text whose answer is "{span.answer}".'
+    return f'{topic}: {span.context}\n\nWrite a question about this text whose answer is "{span.focus}".'
 
 
 def _is_usable(question: str, span: Span) -> bool:

@@ -39,6 +39,8 @@ class LocalChat:
     def __init__(self, name: str, device: str) -> None:
         import torch
 
+        from selfrag.models.packing import pack_weights
+
         config, target = load_config(name), pick_device(device)
         self._name, self._seq2seq = name, config.is_encoder_decoder
         self._window = getattr(config.get_text_config(), "max_position_embeddings", None) or float("inf")
@@ -51,6 +53,7 @@ class LocalChat:
             for weight in model.parameters():  # not the buffers: rotary frequencies need float32
                 weight.data = weight.data.bfloat16()
         self._model = model.to(target)
+        pack_weights(self._model)
 
     def encode(self, prompt: str) -> list[int]:
         return list(self._codec.source(self._codec.encode(prompt))) if self._seq2seq else self._codec.chat(prompt)

@@ -10,6 +10,7 @@ import torch
 from selfrag.models.backbone import Backbone, Rollout
 from selfrag.models.batching import map_batches
 from selfrag.models.layouts import Prompt
+from selfrag.models.packing import pack_weights
 
 R = TypeVar("R")
 
@@ -41,6 +42,7 @@ class TextWriter:
     """Writes text until a control token is likelier than any word. ``choices`` limits it to a closed set."""
 
     def __init__(self, backbone: Backbone, choices: Sequence[str] = ()) -> None:
+        pack_weights(backbone.model)
         self._codec = backbone.codec
         self._limit = backbone.max_new_tokens
         self._size = len(backbone.codec.tokenizer)

@@ -40,7 +40,7 @@ def _shared(context: Context) -> Any:
 def _label(context: Context) -> Any:
     settings, teacher = context.settings, context.settings.teacher
     prompts = Prompts(context.task.domain.folder).digest if teacher.model else None
-    return _shared(context), settings.questions, teacher, prompts, identity(teacher.model), settings.search.depth
+    return _shared(context), settings.questions, teacher, prompts, identity(teacher.model)
 
 
 def _critic(context: Context) -> Any:

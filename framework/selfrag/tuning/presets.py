@@ -34,8 +34,11 @@ def most_accurate(scores: np.ndarray, draws: np.ndarray, anchor_count: int) -> C
     left_out = draws == 0
     out_of_bag = left_out @ scores.T / np.maximum(left_out.sum(1, keepdims=True), 1)
     winners = [in_bag[:, :count].argmax(1) for count in (len(scores), anchor_count)]
-    searched, anchored = (100 * float(out_of_bag[np.arange(len(draws)), best].mean()) for best in winners)
-    return Choice(int(np.bincount(winners[searched <= anchored]).argmax()), searched, anchored)
+    searched, anchored = (100 * out_of_bag[np.arange(len(draws)), best] for best in winners)
+    # About a third of the questions are left out each time, so this is the standard error over all of them.
+    noise = np.std(searched - anchored) * np.sqrt(left_out.mean())
+    best = winners[0] if np.mean(searched - anchored) > noise else winners[1]
+    return Choice(int(np.bincount(best).argmax()), float(searched.mean()), float(anchored.mean()))
 
 
 def choose_presets(trials: Sequence[Trial], bench: Bench, settings: Settings) -> tuple[dict[str, Params], Choice]:
