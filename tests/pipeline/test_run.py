@@ -113,7 +113,7 @@ def test_a_moved_run_answers_with_no_critic_and_no_domain(copied):
     domain.rename(domain.with_name("gone"))
     (out / "critic").rename(out.with_name("no-critic"))
     model = selfrag.SelfRAG.from_pretrained(out, settings=ALWAYS)
-    assert model.ask(QUESTION, preset="paper", filter={"doc": "dengue.md"}).segments == ()
+    assert {s.passage.doc for s in model.ask(QUESTION, filter={"doc": "dengue.md"}).segments} == {"dengue.md"}
     assert {s.passage.doc for s in model.ask("cholera", preset="paper").segments} == {"cholera.md"}
     with pytest.raises(SettingsError, match='no preset "quick"'):
         model.ask(QUESTION, preset="quick")

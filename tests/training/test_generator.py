@@ -4,10 +4,12 @@ import torch
 from selfrag import tokens
 from selfrag.domain.settings import GeneratorSettings, Settings
 from selfrag.errors import ModelError
+from selfrag.models import greedy
 from selfrag.models.adapter import GeneratorAdapter, load_adapted
-from selfrag.models.backbone import Backbone, Rollout
+from selfrag.models.backbone import Backbone
 from selfrag.models.generator import LocalGenerator
 from selfrag.models.plain import reply
+from selfrag.models.rollout import Rollout
 from selfrag.records import Passage
 from selfrag.segments import Annotated, Request, Step
 from selfrag.training import loop
@@ -33,7 +35,7 @@ FAMILIES = ["t5", "t5-tied", "llama", "llama-tied"]
 
 def reflection_logits(backbone):
     with torch.no_grad():
-        return Rollout(backbone, [backbone.layout.prompt(r) for r in REQUESTS]).log_probs[:, backbone.token_ids]
+        return Rollout(backbone, [backbone.layout.prompt(r) for r in REQUESTS]).log_probs[:, 0, backbone.token_ids]
 
 
 def train(backbone, checkpoint, stop_at=None):
@@ -106,6 +108,22 @@ def test_a_batch_gives_what_each_row_gives_alone(tiny, family):
         assert sum(together.utility) == pytest.approx(1)
     closed = LocalGenerator(backbone, ["yes", "no", "not known"]).segments(REQUESTS)
     assert {candidate.step.text for candidate in closed} <= {"yes", "no", "not known"}
+
+
+@pytest.mark.parametrize("model", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_guessing_ahead_saves_steps_and_changes_no_answer(model, monkeypatch):
+    backbone = Backbone.load(model, "cpu", 128, 20)
+    texts = ["Old owls hunt small mice in the long grass at night.", "Forms are due on the first Monday in May."]
+    prompts = [f"Repeat this sentence exactly: {text}" for text in texts]
+    steps = []
+    backbone.model.register_forward_hook(lambda *_: steps.append(1))
+    fast = reply(backbone, prompts, (), "")
+    with_guesses = len(steps)
+    monkeypatch.setattr(greedy, "GUESSING_ROWS", 0)
+    slow = reply(backbone, prompts, (), "")
+    assert [r.text for r in fast] == [r.text for r in slow]
+    assert [r.probability for r in fast] == pytest.approx([r.probability for r in slow], abs=1e-4)
+    assert with_guesses < len(steps) - with_guesses
 
 
 def test_our_engine_answers_as_transformers_does():

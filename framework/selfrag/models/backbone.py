@@ -9,7 +9,7 @@ import torch
 from selfrag import tokens
 from selfrag.models.batching import map_batches, pad
 from selfrag.models.codec import Codec
-from selfrag.models.layouts import DecoderOnly, EncoderDecoder, Layout, Prompt
+from selfrag.models.layouts import DecoderOnly, EncoderDecoder, Layout
 from selfrag.models.loading import load_config, load_model, load_tokenizer
 
 ENCODER_BATCH = 8
@@ -109,41 +109,3 @@ class Backbone:
 
         states = map_batches(run, sources, len, ENCODER_BATCH)
         return torch.nn.utils.rnn.pad_sequence(states, batch_first=True), pad(sources, self.model.device)[1]
-
-
-class Rollout:
-    """A batch of prompts, continued token by token over a key-value cache. Prompts are read once."""
-
-    def __init__(self, backbone: Backbone, prompts: Sequence[Prompt]) -> None:
-        self._model = backbone.model
-        self._cache: Any = None
-        self._states = None
-        ids, self._mask = pad([prompt.target for prompt in prompts], self._model.device, left=True)
-        if backbone.has_encoder:
-            # Every target of a batch is equally long here, so the one mask is the encoder's.
-            self._states, self._mask = backbone.encode([prompt.source for prompt in prompts])
-        self.log_probs = self._forward(ids)
-
-    def advance(self, ids: Sequence[int]) -> None:
-        """Append one token to each row. ``log_probs`` is then that of the next."""
-        column = torch.tensor(ids, device=self._model.device)[:, None]
-        if self._states is None:
-            self._mask = torch.cat([self._mask, torch.ones_like(column)], dim=1)
-        self.log_probs = self._forward(column)
-
-    def keep(self, rows: Sequence[int]) -> None:
-        index = torch.tensor(rows, device=self._model.device)
-        self._cache.batch_select_indices(index)
-        self._mask = self._mask[index]
-        if self._states is not None:
-            self._states = self._states[index]
-
-    def _forward(self, ids: torch.Tensor) -> torch.Tensor:
-        if self._states is None:
-            positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-            inputs = {"input_ids": ids, "position_ids": positions, "logits_to_keep": 1}
-        else:
-            inputs = {"decoder_input_ids": ids, "encoder_outputs": (self._states,)}
-        output = self._model(**inputs, attention_mask=self._mask, cache=self._cache, use_cache=True)
-        self._cache = output.cache
-        return output.logits[:, -1].float().log_softmax(-1)

@@ -7,10 +7,11 @@ from typing import Generic, TypeVar
 import numpy as np
 import torch
 
-from selfrag.models.backbone import Backbone, Rollout
+from selfrag.models.backbone import Backbone
 from selfrag.models.batching import map_batches
 from selfrag.models.layouts import Prompt
 from selfrag.models.packing import pack_weights
+from selfrag.models.rollout import Rollout
 
 R = TypeVar("R")
 
@@ -21,6 +22,8 @@ Script = Generator[int, LogProbs, R]
 # Dropping rows copies the cache, which pays only once this share has finished.
 DROP_SHARE = 0.25
 MAX_ROWS = 64
+# A step of a few rows is bound by reading the weights, so some more tokens in it cost little.
+GUESSING_ROWS, GUESS_BUDGET, MAX_GUESSES = 5, 15, 8
 # A decoder-only model of 2B parameters caches about 0.4 MB a token in float32.
 CACHED_TOKENS = 12_000
 
@@ -88,27 +91,54 @@ def run_jobs(backbone: Backbone, jobs: Sequence[Job[R]], label: str = "") -> lis
     return map_batches(lambda batch: _run_batch(backbone, batch), jobs, lambda job: len(job.prompt), size, label)
 
 
+class _Row(Generic[R]):
+    """A job under way. ``seen`` holds its prompt and every token that it has chosen."""
+
+    def __init__(self, job: Job[R]) -> None:
+        self._job = job
+        self._script: Script[R] | None = None
+        self.seen = [*job.prompt.source, *job.prompt.target]
+        self.results: list[R] = []
+
+    def feed(self, log_probs: LogProbs) -> None:
+        try:
+            if self._script is None:
+                self._script = self._job.script(log_probs)
+                self.seen.append(next(self._script))
+            elif not self.results:
+                self.seen.append(self._script.send(log_probs))
+        except StopIteration as stop:
+            self.results.append(stop.value)
+
+    def guess(self, count: int) -> list[int]:
+        """What followed the latest tokens where they stood before: answers are mostly copied."""
+        seen = self.seen
+        places = [place for place in range(2, len(seen) - 1) if seen[place] == seen[-1]]
+        best = max(places, key=lambda p: (seen[p - 1] == seen[-2], seen[p - 2] == seen[-3]), default=len(seen))
+        return (seen[best + 1 : best + 1 + count] + [0] * count)[:count]
+
+
 @torch.inference_mode()
 def _run_batch(backbone: Backbone, jobs: list[Job[R]]) -> list[R]:
+    """With few rows left, guessed tokens ride along in each step. Only those that greedy decoding picks are kept."""
     rollout = Rollout(backbone, [job.prompt for job in jobs])
-    scripts: dict[int, Script[R]] = {}
-    results: dict[int, R] = {}
-    rows = list(range(len(jobs)))
+    rows = every = [_Row(job) for job in jobs]
+    guesses: list[list[int]] = [[] for _ in rows]
     while True:
-        chosen = dict.fromkeys(rows, 0)
-        for row, log_probs in zip(rows, rollout.log_probs.cpu().numpy(), strict=True):
-            try:
-                if row not in scripts:
-                    scripts[row] = jobs[row].script(log_probs)
-                    chosen[row] = next(scripts[row])
-                elif row not in results:
-                    chosen[row] = scripts[row].send(log_probs)
-            except StopIteration as stop:
-                results[row] = stop.value
-        live = [place for place, row in enumerate(rows) if row not in results]
+        log_probs = rollout.log_probs.cpu().numpy()
+        for place in range(log_probs.shape[1]):
+            for row, scores in zip(rows, log_probs[:, place], strict=True):
+                row.feed(scores)
+            pairs = zip(rows, guesses, strict=True)
+            if not all(row.results or row.seen[-1:] == guess[place : place + 1] for row, guess in pairs):
+                rollout.undo(log_probs.shape[1] - 1 - place)
+                break
+        live = [index for index, row in enumerate(rows) if not row.results]
         if not live:
-            return [results[row] for row in range(len(jobs))]
+            return [row.results[0] for row in every]
         if len(live) <= len(rows) * (1 - DROP_SHARE):
             rollout.keep(live)
-            rows = [rows[place] for place in live]
-        rollout.advance([chosen[row] for row in rows])
+            rows = [rows[index] for index in live]
+        count = min(GUESS_BUDGET // len(rows), MAX_GUESSES) if len(rows) <= GUESSING_ROWS and rollout.can_undo else 0
+        guesses = [row.guess(count) if count else [] for row in rows]
+        rollout.advance([[row.seen[-1], *guess] for row, guess in zip(rows, guesses, strict=True)])

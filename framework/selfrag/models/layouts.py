@@ -13,6 +13,7 @@ from selfrag.segments import Annotated, Request, Step
 HEADING_TOKENS = 24
 MIN_PASSAGE_TOKENS = 48
 PRECEDING_TOKENS = 96
+SPARE_TOKENS = 12  # for reflection tokens, and those that decoding guesses ahead
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +117,7 @@ class DecoderOnly:
     def _lesson(self, instruction: str, steps: Sequence[Step], weight: float, decoy: bool) -> Lesson:
         lesson = Lesson(())
         lesson.add(self.opening(instruction).target, 0.0)
-        spare = self.window - len(lesson.target) - (self.max_new_tokens + 6) * len(steps)
+        spare = self.window - len(lesson.target) - (self.max_new_tokens + 6) * len(steps) - SPARE_TOKENS
         room = min(self.max_tokens - len(lesson.target), spare // len(steps))
         for step in steps:
             lesson.add([self.codec.token(step.mode)], weight)
@@ -133,7 +134,7 @@ class DecoderOnly:
         return self._checked(self.codec.chat(text)) if self.codec.tokenizer.chat_template else self.opening(text)
 
     def _checked(self, ids: Sequence[int]) -> Prompt:
-        if len(ids) + self.max_new_tokens + 2 > self.window:
+        if len(ids) + self.max_new_tokens + SPARE_TOKENS > self.window:
             raise ModelError(
                 f"A prompt of {len(ids)} tokens leaves no room to answer in the model's window of {self.window}. "
                 "Shorten the question, lower decoding.max_new_tokens or eval.rag_k, or choose a model with more room."

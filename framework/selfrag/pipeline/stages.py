@@ -64,7 +64,6 @@ def _card(context: Context) -> Any:
     return (
         task.domain.spec.card,
         task.data,
-        context.manifest["command"],
         context.folder.figures_are_older(),
         context.corpus.digest,
     )
