@@ -47,8 +47,8 @@ class LocalGenerator:
             request.mode,
             self._writer.spell(text, request.passage.content if request.passage else request.instruction),
             request.passage,
-            relevance and tokens.likeliest("relevance", relevance),
-            support and tokens.likeliest("support", support),
+            tokens.likeliest("relevance", relevance) if relevance else None,
+            tokens.likeliest("support", support) if support else None,
         )
         if step.written_support:
             log_probs = yield self._backbone.codec.token(step.written_support)

@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Literal
 
 from selfrag.decoding.beam import Decoder
 from selfrag.domain.settings import DecodingSettings
 from selfrag.evaluation.scoring import Prediction, Scorer
 from selfrag.records import Query, Question
 
-DIRECTIONS = {"quality": "maximize", "support": "maximize", "citation": "maximize", "cost": "minimize"}
+DIRECTIONS: dict[str, Literal["minimize", "maximize"]] = {
+    "quality": "maximize",
+    "support": "maximize",
+    "citation": "maximize",
+    "cost": "minimize",
+}
 
 
 @dataclass(frozen=True)

@@ -137,8 +137,9 @@ def _size(request: Request) -> int:
 
 
 def _candidate(request: Request, row: dict[str, Any]) -> Candidate:
-    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in row.items()}
-    return Candidate(**{**fields, "step": Step(**{**row["step"], "passage": request.passage})})
+    fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in row.items()}
+    fields["step"] = Step(**{**row["step"], "passage": request.passage})
+    return Candidate(**fields)
 
 
 def _hits(_: Query, rows: list[dict[str, Any]]) -> list[Hit]:
