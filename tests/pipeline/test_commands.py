@@ -6,8 +6,10 @@ import zipfile
 
 import pytest
 
+from selfrag.cli.ask import _show
 from selfrag.cli.main import main
 from selfrag.domain.discovery import bundled_root
+from selfrag.records import Answer, Segment
 
 ALWAYS = ["--set", "decoding.threshold=0", "--set", "decoding.abstain_below=0"]
 
@@ -117,3 +119,9 @@ def test_a_built_wheel_finds_the_bundled_domains_and_runs_a_starter_set(quick, t
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
     assert done.stdout.startswith(str(tmp_path / "site"))
     assert (tmp_path / "runs" / "biomedical-starter" / "README.md").is_file()
+
+
+@pytest.mark.parametrize(("confidence", "marked"), [(0.03, True), (0.9, False)])
+def test_a_doubtful_answer_says_so(capsys, confidence, marked):
+    _show(Answer("Paris", False, confidence, 0.0, (Segment("Paris", False, None, None, None),)))
+    assert ("Doubtful" in capsys.readouterr().out) == marked

@@ -11,6 +11,8 @@ from selfrag.errors import SettingsError
 if TYPE_CHECKING:
     from selfrag.records import Answer
 
+DOUBTFUL = 0.2
+
 
 def ask(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder or a Hub id.")],
@@ -66,6 +68,8 @@ def _show(answer: "Answer") -> None:
     cited = list({s.passage.id: s.passage for s in answer.segments if s.passage}.values())
     marks = {passage.id: f" [{number}]" for number, passage in enumerate(cited, 1)}
     say_wrapped(" ".join(s.text + (marks[s.passage.id] if s.passage else " [no source]") for s in answer.segments))
+    if answer.confidence < DOUBTFUL:
+        say(f"Doubtful (confidence {answer.confidence:.2f}): the documents may not answer this.")
     for number, passage in enumerate(cited, 1):
         segments = [s for s in answer.segments if s.passage and s.passage.id == passage.id]
         relevance, support = min(s.relevance or 0 for s in segments), min(s.support or 0 for s in segments)
