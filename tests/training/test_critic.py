@@ -3,7 +3,7 @@ import pytest
 from selfrag import tokens
 from selfrag.domain.settings import Settings
 from selfrag.labeling.cases import Labelled
-from selfrag.models.critic import Critic, evidence_window
+from selfrag.models.critic import Critic, base_critic, evidence_window, verdicts
 from selfrag.records import Case
 from selfrag.training.critic import train_critic
 
@@ -27,3 +27,11 @@ def test_the_evidence_window_finds_a_claim_at_the_end_of_a_long_passage():
     window = evidence_window("filler " * 200 + "owls hunt mice at night", "owls hunt mice")
     assert "owls hunt mice" in window
     assert len(window.split()) == 19
+
+
+def test_the_retrieve_critic_starts_out_knowing_when_a_passage_holds_the_next_sentence():
+    passage = "Hold the button for three seconds. The light turns blue when the remote is paired with the TV."
+    sentences = ["The light turns blue when the remote is paired with the TV.", "Wipe the screen with a dry cloth."]
+    cases = [Case("retrieve", "How do I pair it?", passage, "Hold the button.", sentence) for sentence in sentences]
+    labels = verdicts(base_critic("retrieve", Settings().critic, "cpu", continues=True), cases)
+    assert [label == tokens.CONTINUE for label in labels] == [True, False]

@@ -16,6 +16,7 @@ from selfrag.tokens import Group
 
 WINDOW_MARGIN = 8
 CLAIM_WORDS = 60
+HOLDS_IT_LOGIT = 7.0
 
 
 def evidence_window(passage: str, claim: str) -> str:
@@ -41,7 +42,9 @@ def case_pair(case: Case, *, brief: bool = True) -> Pair:
         # "Yes" or "in 2019" claims nothing without its question.
         claim = f"{case.instruction} {claim}"
     if case.passage:
-        return evidence_window(case.passage, claim), claim
+        window = evidence_window(case.passage, claim)
+        # An NLI model reads the premise first, and a reranker what is sought.
+        return (window, claim) if case.group == "support" else (claim, window)
     return case.instruction, claim
 
 
@@ -50,8 +53,11 @@ def is_brief(encoder: CrossEncoder) -> bool:
     return encoder.codec.tokenizer.sep_token is not None
 
 
-def base_critic(group: Group, settings: CriticSettings, device: str) -> CrossEncoder:
-    """The group's base model under a new head, which starts from the old one where their tasks agree."""
+def base_critic(group: Group, settings: CriticSettings, device: str, *, continues: bool = False) -> CrossEncoder:
+    """The group's base model under a new head, which starts from the old one where their tasks agree.
+
+    ``continues`` says that some answers keep their passage for a further segment.
+    """
     encoder = CrossEncoder.load(settings.model_for(group), device, settings.max_tokens)
     model = encoder.model
     path, old = [(path, m) for path, m in model.named_modules() if isinstance(m, torch.nn.Linear)][-1]
@@ -60,6 +66,10 @@ def base_critic(group: Group, settings: CriticSettings, device: str) -> CrossEnc
     with torch.no_grad():
         head.weight.copy_(mix @ old.weight)
         head.bias.copy_(torch.zeros(len(mix)) if old.bias is None else mix @ old.bias)
+        if continues and old.out_features == 1 and old.bias is not None:
+            # A reranker already knows whether a passage holds a sentence.
+            row = tokens.GROUPS[group].index(tokens.CONTINUE)
+            head.weight[row], head.bias[row] = old.weight[0] / 2, (old.bias[0] - HOLDS_IT_LOGIT) / 2
     model.set_submodule(path, head)
     model.num_labels = model.config.num_labels = len(mix)
     return encoder

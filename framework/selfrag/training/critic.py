@@ -37,7 +37,8 @@ def train_critic(group: Group, rows: Sequence[Labelled], settings: Settings, fol
     """Write one group's adapter into ``folder``."""
     train = [row for row in rows if not row.held_out]
     torch.manual_seed(settings.seed)
-    encoder = base_critic(group, settings.critic, settings.device)
+    continues = any(row.label == tokens.CONTINUE for row in train)
+    encoder = base_critic(group, settings.critic, settings.device, continues=continues)
     encoder.model = add_lora(encoder.model, settings.critic, task_type="SEQ_CLS")
     own = settings.critic
     if group == "retrieve" and is_brief(encoder):
