@@ -8,7 +8,7 @@ from filelock import FileLock
 
 import selfrag
 from selfrag.errors import DataError, ModelError, RunError, SettingsError
-from selfrag.files import read_json, read_rows
+from selfrag.files import read_json, read_rows, write_rows
 from selfrag.pipeline.checking import check_task
 from selfrag.pipeline.folder import STAGES
 from selfrag.search.embedded import EmbeddedIndex
@@ -243,3 +243,17 @@ def test_a_damaged_run_names_the_file(copied, quick, name):
     with pytest.raises(RunError, match=name):
         adapt(domain, out, quick | {"tune.trials": 9})
         selfrag.SelfRAG.from_pretrained(out)
+
+
+def test_a_closed_set_with_few_questions_is_trained_and_reported_beside_the_majority(make_domain, quick, tmp_path):
+    domain = make_domain(tmp_path / "clinic")
+    rows = [
+        {"question": row["question"], "doc": row["doc"], "answer": "No" if index % 3 == 0 else "Yes"}
+        for index, row in enumerate(read_rows(domain / "questions.jsonl"))
+    ]
+    write_rows(domain / "questions.jsonl", rows)
+    run = adapt(domain, tmp_path / "run", quick | {"answer.style": "closed", "answer.choices": ["yes", "no"]})
+    said = {text for row in read_rows(run.path / "eval" / "predictions.jsonl") for text in row["answers"].values()}
+    assert "yes" in said <= {"yes", "no", ""}
+    assert run.metrics["eval"]["metric"] == "accuracy"
+    assert "| majority |" in (run.path / "README.md").read_text(encoding="utf-8")
