@@ -11,7 +11,7 @@ install: $(VENV)/.installed
 
 demo: $(VENV)/.installed
 	$(BIN)/selfrag run biomedical --data starter --out runs/demo
-	$(BIN)/selfrag ask runs/demo "Which bacterium causes cholera?"
+	$(BIN)/selfrag ask runs/demo "Why is aspirin avoided in dengue?"
 
 test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
