@@ -77,5 +77,6 @@ def quick(tiny):
         "decoding.depth": 2,
         "decoding.threshold": 0.0,
         "eval.max_new_tokens": 4,
+        "eval.judged": 0,
         "tune.trials": 8,
     }

@@ -1,4 +1,4 @@
-"""The biomedical plugin: two loaders, abbreviations for search, and a check on quantities.
+"""The biomedical plugin: its loaders, abbreviations for search, and a check on quantities.
 
 Every hook is optional. Heavy libraries are imported inside the hooks that need them, so that loading is quick.
 """
@@ -6,6 +6,7 @@ Every hook is optional. Heavy libraries are imported inside the hooks that need 
 import hashlib
 import json
 import re
+import tarfile
 import warnings
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -80,6 +81,32 @@ def load_pubmedqa(folder: Path) -> tuple[list[Document], list[Question]]:
             )
         )
     return documents, questions
+
+
+def load_scifact(folder: Path) -> list[dict[str, str]]:
+    """Claims with whole abstracts, so that every class has the same kind of evidence. Train has none of dev's."""
+    abstracts = {row["doc_id"]: row["abstract"] for row in _scifact_rows(folder, "corpus.jsonl")}
+    claims = {split: _scifact_rows(folder, f"claims_{split}.jsonl") for split in ("train", "dev")}
+    in_dev = {doc for claim in claims["dev"] for doc in claim["cited_doc_ids"]}
+    rows = []
+    for split, found in claims.items():
+        for claim in found:
+            for doc in dict.fromkeys(claim["cited_doc_ids"]):
+                # An abstract with no entry is neutral. One token stands for that and for a contradiction.
+                supports = any(mark["label"] == "SUPPORT" for mark in claim["evidence"].get(str(doc), ()))
+                label = "[Fully supported]" if supports else "[No support / Contradictory]"
+                if split == "dev" or doc not in in_dev:
+                    passage = "\n".join(sentence.strip() for sentence in abstracts[doc])
+                    rows.append({"passage": passage, "answer": claim["claim"], "label": label, "split": split})
+    return rows
+
+
+def _scifact_rows(folder: Path, name: str) -> list[dict[str, Any]]:
+    """From the release's archive, or from a folder into which it was unpacked."""
+    if not (folder / "data.tar.gz").is_file():
+        return [json.loads(line) for line in (folder / name).read_bytes().splitlines()]
+    with tarfile.open(folder / "data.tar.gz") as archive:
+        return [json.loads(line) for line in archive.extractfile(f"data/{name}") or ()]
 
 
 # Abbreviations. An article defines "ACE2" once and then uses only that, so a search for either form misses passages.

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["Answer", "Document", "Question", "Run", "SelfRAG", "SelfRAGError", "adapt", "load_domain"]
+__all__ = ["Answer", "Document", "Question", "Run", "SelfRAG", "SelfRAGError", "adapt", "load_domain", "preview"]
 
 _HOMES = {"Answer": "records", "Document": "records", "Question": "records", "SelfRAGError": "errors"}
 

@@ -1,23 +1,27 @@
 """The public Python names. Everything that a command does starts here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from selfrag.domain import discovery
 from selfrag.domain.plugin import Domain
 from selfrag.domain.resolve import nest
-from selfrag.domain.settings import DecodingSettings
-from selfrag.errors import DataError, RunError, SettingsError, suggest
+from selfrag.errors import DataError, SettingsError
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.folder import RunFolder
-from selfrag.pipeline.opening import locate_run, open_run, presets_of
+from selfrag.pipeline.opening import locate_run, open_run
+from selfrag.pipeline.presets import Presets
 from selfrag.pipeline.refresh import Refreshed, refresh_run
 from selfrag.pipeline.runner import run_task
 from selfrag.pipeline.trust import came_with_a_run, require_trust
 from selfrag.progress import meter
 from selfrag.records import Answer, Query
+
+if TYPE_CHECKING:
+    from selfrag.pipeline.previewing import Previewed
 
 MAX_QUESTION_CHARACTERS = 2000
 QUESTIONS_AT_ONCE = 32
@@ -47,6 +51,52 @@ class Run:
         """Follow edited documents, keeping the weights and presets. Give ``domain`` if the plugin has moved."""
         return refresh_run(locate_run(Path(self.path)), domain, trust_plugin_code)
 
+    def evaluate(
+        self,
+        *,
+        questions: str | Path | None = None,
+        preset: str | None = None,
+        baselines: Literal["untrained", "all"] = "untrained",
+        ablations: bool = False,
+        reflection: bool = False,
+        on: "Run | str | Path | None" = None,
+        plot: str | Path | None = None,
+        settings: Mapping[str, Any] | None = None,
+        trust_plugin_code: bool = False,
+    ) -> dict[str, Any]:
+        """What ``selfrag eval --json`` prints. ``on`` is another run, whose test set and index are then used."""
+        if baselines not in ("untrained", "all"):
+            raise SettingsError(f'There are no baselines "{baselines}". Write "all" or "untrained".')
+        overrides = nest(settings or {})
+        with ExitStack() as stack:
+            folders = [_folder(run) for run in ([self, on] if on else [self])]
+            contexts = [stack.enter_context(closing(open_run(f, trust_plugin_code, overrides))) for f in folders]
+            contexts[-1].check_index()
+            from selfrag.pipeline.reviewing import Review, review
+            from selfrag.reporting.plots import plot_format, plot_risk_coverage
+
+            if plot:
+                plot_format(Path(plot))
+            wanted = Review(Path(questions) if questions else None, preset, baselines == "all", ablations, reflection)
+            results = review(contexts[0], contexts[-1], wanted, overrides.get("decoding", ()))
+        if plot:
+            plot_risk_coverage(results, Path(plot))
+        return results
+
+    def grade(
+        self, rows: str | Path | Iterable[Mapping[str, Any]], *, trust_plugin_code: bool = False
+    ) -> list[dict[str, Any]]:
+        """The critic's verdicts on a file or on dicts of ``question`` (optional), ``passage`` and ``answer``."""
+        from selfrag.pipeline.grading import grade_rows
+
+        return grade_rows(_folder(self), rows, trust_plugin_code)
+
+    def export_rows(self, folder: str | Path) -> list[Path]:
+        """Write the critic's and the generator's training rows in the released Self-RAG formats."""
+        from selfrag.pipeline.rows import export_rows
+
+        return export_rows(_folder(self), Path(folder).expanduser())
+
 
 def adapt(
     domain: Domain | str | Path,
@@ -65,17 +115,29 @@ def adapt(
     return Run(path, tuple(run_task(task, path, until, settings or {})))
 
 
+def preview(
+    domain: Domain | str | Path,
+    *,
+    count: int = 20,
+    group: str | None = None,
+    data: str | None = None,
+    profile: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> "list[Previewed]":
+    """Have the teacher label ``count`` cases with the domain's present prompts."""
+    from selfrag.pipeline.previewing import preview_task
+
+    domain = domain if isinstance(domain, Domain) else load_domain(domain)
+    return preview_task(domain.task(data, profile, settings), count, group)
+
+
 class SelfRAG:
     """A trained run, ready to answer. It needs no critic."""
 
-    def __init__(self, context: Context) -> None:
-        settings = context.settings.index
-        if not settings.existing and context.index.digest() != context.corpus.digest:
-            raise RunError(
-                f"The index of {context.folder.path} lacks its passages. Run: selfrag refresh {context.folder.path}"
-            )
+    def __init__(self, context: Context, kept: Collection[str] = ()) -> None:
+        context.check_index()
         self._context = context
-        self._presets = presets_of(context)
+        self._presets = Presets(context, kept)
         self._decoder = context.decoder(context.generator(), context.retriever())
 
     @classmethod
@@ -84,10 +146,7 @@ class SelfRAG:
     ) -> Self:
         """Open a run folder or a Hub id. ``settings``, by dotted keys, win over the run's own and its presets."""
         overrides = nest(settings or {})
-        model = cls(open_run(locate_run(run.path if isinstance(run, Run) else run), trust_plugin_code, overrides))
-        chosen = overrides.get("decoding", {})
-        model._presets = {n: {k: v for k, v in p.items() if k not in chosen} for n, p in model._presets.items()}
-        return model
+        return cls(open_run(_folder(run), trust_plugin_code, overrides), overrides.get("decoding", ()))
 
     def ask(self, question: str, *, preset: str | None = None, filter: Mapping[str, str] | None = None) -> Answer:
         """``filter`` keeps the search to passages with those exact values, such as ``{"doc": "guide.md"}``."""
@@ -97,22 +156,23 @@ class SelfRAG:
         self, questions: Sequence[str], *, preset: str | None = None, filters: Sequence[Mapping[str, str]] | None = None
     ) -> list[Answer]:
         """Answer in batches, which is faster. ``filters`` has one entry for each question."""
-        weights = self._weights(preset or self._context.settings.tune.preset)
+        chosen = self._presets[preset]
         check_questions(questions)
         pairs = zip(questions, filters or [{}] * len(questions), strict=True)
-        queries = self._context.resolved([Query(text.strip(), dict(chosen)) for text, chosen in pairs])
+        queries = self._context.resolved([Query(text.strip(), dict(wanted)) for text, wanted in pairs])
         answers: list[Answer] = []
         with meter("answering" if len(queries) > QUESTIONS_AT_ONCE else "", len(queries)) as advance:
             for start in range(0, len(queries), QUESTIONS_AT_ONCE):
-                decoded = self._decoder.decode(queries[start : start + QUESTIONS_AT_ONCE], weights)
+                decoded = self._decoder.decode(
+                    queries[start : start + QUESTIONS_AT_ONCE], chosen.weights, chosen.calibration
+                )
                 answers += [result.answer for result in decoded]
                 advance(len(decoded))
         return answers
 
-    def _weights(self, preset: str) -> DecodingSettings:
-        if preset not in self._presets:
-            raise SettingsError(f'This run has no preset "{preset}". {suggest(preset, self._presets)}')
-        return self._context.settings.decoding.model_copy(update=self._presets[preset])
+
+def _folder(run: Run | str | Path) -> RunFolder:
+    return locate_run(run.path if isinstance(run, Run) else run)
 
 
 def check_questions(questions: Sequence[str]) -> None:

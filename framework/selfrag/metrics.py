@@ -4,6 +4,7 @@ import itertools
 import re
 import string
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -52,6 +53,11 @@ def words(text: str) -> list[str]:
     return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in folded).split()
 
 
+def stems(text: str) -> set[str]:
+    """The first five letters of each number, and of each word but the shortest: a rough match across inflections."""
+    return {word[:5] for word in words(text) if len(word) > 3 or not (word.isascii() and word.isalpha())}
+
+
 def coverage(part: str, whole: str) -> float:
     """The share of the word pairs of ``part`` (of its one word, if that is all) which occur in ``whole``."""
     ours, theirs = words(part), words(whole)
@@ -66,6 +72,14 @@ def macro_f1(predictions: Sequence[str], golds: Sequence[str]) -> float:
     right = Counter(gold for said, gold in zip(predictions, golds, strict=True) if said == gold)
     said, wanted = Counter(predictions), Counter(golds)
     return sum(2 * right[label] / (said[label] + wanted[label]) for label in wanted) / len(wanted)
+
+
+def auc(scores: Sequence[float], labels: Sequence[bool]) -> float:
+    """The chance that a positive scores above a negative, with ties as halves. Both kinds must occur."""
+    negatives = sorted(score for score, label in zip(scores, labels, strict=True) if not label)
+    positives = [score for score, label in zip(scores, labels, strict=True) if label]
+    wins = sum(bisect_left(negatives, score) + bisect_right(negatives, score) for score in positives)
+    return wins / (2 * len(positives) * len(negatives))
 
 
 def wilson(successes: int, trials: int) -> tuple[float, float]:

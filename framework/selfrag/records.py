@@ -112,18 +112,22 @@ class Segment:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """``answer`` is empty when the model abstained. ``confidence`` runs from 0 to 1, ``utility`` from -1 to 1."""
+    """``answer`` is empty when the model abstained, and ``nearest`` then holds the best passages that it found.
+
+    ``confidence`` is the chance that the answer is right, as calibrated on dev. ``utility`` runs from -1 to 1.
+    """
 
     answer: str
     abstained: bool
     confidence: float
     utility: float
     segments: tuple[Segment, ...] = ()
+    nearest: tuple[Passage, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The form that ``selfrag ask --json`` prints."""
         segments = [{**asdict(s), "passage": s.passage and s.passage.citation()} for s in self.segments]
-        return {**asdict(self), "segments": segments}
+        return {**asdict(self), "segments": segments, "nearest": [passage.citation() for passage in self.nearest]}
 
 
 def question_from_row(row: dict[str, Any]) -> Question:

@@ -70,6 +70,11 @@ class Annotated:
     utility: str | None = None
     decoy: bool = False
 
+    @property
+    def is_gate(self) -> bool:
+        """Whether it teaches the first Retrieve token and nothing else."""
+        return self.steps == (Step(self.steps[0].mode, ""),)
+
     def wire(self) -> str:
         return "".join(step.wire() for step in self.steps) + (self.utility or "")
 

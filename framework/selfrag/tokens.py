@@ -29,7 +29,12 @@ GROUPS: dict[Group, tuple[str, ...]] = {
 ALL_TOKENS = (*GROUPS["retrieve"], *GROUPS["relevance"], PARAGRAPH_OPEN, PARAGRAPH_CLOSE, *UTILITY, *GROUPS["support"])
 
 PROMPT_OPEN = "### Instruction:\n"
+PROMPT_INPUT = "\n\n### Input:\n"
 PROMPT_CLOSE = "\n\n### Response:\n"
+
+
+def group_of(label: str) -> Group:
+    return next(group for group, names in GROUPS.items() if label in names)
 
 
 def likeliest(group: Group, probabilities: Sequence[float]) -> str:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from selfrag import tokens
 from selfrag.decoding.beam import Decoder
+from selfrag.decoding.confidence import Calibration, Logistic
 from selfrag.decoding.paths import Path
 from selfrag.decoding.scores import retrieve_token
 from selfrag.domain.settings import DecodingSettings as Weights
@@ -159,3 +160,14 @@ def test_a_wide_beam_finds_what_exhaustive_search_does(chances, w_rel):
     totals = {f"1{p} 2{q}": first[p] + w_rel * rel for (p, q), rel in second.items()}
     found = Scripted(script, hits="abc").answer(beam=3, w_rel=w_rel).answer
     assert totals[found] == pytest.approx(max(totals.values()))
+
+
+def test_a_calibrated_confidence_decides_abstention_and_the_nearest_passages_remain():
+    world = Scripted({("", "a"): {"text": "x"}}, hits="abcd")
+    calibration = Calibration(Logistic(0.0, {}), Logistic(0.0, {"lead": [0.0, math.log(3)]}))
+    said, withheld = (
+        Decoder(world, world).decode([Query("q")], Weights(k=1, abstain_below=level), calibration)[0].answer
+        for level in (0.37, 0.38)
+    )
+    assert (said.answer, said.confidence, said.nearest) == ("x", pytest.approx(0.5 * 0.75), ())
+    assert (withheld.abstained, withheld.segments, [p.id for p in withheld.nearest]) == (True, (), ["a", "b", "c"])

@@ -176,6 +176,7 @@ def test_a_copy_on_other_documents_claims_nothing_of_the_old_ones(source, docs, 
     assert f"# {toml_value(original.spec.card.limits[0])}," in toml(copy)
     assert copy.tables["index"] == original.tables["index"]
     assert "corpora" not in toml(copy)
+    assert all(labels.manifest in files(copy.folder) for labels in copy.spec.labels.values())
     assert corpus(copy, tmp_path / "corpus").report.documents == 1
 
 

@@ -7,7 +7,7 @@ from selfrag.corpus.sentences import load_nlp
 from selfrag.domain.hooks import Hooks
 from selfrag.domain.settings import AnswerSettings, Settings
 from selfrag.errors import DataError
-from selfrag.labeling.annotate import annotate
+from selfrag.labeling.annotate import Outranked, annotate
 from selfrag.labeling.drafts import Draft, Drafter, Piece
 from selfrag.labeling.spans import choose_span, draw_length
 from selfrag.labeling.synthetic import write_questions
@@ -70,11 +70,20 @@ def test_the_tokens_are_the_critics_even_against_gold(nlp):
     assert row.wire().endswith("[Partially supported][Utility:2]")
 
 
-def test_an_unanswerable_question_teaches_only_irrelevance(nlp):
+def test_marked_evidence_outranks_the_critic_in_all_but_support(nlp):
+    contrary = {"relevance": tokens.IRRELEVANT, "support": tokens.PARTIALLY}
+    judge = Outranked(Judge(lambda case: contrary[case.group]), closed=False)
+    row = annotate(draft(nlp), judge, 0.0, False, random.Random(0))[0]
+    assert row.wire().endswith(f"[Relevant]{PAIR.text}[Partially supported][Utility:5]")
+    assert judge.counts == {"gold": 3, "critic": 1}
+
+
+def test_an_unanswerable_question_teaches_a_search_and_irrelevance(nlp):
     rows = annotate(
         draft(nlp, Question("q", "Is it gold?")), Judge(lambda case: case.gold), 0.0, False, random.Random(0)
     )
-    assert [(row.steps[0].relevance, row.steps[0].text, row.utility) for row in rows] == [
+    assert (rows[0].is_gate, rows[0].wire()) == (True, tokens.RETRIEVAL)
+    assert [(row.steps[0].relevance, row.steps[0].text, row.utility) for row in rows[1:]] == [
         (tokens.IRRELEVANT, "", None)
     ] * 2
 
@@ -129,11 +138,17 @@ def test_written_questions_are_marked_and_split_by_document(nlp):
 
     text = "Visitors to wing {0} must sign in, and wear a badge until they leave. Dogs are kept on a lead in yard {0}."
     passages = [Passage(f"p{n}", f"doc{n}", "Rules", text.format(n)) for n in range(40)]
-    settings = Settings(questions={"synthetic_count": 80})
-    written = write_questions(passages, ["train", "dev", "test"], [], Writer(), nlp, settings)
-    assert len(written) == 60
+
+    class FindsEven:
+        def retrieve(self, queries, k):
+            return [[Hit(passage, 1.0) for passage in passages[::2]] for _ in queries]
+
+    settings = Settings(questions={"synthetic_count": 80, "rearranged_count": 20})
+    written = write_questions(passages, ["train", "dev", "test"], [], Writer(), nlp, FindsEven(), settings)
+    assert {q.text.startswith("What does rule") for q in written} == {True, False}
+    assert all(int(q.gold[0][1:]) % 2 == 0 and "main idea" not in q.text for q in written)
     assert {q.split for q in written} == {"train", "dev", "test"}
     assert len({(q.doc, q.split) for q in written}) == len({q.doc for q in written})
     assert all(q.synthetic and coverage(q.answers[0], passages[int(q.gold[0][1:])].text) == 1 for q in written)
     with pytest.raises(DataError, match="usable questions"):
-        write_questions([Passage("p", "d", "", "1 2 3")], ["train"], [], Writer(), nlp, settings)
+        write_questions([Passage("p", "d", "", "1 2 3")], ["train"], [], Writer(), nlp, FindsEven(), settings)

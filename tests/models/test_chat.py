@@ -9,6 +9,7 @@ from selfrag.errors import ModelError
 from selfrag.models import chat
 from selfrag.models.chat import KEY_VARIABLE, open_chat
 from selfrag.models.loading import load_tokenizer
+from selfrag.models.replies import RememberingChat
 
 DECODER, SEQ2SEQ = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
 KEY = "key-of-this-test"
@@ -161,3 +162,15 @@ def test_a_url_with_no_scheme_or_with_a_secret_is_refused_unquoted(server):
         with pytest.raises(ModelError, match=r"teacher\.url") as caught:
             open_chat("m", url, "cpu")
         assert KEY not in str(caught.value)
+
+
+def test_replies_outlive_a_failure_and_none_is_asked_for_twice(server, monkeypatch, capsys):
+    monkeypatch.setattr(chat, "REQUESTS_AT_ONCE", 1)
+    server.queue = [(200, '{"choices": [{"message": {"content": "first"}}]}'), (400, "out of credit")]
+    with pytest.raises(ModelError, match="out of credit"):
+        RememberingChat("m", server.url, "cpu").complete(["a" * 40, "b" * 40], max_tokens=5)
+    assert "about 20 tokens to read, and at most 10 to write" in capsys.readouterr().err
+    again = RememberingChat("m", server.url, "cpu")
+    assert [again.complete(["a" * 40, "b" * 40], max_tokens=5) for _ in range(2)] == [["first", "B" * 40]] * 2
+    assert len(server.seen) == 3
+    assert again.complete(["a" * 40], max_tokens=5, attempt=1) == ["A" * 40]

@@ -1,8 +1,10 @@
 import shutil
+import sys
 
 import pytest
 
 import selfrag
+from selfrag.cli.main import main
 from selfrag.domain.discovery import bundled_root
 
 TOML = """name = "clinic"
@@ -38,3 +40,18 @@ def finished(make_domain, quick, tmp_path_factory):
 def copied(finished, tmp_path):
     """The same, moved to where a test may change both."""
     return shutil.copytree(finished[0], tmp_path / "clinic"), shutil.copytree(finished[1].path, tmp_path / "run")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["selfrag", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert stop.value.code == code, err
+        return err if code else out
+
+    return call

@@ -7,26 +7,10 @@ import zipfile
 import pytest
 
 from selfrag.cli.ask import _show
-from selfrag.cli.main import main
 from selfrag.domain.discovery import bundled_root
-from selfrag.records import Answer, Segment
+from selfrag.records import Answer, Passage, Segment
 
 ALWAYS = ["--set", "decoding.threshold=0", "--set", "decoding.abstain_below=0"]
-
-
-@pytest.fixture
-def selfrag(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["selfrag", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
-        return err if code else out
-
-    return call
 
 
 def flags(settings):
@@ -46,33 +30,35 @@ def test_help_and_a_finished_run_import_nothing_heavy(copied, quick):
     assert heavy_imports("run", copied[0], "--out", copied[1], "--profile", "laptop", *flags(quick)) == {"pydantic"}
 
 
-def test_run_closes_with_its_table_and_the_next_command(selfrag, copied, quick):
-    out = selfrag("run", copied[0], "--out", "run", "--profile", "laptop", *flags(quick))
+def test_run_closes_with_its_table_and_the_next_command(cli, copied, quick):
+    out = cli("run", copied[0], "--out", "run", "--profile", "laptop", *flags(quick))
     assert out.count("up to date") == 9
     assert "self-rag-tuned" in out
     assert out.endswith('Next: selfrag ask run "Your question"\n')
 
 
-def test_ask_prints_the_fixed_json_for_one_question_and_for_a_file(selfrag, finished, tmp_path):
-    one = json.loads(selfrag("ask", finished[1].path, "cholera", "--json", *ALWAYS))
+def test_ask_prints_the_fixed_json_for_one_question_and_for_a_file(cli, finished, tmp_path):
+    one = json.loads(cli("ask", finished[1].path, "cholera", "--json", *ALWAYS))
     assert {"answer", "abstained", "confidence", "utility", "segments"} <= set(one)
     assert set(one["segments"][0]) == {"text", "retrieved", "relevance", "support", "passage"}
     assert {"id", "doc", "title", "text"} <= set(one["segments"][0]["passage"])
     (tmp_path / "q.csv").write_text("Question;Filter\ncholera;\ndengue;doc=cholera.md\ncholera;\n", encoding="utf-16")
-    many = json.loads(selfrag("ask", finished[1].path, "--questions", "q.csv", "--json", *ALWAYS))
+    many = json.loads(cli("ask", finished[1].path, "--questions", "q.csv", "--json", *ALWAYS))
     assert [row["answer"] for row in many] == [one["answer"], "", one["answer"]]
-    assert "cholera.md (relevance" in selfrag("ask", finished[1].path, "cholera", *ALWAYS)
+    assert "cholera.md (relevance" in cli("ask", finished[1].path, "cholera", *ALWAYS)
 
 
-def test_a_scaffold_is_checked_searched_and_run_unedited(selfrag, quick, tmp_path):
-    selfrag("new", "mine")
-    assert "a run will take about" in selfrag("check", "mine", *flags(quick))
-    hits = json.loads(selfrag("search", "mine", 'title:(the OR C++ " days', "-k", "2", "--json", *flags(quick)))
+def test_a_scaffold_is_checked_searched_and_run_unedited(cli, quick, tmp_path):
+    cli("new", "mine")
+    checked = cli("check", "mine", *flags(quick))
+    assert "a run will take about" in checked
+    assert "does not read prompts/" in checked
+    hits = json.loads(cli("search", "mine", 'title:(the OR C++ " days', "-k", "2", "--json", *flags(quick)))
     assert len(hits) == 2
     assert {"id", "doc", "title", "text", "score"} <= set(hits[0])
-    selfrag("run", "mine", "--profile", "laptop", *flags(quick))
+    cli("run", "mine", "--profile", "laptop", *flags(quick))
     assert "model-written sample data" in (tmp_path / "runs" / "mine" / "README.md").read_text(encoding="utf-8")
-    assert "0 added or edited" in selfrag("refresh", "runs/mine")
+    assert "0 added or edited" in cli("refresh", "runs/mine")
 
 
 @pytest.mark.parametrize(
@@ -89,11 +75,16 @@ def test_a_scaffold_is_checked_searched_and_run_unedited(selfrag, quick, tmp_pat
         (["ask", ".", "Why?"], "is not a run"),
         (["ask", "."], "Give one question"),
         (["ask", ".", "--questions", "none.csv"], "none.csv"),
+        (["eval", "none"], "There is no run"),
+        (["eval", ".", "--baselines", "some"], 'Write "all"'),
+        (["grade", ".", "rows.csv"], "is not a run"),
+        (["rows", ".", "out"], "is not a run"),
+        (["preview", "biomedical", "--group", "suport"], 'Did you mean "support"'),
         (["refresh", "none"], "There is no run"),
     ],
 )
-def test_a_mistake_exits_2_with_its_cause(selfrag, arguments, message):
-    error = selfrag(*arguments, code=2)
+def test_a_mistake_exits_2_with_its_cause(cli, arguments, message):
+    error = cli(*arguments, code=2)
     assert message in error
     assert "hunter2" not in error
 
@@ -125,3 +116,10 @@ def test_a_built_wheel_finds_the_bundled_domains_and_runs_a_starter_set(quick, t
 def test_a_doubtful_answer_says_so(capsys, confidence, marked):
     _show(Answer("Paris", False, confidence, 0.0, (Segment("Paris", False, None, None, None),)))
     assert ("Doubtful" in capsys.readouterr().out) == marked
+
+
+def test_an_abstention_shows_the_nearest_passages(capsys):
+    _show(Answer("", True, 0.01, 0.0, nearest=(Passage("p", "care.md", "Care", "Wipe the screen."),)))
+    out = capsys.readouterr().out
+    assert out.startswith("I don't know")
+    assert "| Wipe the screen." in out

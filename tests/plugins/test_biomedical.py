@@ -1,11 +1,13 @@
 import json
 import sys
+import tarfile
 from collections import Counter
 
 import pytest
 
 from selfrag import Document
 from selfrag.domain.hooks import Hooks
+from selfrag.files import write_rows
 
 PASSAGES = [
     "Severe acute respiratory syndrome coronavirus 2 (SARS-CoV-2) binds angiotensin-converting enzyme 2 (ACE2).",
@@ -96,3 +98,21 @@ def test_pubmedqa_has_the_official_test_and_no_conclusions(load, mirror):
     for pmid, record in records.items():
         assert record["LONG_ANSWER"] not in documents[pmid].text
         assert documents[pmid].title == f"PubMed {pmid}"
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_scifact_trains_on_no_abstract_of_dev(hooks, tmp_path, packed):
+    def claim(text, docs, **labels):
+        return {"claim": text, "cited_doc_ids": docs, "evidence": {k[1:]: [{"label": v}] for k, v in labels.items()}}
+
+    folder = tmp_path / "data"
+    write_rows(folder / "corpus.jsonl", [{"doc_id": n, "abstract": [f"Text {n}.", "More."]} for n in (1, 2, 3)])
+    write_rows(folder / "claims_train.jsonl", [claim("a", [1, 2, 3], d1="SUPPORT", d3="SUPPORT")])
+    write_rows(folder / "claims_dev.jsonl", [claim("b", [3], d3="CONTRADICT")])
+    with tarfile.open(tmp_path / "data.tar.gz", "w:gz") as archive:
+        archive.add(folder, "data")
+    assert [tuple(row.values()) for row in hooks.get("load_scifact")(tmp_path if packed else folder)] == [
+        ("Text 1.\nMore.", "a", "[Fully supported]", "train"),
+        ("Text 2.\nMore.", "a", "[No support / Contradictory]", "train"),
+        ("Text 3.\nMore.", "b", "[No support / Contradictory]", "dev"),
+    ]

@@ -3,7 +3,8 @@ import pytest
 from selfrag import tokens
 from selfrag.domain.settings import Settings
 from selfrag.labeling.cases import Labelled
-from selfrag.models.critic import Critic, base_critic, evidence_window, verdicts
+from selfrag.models.critic import Critic, base_critic, verdicts
+from selfrag.models.evidence import evidence_window
 from selfrag.records import Case
 from selfrag.training.critic import train_critic
 
@@ -24,9 +25,8 @@ def test_a_critic_learns_its_labels_and_gives_them_after_reloading(tiny, base, t
 
 
 def test_the_evidence_window_finds_a_claim_at_the_end_of_a_long_passage():
-    window = evidence_window("filler " * 200 + "owls hunt mice at night", "owls hunt mice")
-    assert "owls hunt mice" in window
-    assert len(window.split()) == 19
+    window = evidence_window("Rain fell all day. " * 200 + "Owls hunt mice at night.", "owls hunt mice")
+    assert window == "Owls hunt mice at night."
 
 
 def test_the_retrieve_critic_starts_out_knowing_when_a_passage_holds_the_next_sentence():
@@ -35,3 +35,14 @@ def test_the_retrieve_critic_starts_out_knowing_when_a_passage_holds_the_next_se
     cases = [Case("retrieve", "How do I pair it?", passage, "Hold the button.", sentence) for sentence in sentences]
     labels = verdicts(base_critic("retrieve", Settings().critic, "cpu", continues=True), cases)
     assert [label == tokens.CONTINUE for label in labels] == [True, False]
+
+
+def test_peoples_labels_are_measured_apart_from_the_teachers(tiny, tmp_path):
+    def rows(source, count):
+        cases = [Case("support", "", f"passage {n}", sentence=f"claim number {n}") for n in range(count)]
+        return [Labelled(c, (tokens.FULLY, tokens.NO_SUPPORT)[n % 2], n < 4, source) for n, c in enumerate(cases)]
+
+    settings = Settings(critic={"support_model": tiny["nli"], "min_steps": 0})
+    found = train_critic("support", rows("", 10) + rows("panel", 20), settings, tmp_path)
+    assert (found.trained_on, found.held_out) == (6, 4)
+    assert [(name, part.trained_on, part.held_out) for name, part in found.people.items()] == [("panel", 16, 4)]

@@ -153,5 +153,5 @@ def test_a_pretrained_model_of_each_family_learns_the_whole_format(model, tmp_pa
         None,
         "[Utility:5]",
     )
-    assert negative.step.relevance == tokens.IRRELEVANT
+    assert (tokens.likeliest("relevance", negative.relevance), negative.step.relevance) == tokens.GROUPS["relevance"]
     assert (greeting.step.text, greeting.support) == ("Hello there", None)

@@ -88,15 +88,7 @@ def test_the_front_is_not_dominated_and_the_presets_come_from_the_trials(bench, 
         assert trial.on_front == (not any(p != point and p[0] >= point[0] and p[1] >= point[1] for p in points))
     presets, choice = choose_presets(trials, bench, Settings(decoding=BASE))
     assert trials[choice.trial].objectives["quality"] == 100
-    assert presets["paper"] == {
-        "w_rel": 1,
-        "w_sup": 1,
-        "w_use": 0.5,
-        "w_rank": 0,
-        "threshold": 0.2,
-        "k": 3,
-        "abstain_below": 0,
-    }
+    assert presets["paper"] == {"w_rel": 1, "w_sup": 1, "w_use": 0.5, "w_rank": 0, "threshold": 0.2, "k": 3}
 
 
 def test_a_gain_that_is_only_noise_is_not_taken_but_a_real_one_is():

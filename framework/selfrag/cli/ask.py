@@ -15,10 +15,10 @@ DOUBTFUL = 0.2
 
 
 def ask(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder or a Hub id.")],
+    run: options.RunName,
     question: Annotated[str | None, typer.Argument(metavar="[QUESTION]")] = None,
     questions: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of questions.")] = None,
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="accurate, grounded, fast or paper.")] = None,
+    preset: options.Preset = None,
     filters: options.Filter = None,
     changes: options.Set = None,
     as_json: options.Json = False,
@@ -63,13 +63,16 @@ def _show(answer: "Answer") -> None:
     from selfrag.cli.output import say, say_passage, say_wrapped
 
     if answer.abstained:
-        say(f"I don't know: no passage that I found answers this (confidence {answer.confidence:.2f}).")
+        say(f"I don't know: the documents do not seem to answer this (confidence {answer.confidence:.2f}).")
+        for number, passage in enumerate(answer.nearest, 1):
+            say()
+            say_passage(number, passage, "among the nearest passages")
         return
     cited = list({s.passage.id: s.passage for s in answer.segments if s.passage}.values())
     marks = {passage.id: f" [{number}]" for number, passage in enumerate(cited, 1)}
     say_wrapped(" ".join(s.text + (marks[s.passage.id] if s.passage else " [no source]") for s in answer.segments))
     if answer.confidence < DOUBTFUL:
-        say(f"Doubtful (confidence {answer.confidence:.2f}): the documents may not answer this.")
+        say(f"Doubtful (confidence {answer.confidence:.2f}): this answer is probably wrong.")
     for number, passage in enumerate(cited, 1):
         segments = [s for s in answer.segments if s.passage and s.passage.id == passage.id]
         relevance, support = min(s.relevance or 0 for s in segments), min(s.support or 0 for s in segments)

@@ -3,10 +3,11 @@
 import errno
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 
-from selfrag.cli import ask, check, domains, new, refresh, run, search
+from selfrag.cli import ask, check, domains, evaluate, grade, new, preview, refresh, rows, run, search
 from selfrag.errors import SelfRAGError
 from selfrag.models.cpu import tune_process
 
@@ -17,8 +18,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for verb in (domains.domains, new.new, check.check, search.search, run.run, ask.ask, refresh.refresh):
-    app.command()(verb)
+VERBS: dict[str, Callable[..., None]] = {
+    "domains": domains.domains,
+    "new": new.new,
+    "check": check.check,
+    "preview": preview.preview,
+    "search": search.search,
+    "run": run.run,
+    "ask": ask.ask,
+    "eval": evaluate.evaluate,
+    "grade": grade.grade,
+    "rows": rows.rows,
+    "refresh": refresh.refresh,
+}
+for name, verb in VERBS.items():
+    app.command(name)(verb)
 
 
 def main() -> None:

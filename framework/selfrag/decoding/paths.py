@@ -61,10 +61,12 @@ class Path:
         """IsUse judges the whole answer, and so counts once. For one segment this is the paper's score."""
         return self.running_score(w) + w.w_use * self.utility
 
-    def answer(self, abstain_below: float) -> Answer:
-        confidence = fmean([node.confidence for node in self.nodes])
-        if confidence < abstain_below:
-            return Answer("", True, confidence, self.utility)
+    @property
+    def confidence(self) -> float:
+        """Before calibration."""
+        return fmean([node.confidence for node in self.nodes])
+
+    def answer(self, confidence: float) -> Answer:
         segments = tuple(
             Segment(step.text, step.passage is not None, node.relevance, node.support, step.passage)
             for node, step in zip(self.nodes, self.steps, strict=True)

@@ -9,15 +9,15 @@ _LARGE = {"model": _INSTRUCT, "learning_rate": 2e-4, "max_tokens": 1024}
 PROFILES: dict[str, dict[str, Any]] = {
     "laptop": {},
     "gpu": {
-        "questions": {"writer": _INSTRUCT, "synthetic_count": 5000},
+        "questions": {"writer": _INSTRUCT, "synthetic_count": 5000, "rearranged_count": 2000},
         "search": {"depth": 50},
-        "teacher": {"model": _INSTRUCT, "rows": 4000},
+        "teacher": {"model": _INSTRUCT, "rows": 4000, "label_rows": 20000},
         "critic": {**_LARGE, "support_model": ""},
         "annotate": {"questions": 20000, "negatives": 1.0},
         "generator": {**_LARGE, "epochs": 2},
         "decoding": {"k": 5},
         "tune": {"trials": 200, "questions": 1000},
-        "eval": {"rag_k": [1, 2, 3, 5]},
+        "eval": {"rag_k": [1, 2, 3, 5], "judged": 1000},
     },
 }
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,14 @@ def copy_plugin(source: Domain, draft: Path, name: str, data: dict[str, str], *,
         paths = {path for each in source.spec.data.values() for _, named in _paths(each) for path in named}
         skip |= {_locate(source, path) for path in (*paths, "facts.jsonl")} - {source.folder}
     copy_files(source.folder, draft, skip)
+    moved = partial(_moved, source, draft, absolute)
+    for key, labels in source.spec.labels.items():
+        document["labels"][key]["manifest"] = moved(labels.manifest)
     if data:
         _forget_data(document, source, name)
         text = f"{tomlkit.dumps(document).rstrip()}\n\n{fill('data.toml', data=data)}"
     else:
-        _bring_data(document, source, draft, absolute)
+        _bring_data(document, source, moved)
         text = tomlkit.dumps(document)
     write_text(draft / "domain.toml", f'# Started from the "{source.name}" plugin.\n{text}')
 
@@ -54,26 +58,26 @@ def _locate(source: Domain, path: str) -> Path:
     return Path(os.path.normpath(source.folder / Path(path).expanduser()))
 
 
-def _bring_data(document: Any, source: Domain, draft: Path, absolute: bool) -> None:
+def _moved(source: Domain, draft: Path, absolute: bool, given: str) -> str:
     """Copy bundled data in, so that the plugin outlives an upgrade. A user's own files are still referred to."""
     corpora = bundled_root() / "corpora"
+    if given.startswith(HUB):
+        return given
+    path = _locate(source, given)
+    if not path.exists():
+        raise SettingsError(f'The domain "{source.name}" refers to {path}, which is missing. Add --docs PATH.')
+    if path.is_relative_to(source.folder):
+        inside = path.relative_to(source.folder)
+    elif path.is_relative_to(corpora):
+        inside = Path("data", *path.relative_to(corpora).parts)
+    else:
+        return reference(path, draft, absolute=absolute)
+    if not (draft / inside).exists():
+        copy_files(path, draft / inside)
+    return inside.as_posix()
 
-    def moved(given: str) -> str:
-        if given.startswith(HUB):
-            return given
-        path = _locate(source, given)
-        if not path.exists():
-            raise SettingsError(f'The domain "{source.name}" refers to {path}, which is missing. Add --docs PATH.')
-        if path.is_relative_to(source.folder):
-            inside = path.relative_to(source.folder)
-        elif path.is_relative_to(corpora):
-            inside = Path("data", *path.relative_to(corpora).parts)
-        else:
-            return reference(path, draft, absolute=absolute)
-        if not (draft / inside).exists():
-            copy_files(path, draft / inside)
-        return inside.as_posix()
 
+def _bring_data(document: Any, source: Domain, moved: Callable[[str], str]) -> None:
     for name, data in source.spec.data.items():
         table = document["data"][name]
         for key, paths in _paths(data):

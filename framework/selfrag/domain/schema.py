@@ -42,12 +42,26 @@ class DataSet(Table):
     settings: dict[str, Any] = {}
 
 
+class LabelSet(Table):
+    """People's labels for the critic: ``loader`` names a function of ``plugin.py`` that reads the manifest's files.
+
+    A run goes on without an ``optional`` set that cannot be fetched.
+    """
+
+    manifest: str
+    loader: str
+    licence: str = ""
+    credit: str = ""
+    optional: bool = False
+
+
 class Spec(Table):
     format: int = FORMAT
     name: str = Field(pattern=NAME_PATTERN)
     default_data: str = ""
     card: Card = Card()
     data: dict[str, DataSet] = Field(min_length=1)
+    labels: dict[str, LabelSet] = {}
     profile: dict[str, dict[str, Any]] = {}
 
 

@@ -63,7 +63,8 @@ class QuestionSettings(Table):
     # "train" and "train-and-dev" put written questions in place of those splits' real ones.
     synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
     min_real: PositiveInt = 200
-    synthetic_count: PositiveInt = 400
+    synthetic_count: NonNegativeInt = 200
+    rearranged_count: NonNegativeInt = 500
     writer: str = "google/flan-t5-base"
 
 
@@ -119,6 +120,10 @@ class TeacherSettings(Table):
     gold: bool = False
     rows: int = Field(default=320, ge=10)
     retries: NonNegativeInt = 2
+    # People's labels: names of the plugin's ``[labels.NAME]`` tables, or files.
+    labels: tuple[str, ...] = ()
+    label_folders: dict[str, str] = {}
+    label_rows: PositiveInt = 1000
 
 
 class Lora(Table):
@@ -143,6 +148,9 @@ class CriticSettings(Lora):
 class AnnotateSettings(Table):
     questions: PositiveInt = 1000
     negatives: Share = 0.6
+    # Whether marked evidence and gold answers outrank the critic.
+    gold: bool = True
+    rows: tuple[str, ...] = ()
 
 
 class GeneratorSettings(Lora):
@@ -188,6 +196,8 @@ class EvalSettings(Table):
     resamples: PositiveInt = 2000
     # A baseline writes its whole answer at once, so it gets more room than one segment.
     max_new_tokens: PositiveInt = 160
+    judge: str = "facebook/bart-large-mnli"
+    judged: NonNegativeInt = 50
 
 
 class Settings(Table):

@@ -1,4 +1,4 @@
-"""Every system's figures on one split, with paired differences from ``rag``."""
+"""Every system's figures on one split, with paired differences from ``rag`` and from ``self-rag-tuned``."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 
 from selfrag.domain.settings import Settings
+from selfrag.evaluation.confidence import calibration_error, confident_half, error_by_chance, risk_coverage
 from selfrag.evaluation.intervals import clusters, interval, resample
-from selfrag.evaluation.scoring import Prediction, Scorer
+from selfrag.evaluation.scoring import CORRECT, Prediction, Scorer
 from selfrag.metrics import macro_f1
 from selfrag.records import Question
 
 
 @dataclass(frozen=True)
 class System:
+    """``calibrated`` says that its confidences claim to be probabilities."""
+
     predictions: Sequence[Prediction]
     threshold: float | None = None
+    calibrated: bool = False
 
     @property
     def texts(self) -> list[str]:
@@ -48,8 +52,11 @@ def compare(
             **asdict(interval(scores[name], draws)),
             "exact_match": asdict(interval(exact, draws)),
             "coverage": 100 * fmean(bool(said[index]) for index in places),
-            "never_abstaining": 100 * fmean(scorer.score(system.predictions[i].text, questions[i]) for i in places),
+            "retrieval_rate": 100 * fmean(prediction.searched for prediction in system.predictions),
+            **_confidence(system, questions, scorer, draws, settings.seed),
         }
+        if name != "self-rag-tuned" and "self-rag-tuned" in scores:
+            row["versus_tuned"] = asdict(interval(scores[name] - scores["self-rag-tuned"], draws))
         if name != "rag":
             rag_exact = np.array([scorer.exact(texts["rag"][index], questions[index]) for index in places])
             row["versus_rag"] = asdict(interval(scores[name] - scores["rag"], draws))
@@ -70,3 +77,21 @@ def compare(
         "metric": scorer.name,
         "systems": figures,
     }
+
+
+def _confidence(
+    system: System, questions: Sequence[Question], scorer: Scorer, draws: np.ndarray, seed: int
+) -> dict[str, Any]:
+    """The figures of a system that is made to answer. Any answer to an unanswerable question is wrong."""
+    answerable = np.array([bool(question.answers) for question in questions])
+    scores = answerable * [scorer.score(p.text, q) for p, q in zip(system.predictions, questions, strict=True)]
+    confidences = np.array([prediction.confidence for prediction in system.predictions])
+    row: dict[str, Any] = {
+        "never_abstaining": 100 * float(scores[answerable].mean()),
+        "confident_half": asdict(confident_half(confidences[answerable], scores[answerable], draws)),
+        "risk_coverage": risk_coverage(confidences[answerable], scores[answerable]),
+    }
+    if system.calibrated:
+        row["calibration_error"] = calibration_error(confidences, scores >= CORRECT)
+        row["calibration_error_by_chance"] = error_by_chance(confidences, seed)
+    return row

@@ -7,22 +7,33 @@ from typing import Self
 
 from selfrag.domain.plugin import Task
 from selfrag.metrics import METRICS, Metric, exact_match
-from selfrag.records import Answer, Question
+from selfrag.records import Answer, Passage, Question
 
+# An answer counts as correct from this score up.
+CORRECT = 0.5
 _BY_STYLE = {"short": "f1", "long": "rouge_l", "closed": "accuracy"}
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a system would say if it had to answer, with a confidence on any scale of its own."""
+    """What a system would say if it had to answer, with a confidence on any scale of its own.
+
+    ``claims`` are its pieces, each with the passages that it rests on.
+    """
 
     text: str
     confidence: float
-    cited: tuple[str, ...] = ()
+    claims: tuple[tuple[str, tuple[Passage, ...]], ...] = ()
+    searched: bool = False
 
     @classmethod
-    def of(cls, answer: Answer) -> Self:
-        return cls(answer.answer, answer.confidence, tuple(s.passage.id for s in answer.segments if s.passage))
+    def of(cls, answer: Answer, *, searched: bool = True) -> Self:
+        claims = tuple((s.text, (s.passage,) if s.passage else ()) for s in answer.segments)
+        return cls(answer.answer, answer.confidence, claims, searched)
+
+    @property
+    def cited(self) -> tuple[str, ...]:
+        return tuple(passage.id for _, passages in self.claims for passage in passages)
 
     def given(self, threshold: float | None) -> str:
         return "" if threshold is not None and self.confidence < threshold else self.text

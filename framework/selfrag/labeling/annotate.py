@@ -1,6 +1,7 @@
 """The critic writes the reflection tokens into the training text. No teacher label is read here."""
 
 import random
+from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -11,7 +12,7 @@ from selfrag.labeling.drafts import Draft
 from selfrag.records import Case, Passage
 from selfrag.segments import Annotated, Step
 
-DECOYS = 0.3
+DECOYS = 0.5
 UNANSWERABLE_NEGATIVES = 2
 
 # Yields cases and is sent the critic's label for each, so that many drafts can share each batch.
@@ -20,6 +21,26 @@ Dialogue = Generator[list[Case], list[str], list[Annotated]]
 
 class Critic(Protocol):
     def label(self, cases: Sequence[Case]) -> list[str]: ...
+
+
+class Outranked:
+    """A critic that yields to what was marked in the data: which passage is evidence, and which answer is right.
+
+    IsSup stays the critic's, except in a closed set: marked evidence does not say how much of a text it backs.
+    """
+
+    def __init__(self, critic: Critic, closed: bool, yields: bool = True) -> None:
+        self._critic, self._closed, self._yields = critic, closed, yields
+        self.counts: Counter[str] = Counter()
+
+    def label(self, cases: Sequence[Case]) -> list[str]:
+        marks = [self._mark(case) if self._yields else None for case in cases]
+        self.counts.update("gold" if mark else "critic" for mark in marks)
+        said = iter(self._critic.label([case for case, mark in zip(cases, marks, strict=True) if not mark]))
+        return [mark or next(said) for mark in marks]
+
+    def _mark(self, case: Case) -> str | None:
+        return None if case.group == "support" and not self._closed else case.gold
 
 
 def annotate(
@@ -31,6 +52,8 @@ def annotate(
         cases = Cases(draft, closed)
         if draft.pieces:
             dialogues.append(_answer(cases, with_decoy=rng.random() < DECOYS))
+        else:
+            dialogues.append(_gate(cases))
         if not draft.pieces or rng.random() < negatives:
             dialogues.append(_negatives(cases, 1 if draft.pieces else UNANSWERABLE_NEGATIVES))
     return [row for rows in _converse(dialogues, critic) for row in rows]
@@ -64,10 +87,10 @@ def _answer(cases: Cases, *, with_decoy: bool) -> Dialogue:
             labels = yield [c for p in piece.passages for c in (cases.relevance(p), cases.support(index, p))]
             judged = zip(piece.passages, labels[::2], labels[1::2], strict=True)
             steps.append(min((Step(tokens.RETRIEVAL, piece.text, *verdict) for verdict in judged), key=_badness))
-        elif mode == tokens.NO_RETRIEVAL:
+        elif mode == tokens.NO_RETRIEVAL and (index or not draft.needs_evidence):
             steps.append(Step(mode, piece.text))
         else:
-            return []  # the critic wants evidence, and there is none to give
+            return []  # evidence is wanted and there is none, or a fact would be taught as needing no source
     (utility,) = yield [cases.utility()]
     rows = [Annotated(draft.question.id, draft.question.text, tuple(steps), utility)]
     if with_decoy and draft.decoy and steps[0].passage is draft.pieces[0].passages[0]:
@@ -75,6 +98,13 @@ def _answer(cases: Cases, *, with_decoy: bool) -> Dialogue:
         step = replace(steps[0], text=draft.decoy.text, support=support)
         rows.append(Annotated(f"{draft.question.id}/decoy", draft.question.text, (step,), utility, decoy=True))
     return rows
+
+
+def _gate(cases: Cases) -> Dialogue:
+    """A question with no answer still calls for a search."""
+    question = cases.draft.question
+    (mode,) = yield [cases.retrieve(0, None)]
+    return [Annotated(f"{question.id}/gate", question.text, (Step(mode, ""),))] if mode == tokens.RETRIEVAL else []
 
 
 def _badness(step: Step) -> tuple[bool, int]:

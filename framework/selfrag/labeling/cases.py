@@ -16,10 +16,11 @@ class Labelled:
     case: Case
     label: str
     held_out: bool
+    source: str = ""  # the set of people's labels that it is from; empty for the teacher's
 
 
 def labelled_from_row(row: dict[str, Any]) -> Labelled:
-    return Labelled(Case(**row["case"]), row["label"], row["held_out"])
+    return Labelled(Case(**row["case"]), row["label"], row["held_out"], row.get("source", ""))
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,7 @@ class Cases:
 
     def decoy_support(self, decoy: Decoy) -> Case:
         passage = self.draft.pieces[0].passages[0]
-        gold = None
-        if self.closed:
-            gold = tokens.NO_SUPPORT
-        elif coverage(decoy.text, passage.text) >= COPIED:
-            gold = tokens.FULLY
-        elif decoy.blend:
-            gold = tokens.PARTIALLY
+        gold = decoy.support or (tokens.FULLY if coverage(decoy.text, passage.text) >= COPIED else None)
         return Case("support", self.draft.question.text, passage.content, sentence=decoy.text, gold=gold)
 
     def utility(self, decoy: Decoy | None = None) -> Case:

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from selfrag import tokens
 from selfrag.corpus.sentences import split_sentences
 from selfrag.decoding.protocols import Retriever
 from selfrag.domain.settings import AnswerSettings
+from selfrag.labeling.alterations import alterations
+from selfrag.labeling.outside import outside_questions
 from selfrag.labeling.self_contained import self_contained
 from selfrag.metrics import coverage, token_f1
 from selfrag.records import Passage, Query, Question
@@ -32,11 +35,11 @@ class Piece:
 
 @dataclass(frozen=True)
 class Decoy:
-    """A wrong or partial answer on the first piece's passage. ``blend`` says that half of it is from elsewhere."""
+    """A wrong or partial answer on the first piece's passage, with the IsSup token that its making settles, if any."""
 
     text: str
     f1: float
-    blend: bool = False
+    support: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,10 @@ class Drafter:
     rng: random.Random
 
     def drafts(self, questions: Sequence[Question], evidence_free: int) -> list[Draft]:
-        """A draft for each question that has one, and ``evidence_free`` requests that need no search, shuffled."""
+        """A draft for each question that has one, and for requests of both kinds from outside the domain, shuffled.
+
+        ``evidence_free`` of those need no search. A third as many do, or the gate would learn the domain's words.
+        """
         found = self.retriever.retrieve([Query(q.text, q.filter) for q in questions], SEARCH_DEPTH)
         answers = [answer for question in questions for answer in question.answers[:1]]
         pool = [hit.passage for hits in found for hit in hits]
@@ -66,10 +72,12 @@ class Drafter:
             pieces = self._pieces(question) if question.answers else ()
             if pieces or not question.answers:
                 others = self._others(question, pieces, [hit.passage for hit in hits], pool)
-                drafts.append(Draft(question, pieces, others, self._decoy(question, pieces, answers)))
+                drafts.append(Draft(question, pieces, others, self._decoy(pieces, others, answers)))
         for index, (request, reply) in enumerate(self_contained(evidence_free, self.rng)):
             question = Question(f"self-contained-{index}", request, (reply,), synthetic=True)
             drafts.append(Draft(question, (Piece(reply, ()),), needs_evidence=False))
+        for index, text in enumerate(outside_questions(for_training=True)[: evidence_free // 3]):
+            drafts.append(Draft(Question(f"outside-{index}", text, synthetic=True), ()))
         self.rng.shuffle(drafts)
         return drafts
 
@@ -99,18 +107,24 @@ class Drafter:
         used = {*question.gold, *(passage.id for piece in pieces for passage in piece.passages)}
         return tuple(passage for passage in hits if passage.id not in used)[:4]
 
-    def _decoy(self, question: Question, pieces: Sequence[Piece], answers: Sequence[str]) -> Decoy | None:
+    def _decoy(self, pieces: Sequence[Piece], others: Sequence[Passage], answers: Sequence[str]) -> Decoy | None:
         if not pieces:
             return None
         right = " ".join(piece.text for piece in pieces)
         if self.answer.style == "closed":
-            return Decoy(self.rng.choice([choice for choice in self.answer.choices if choice != right]), 0.0)
+            wrong = self.rng.choice([choice for choice in self.answer.choices if choice != right])
+            return Decoy(wrong, 0.0, tokens.NO_SUPPORT)
         ours, source = pieces[0].text.split(), pieces[0].passages[0].text.split()
         foreign = self.rng.choice(answers).split()[: max(len(ours), 8)]
-        kind = self.rng.choice(("foreign", "foreign", "blend", "span", "part"))
+        kind = self.rng.choice(("foreign", "blend", "span", "part", "altered", "altered", "altered"))
+        elsewhere = " ".join(passage.text for passage in others)
+        if kind == "altered" and (found := alterations(pieces[0].text, " ".join(source), elsewhere, self.rng)):
+            text = self.rng.choice(list(found.values()))
+            return Decoy(text, token_f1(text, right), tokens.NO_SUPPORT)
         if kind == "blend" and len(ours) >= 4:
             text = " ".join(ours[: len(ours) // 2 + 1] + foreign[: max(len(ours) // 2, 4)])
-            return Decoy(text, token_f1(text, right), blend=True)
+            held = coverage(text, " ".join(source)) >= COPIED
+            return Decoy(text, token_f1(text, right), None if held else tokens.PARTIALLY)
         if kind == "part" and len(ours) >= 4:
             chosen = ours[: max(int(len(ours) * self.rng.uniform(0.2, 0.7)), 1)]
         elif kind == "span":

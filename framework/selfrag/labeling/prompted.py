@@ -11,9 +11,9 @@ from selfrag.tokens import GROUPS, NO_SUPPORT, Group
 
 REPLY_TOKENS = 24
 
-_LABELS = [label for labels in GROUPS.values() for label in labels]
+LABELS = [label for labels in GROUPS.values() for label in labels]
 # Each label's words, with brackets, case and punctuation gone.
-_SPELLINGS = {" ".join(words(label)): label for label in _LABELS} | {"no support": NO_SUPPORT}
+_SPELLINGS = {" ".join(words(label)): label for label in LABELS} | {"no support": NO_SUPPORT}
 _LEAD = re.compile(r"^\W*(?:label|answer|rating|verdict)\W*?:", re.IGNORECASE)
 _BRACKETED = re.compile(r"\[[^\[\]]*\]")
 # Marks that wrap a label without changing it, unlike "?", "!" before it, "~~" or a cross.
@@ -23,12 +23,13 @@ _BARE = re.compile(r"""[\s\[(*_`"'“”#>-]*(\w[\w\s:/]*)[\s\])*_`"'“”.!]*"
 def read_label(reply: str, group: Group) -> str | None:
     """The label that is the whole first line of ``reply``, if it is of ``group`` and no other label follows."""
     first, *rest = _LEAD.sub("", reply).strip().splitlines() or [""]
-    label = _spelled(first)
-    others = {_spelled(text) for line in rest for text in (_LEAD.sub("", line), *_BRACKETED.findall(line))}
+    label = spelled_label(first)
+    others = {spelled_label(text) for line in rest for text in (_LEAD.sub("", line), *_BRACKETED.findall(line))}
     return label if label in GROUPS[group] and others <= {label, None} else None
 
 
-def _spelled(text: str) -> str | None:
+def spelled_label(text: str) -> str | None:
+    """The label that the whole text spells, in any case and with or without its brackets."""
     bare = _BARE.fullmatch(" ".join(text.split())[:200])
     return _SPELLINGS.get(" ".join(words(bare[1]))) if bare else None
 
@@ -41,7 +42,11 @@ class PromptedTeacher:
 
     def label(self, cases: Sequence[Case]) -> list[str | None]:
         """Each case's gold label, or else the model's. None where no attempt gave one label of the case's group."""
-        labels = [case.gold for case in cases]
+        return [label for label, _ in self.replies(cases)]
+
+    def replies(self, cases: Sequence[Case]) -> list[tuple[str | None, str]]:
+        """Each label with the last reply to its case."""
+        labels, texts = [case.gold for case in cases], [""] * len(cases)
         for attempt in range(self._retries + 1):
             waiting = [index for index, label in enumerate(labels) if label is None]
             if not waiting:
@@ -53,5 +58,5 @@ class PromptedTeacher:
                 label=f"teacher, retry {attempt}" if attempt else "teacher",
             )
             for index, reply in zip(waiting, replies, strict=True):
-                labels[index] = read_label(reply, cases[index].group)
-        return labels
+                labels[index], texts[index] = read_label(reply, cases[index].group), reply
+        return list(zip(labels, texts, strict=True))

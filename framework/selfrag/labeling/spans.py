@@ -7,46 +7,11 @@ from dataclasses import dataclass
 
 # Words after which a phrase that answers a question tends to begin.
 _LEADS = frozenset(
-    [
-        "is",
-        "are",
-        "was",
-        "were",
-        "be",
-        "been",
-        "by",
-        "with",
-        "to",
-        "that",
-        "as",
-        "in",
-        "of",
-        "for",
-        "from",
-        "at",
-        "on",
-        "include",
-        "includes",
-        "including",
-        "because",
-        "through",
-        "using",
-        "use",
-        "uses",
-        "via",
-        "called",
-        "than",
-        "when",
-        "if",
-        "can",
-        "may",
-        "will",
-        "must",
-        "shall",
-        "has",
-        "have",
-        "had",
-    ]
+    re.split(
+        " ",
+        "is are was were be been by with to that as in of for from at on include includes including because through "
+        "using use uses via called than when if can may will must shall has have had",
+    )
 )
 # The median words of an answer where no real one shows it, and the spread of their logarithm.
 _MEDIAN_WORDS = {"short": 12, "long": 45}
@@ -67,18 +32,23 @@ def draw_length(real: Sequence[int], style: str, rng: random.Random) -> int:
 
 def choose_span(sentences: Sequence[str], length: int, rng: random.Random) -> Span | None:
     """A phrase or a run of sentences of about ``length`` words, if any sentence reads as prose."""
-    usable = [index for index, sentence in enumerate(sentences) if _is_prose(sentence)]
+    usable = [index for index, sentence in enumerate(sentences) if is_prose(sentence)]
     if not usable:
         return None
     first = rng.choice(usable)
     size = len(sentences[first].split())
     if length < 0.8 * size and (phrase := _phrase(sentences[first], length)):
         return Span(phrase, sentences[first], phrase)
+    text = run_of_sentences(sentences, first, length)
+    return Span(text, text, _phrase(sentences[first], size // 2) or sentences[first])
+
+
+def run_of_sentences(sentences: Sequence[str], first: int, length: int) -> str:
+    """The sentence at ``first``, and those after it up to about ``length`` words."""
     last = first + 1
     while last < len(sentences) and len(" ".join(sentences[first : last + 1]).split()) <= 1.2 * length:
         last += 1
-    text = " ".join(sentences[first:last])
-    return Span(text, text, _phrase(sentences[first], size // 2) or sentences[first])
+    return " ".join(sentences[first:last])
 
 
 def _phrase(sentence: str, length: int) -> str:
@@ -93,7 +63,7 @@ def _phrase(sentence: str, length: int) -> str:
     return min(whole, key=lambda phrase: abs(len(phrase.split()) - length), default="")
 
 
-def _is_prose(sentence: str) -> bool:
+def is_prose(sentence: str) -> bool:
     """Code, tables and reference lists make no sensible questions."""
     words = sentence.split()
     plain = sum(word.strip(",.;:()").isalpha() for word in words)

@@ -15,12 +15,14 @@ from selfrag.errors import DataError
 from selfrag.labeling.cases import Cases, Labelled
 from selfrag.labeling.drafts import Draft
 from selfrag.labeling.prompted import PromptedTeacher
-from selfrag.models.chat import open_chat
-from selfrag.models.critic import case_pair
+from selfrag.metrics import words
+from selfrag.models.classifying_critic import case_pair
 from selfrag.models.cross_encoder import Entailment, Reranker
+from selfrag.models.replies import RememberingChat
 from selfrag.records import Case
 
 HELD_OUT_EVERY = 5
+PASSAGE_END = 10
 ENTAILED, PARTLY_ENTAILED = 0.7, 0.3
 
 
@@ -64,27 +66,40 @@ def open_teacher(task: Task) -> Teacher:
     if not own.model:
         return SmallTeacher(task.settings)
     return PromptedTeacher(
-        open_chat(own.model, own.url, task.settings.device), Prompts(task.domain.folder), own.retries
+        RememberingChat(own.model, own.url, task.settings.device), Prompts(task.domain.folder), own.retries
     )
 
 
 def teach(
-    drafts: Sequence[Draft], teacher: Teacher, settings: Settings, verify: Verify | None
+    drafts: Sequence[Draft],
+    teacher: Teacher,
+    settings: Settings,
+    verify: Verify | None,
+    people: Sequence[Labelled] = (),
 ) -> tuple[list[Labelled], dict[str, GroupLabels]]:
-    """Label up to ``teacher.rows`` cases of each group, and hold out those of every fifth document."""
+    """Label up to ``teacher.rows`` cases of each group, and hold out those of every fifth document.
+
+    The teacher is not asked what ``people`` have labelled.
+    """
     own = settings.teacher
     closed = settings.answer.style == "closed"
     held_out = _held_out(drafts)
     rows: list[Labelled] = []
     report: dict[str, GroupLabels] = {}
+    known = {_matter(row.case) for row in people}
+    chosen: list[tuple[Case, Draft]] = []
     for group in tokens.GROUPS:
         every = ((case, draft) for draft in drafts for case in Cases(draft, closed).examples(group))
-        chosen = list(islice(every, own.rows))
-        cases = [replace(case, gold=None) if own.model and not own.gold else case for case, _ in chosen]
+        chosen += islice(((case, draft) for case, draft in every if _matter(case) not in known), own.rows)
+    asked = [replace(case, gold=None) if own.model and not own.gold else case for case, _ in chosen]
+    # All at once, so that the teacher's estimate of its tokens is of the whole job.
+    said = list(zip(asked, teacher.label(asked), chosen, strict=True))
+    for group in tokens.GROUPS:
+        cases = [case for case in asked if case.group == group]
         kept = [
             Labelled(case, _verified(case, label, None if closed else verify), draft.question.id in held_out)
-            for case, label, (_, draft) in zip(cases, teacher.label(cases), chosen, strict=True)
-            if label
+            for case, label, (_, draft) in said
+            if label and case.group == group
         ]
         if len(kept) < HELD_OUT_EVERY:
             cause = "Add training questions whose answers are in the documents"
@@ -97,7 +112,14 @@ def teach(
         labels = {name: counts[name] for name in tokens.GROUPS[group]}
         report[group] = GroupLabels(labels, sum(bool(row.case.gold) for row in kept), len(cases) - len(kept))
         rows += kept
-    return rows, report
+    return [*rows, *people], report
+
+
+def _matter(case: Case) -> tuple[str, ...]:
+    """What makes two cases the same, however they were typed. People may leave out a passage's heading."""
+    texts = case.instruction if case.group != "support" else "", case.sentence, case.passage
+    instruction, sentence, passage = map(words, texts)
+    return case.group, " ".join(instruction), " ".join(sentence), " ".join(passage[-PASSAGE_END:])
 
 
 def _verified(case: Case, label: str, verify: Verify | None) -> str:

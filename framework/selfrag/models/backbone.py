@@ -41,7 +41,11 @@ class Backbone:
     @classmethod
     def load(cls, name: str, device: str, max_tokens: int, max_new_tokens: int) -> Self:
         auto_class = "AutoModelForSeq2SeqLM" if load_config(name).is_encoder_decoder else "AutoModelForCausalLM"
-        return cls(load_model(name, auto_class, device), Codec(load_tokenizer(name)), max_tokens, max_new_tokens)
+        backbone = cls(load_model(name, auto_class, device), Codec(load_tokenizer(name)), max_tokens, max_new_tokens)
+        inputs, outputs = backbone.tables()
+        # Resizing ties the matrices if the config says so, and flan-t5's says so wrongly.
+        backbone.model.config.tie_word_embeddings = inputs is outputs
+        return backbone
 
     @property
     def has_encoder(self) -> bool:
@@ -69,10 +73,7 @@ class Backbone:
         missing = [token for token in tokens.ALL_TOKENS if token not in tokenizer.get_vocab()]
         tokenizer.add_tokens(list(tokens.ALL_TOKENS), special_tokens=True)
         self.codec = Codec(tokenizer)
-        inputs, outputs = self.tables()
-        # Resizing ties the matrices if the config says so, and flan-t5's says so wrongly.
-        self.model.config.tie_word_embeddings = inputs is outputs
-        if len(tokenizer) > len(inputs):
+        if len(tokenizer) > len(self.tables()[0]):
             self.model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
         with torch.no_grad():
             for table in self.tables():

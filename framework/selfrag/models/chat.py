@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -22,24 +22,30 @@ REQUESTS_AT_ONCE = 8
 TIMEOUT_SECONDS = 120.0
 BACK_OFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
 
+# Is told each reply with its prompt's place, in the caller's thread, even if a later request fails.
+Arrived = Callable[[int, str], None]
+
 
 class Chat(Protocol):
     def complete(self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "") -> list[str]:
         """One reply for each prompt, in order: greedy at attempt 0, and sampled with ``attempt`` as the seed after."""
 
 
-def open_chat(model: str, url: str, device: str) -> Chat:
+def open_chat(model: str, url: str, device: str) -> "LocalChat | RemoteChat":
     """The model of that name on the server at ``url``, or loaded on ``device`` where there is no URL."""
     return RemoteChat(model, url) if url else LocalChat(model, device)
+
+
+def _ignore(index: int, reply: str) -> None:
+    pass
 
 
 class LocalChat:
     """A prompt that leaves no room for a reply in the model's window gets an empty one, with a warning."""
 
     def __init__(self, name: str, device: str) -> None:
-        import torch
-
         from selfrag.models.packing import pack_weights
+        from selfrag.models.precision import has_bfloat16
 
         config, target = load_config(name), pick_device(device)
         self._name, self._seq2seq = name, config.is_encoder_decoder
@@ -49,7 +55,7 @@ class LocalChat:
         if not (self._seq2seq or tokenizer.chat_template):
             raise ModelError(f'The model "{name}" has no chat template. Choose an instruct model.')
         model = load_model(name, "AutoModelForSeq2SeqLM" if self._seq2seq else "AutoModelForCausalLM", "cpu")
-        if target.type == "cuda" and torch.cuda.is_bf16_supported():
+        if target.type == "cuda" and has_bfloat16(target):
             for weight in model.parameters():  # not the buffers: rotary frequencies need float32
                 weight.data = weight.data.bfloat16()
         self._model = model.to(target)
@@ -58,7 +64,9 @@ class LocalChat:
     def encode(self, prompt: str) -> list[int]:
         return list(self._codec.source(self._codec.encode(prompt))) if self._seq2seq else self._codec.chat(prompt)
 
-    def complete(self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "") -> list[str]:
+    def complete(
+        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: Arrived = _ignore
+    ) -> list[str]:
         import torch
 
         rows = [self.encode(prompt) for prompt in prompts]
@@ -68,10 +76,11 @@ class LocalChat:
         replies = [""] * len(rows)
         devices = [self._model.device] if self._model.device.type == "cuda" else []
         with meter(label or self._name, len(fitting)) as advance, torch.random.fork_rng(devices):
-            torch.manual_seed(attempt)
             for batch in _batches(sorted(fitting, key=lambda i: -len(rows[i])), rows):
+                torch.manual_seed(attempt)  # for each batch, so that resuming changes no reply
                 for i, reply in zip(batch, self._generate([rows[i] for i in batch], max_tokens, attempt), strict=True):
                     replies[i] = reply
+                    arrived(i, reply)
                 advance(len(batch))
         return replies
 
@@ -121,7 +130,9 @@ class RemoteChat:
         path = base.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
         self._url = base.copy_with(path=f"{path}/chat/completions")
 
-    def complete(self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "") -> list[str]:
+    def complete(
+        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: Arrived = _ignore
+    ) -> list[str]:
         import httpx
 
         options = {"model": self._model, "max_tokens": max_tokens, "seed": attempt}
@@ -130,7 +141,7 @@ class RemoteChat:
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         stop = threading.Event()
 
-        def ask(body: dict[str, Any]) -> str:
+        def ask(body: dict[str, Any]) -> str | None:
             try:
                 return self._ask(client, body, stop)
             except ModelError:
@@ -143,21 +154,23 @@ class RemoteChat:
             meter(label or self._model, len(prompts)) as advance,
         ):
             try:
-                futures = [pool.submit(ask, body) for body in bodies]
+                futures = {pool.submit(ask, body): index for index, body in enumerate(bodies)}
                 for future in as_completed(futures):
-                    future.result()
-                    advance(1)
+                    if not future.exception() and (reply := future.result()) is not None:
+                        arrived(futures[future], reply)
+                        advance(1)
             finally:
                 stop.set()  # after a failure or Ctrl-C, nothing more is sent or paid for
-        return [future.result() for future in futures]
+        return [future.result() or "" for future in futures]
 
-    def _ask(self, client: "httpx.Client", body: dict[str, Any], stop: threading.Event) -> str:
+    def _ask(self, client: "httpx.Client", body: dict[str, Any], stop: threading.Event) -> str | None:
+        """None if another request has failed first."""
         import httpx
 
         asked_wait = 0.0
         for wait in (0.0, *BACK_OFF_SECONDS):
             if stop.wait(max(wait, asked_wait)):
-                return ""
+                return None
             try:
                 response = client.post(self._url, json=body)
             except httpx.RequestError as error:
@@ -178,7 +191,8 @@ class RemoteChat:
             fault = f"answered {response.status_code} ({self._quote(response.text)})"
         else:
             try:
-                return (response.json()["choices"][0]["message"].get("content") or "").strip()
+                content = response.json()["choices"][0]["message"].get("content") or ""
+                return content.strip().encode(errors="replace").decode()
             except (ValueError, LookupError, TypeError, AttributeError):
                 fault = f"sent no chat completion ({self._quote(response.text)})"
         raise ModelError(f"The server at {self._url} {fault}. {fix}")

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from selfrag.tokens import PROMPT_CLOSE, PROMPT_OPEN
+
 _CONTEXT = 6
 _SLOT = "selfrag-prompt-slot"
 
@@ -39,6 +41,11 @@ class Codec:
             for part in (head[:start], tail[end:])
         )
         return [*before, *self.encode(head[start:] + text + tail[:end]), *after]
+
+    def opening(self, instruction: str) -> list[int]:
+        """The released prompt of a decoder-only model."""
+        bos = [index for index in self.tokenizer("a")["input_ids"][:1] if index in self.control]
+        return [*bos, *self.encode(PROMPT_OPEN + instruction + PROMPT_CLOSE)]
 
     def source(self, ids: Sequence[int]) -> tuple[int, ...]:
         """``ids`` between the tokens that this model's encoder expects around a text."""

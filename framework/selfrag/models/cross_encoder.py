@@ -48,7 +48,7 @@ class CrossEncoder:
     def encode(self, pair: Pair) -> Encoded:
         """The longer text is cut first."""
         texts = [self.codec.encode(text) for text in pair]
-        room = self.max_tokens - len(self._frame)
+        room = self.max_tokens - sum(which is None for which, _, _ in self._frame)
         texts[0] = texts[0][: max(room - len(texts[1]), room // 2)]
         texts[1] = texts[1][: room - len(texts[0])]
         ids: list[int] = []
@@ -65,7 +65,7 @@ class CrossEncoder:
         config = self.model.config
         ids, mask = pad([row.ids for row in batch], self.model.device)
         if config.pad_token_id is None:
-            # A decoder-only classifier finds each row's last token by this id.
+            # A decoder-only reranker finds each row's last token by this id.
             config.pad_token_id = self.codec.tokenizer.eos_token_id
         inputs = {"input_ids": ids.masked_fill(mask == 0, config.pad_token_id), "attention_mask": mask}
         if getattr(config, "type_vocab_size", 0) > 1:
@@ -96,11 +96,11 @@ def nli_columns(config: Any) -> dict[str, int]:
 
 
 class Entailment:
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, device: str, setting: str = "teacher.nli") -> None:
         self._encoder = CrossEncoder.load(name, device, 256)
         self._columns = nli_columns(self._encoder.model.config)
         if not self._columns:
-            raise ModelError(f'"{name}" is no NLI model. Set teacher.nli to one with an "entailment" class.')
+            raise ModelError(f'"{name}" is no NLI model. Set {setting} to one with an "entailment" class.')
 
     def probabilities(self, pairs: Sequence[Pair], label: str = "") -> list[float]:
         """How likely each (premise, claim) is an entailment."""

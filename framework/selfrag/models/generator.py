@@ -30,6 +30,18 @@ class LocalGenerator:
         layout = self._backbone.layout
         return run_jobs(self._backbone, [Job(layout.prompt(r), partial(self._segment, r)) for r in requests])
 
+    def grades(self, requests: Sequence[Request], texts: Sequence[str]) -> list[tuple[Probs, Probs]]:
+        """IsRel of each request's newly found passage, and IsSup on it of a text that the model did not write."""
+        layout, pairs = self._backbone.layout, zip(requests, texts, strict=True)
+        jobs = [Job(layout.prompt(request), partial(self._grade, text)) for request, text in pairs]
+        return run_jobs(self._backbone, jobs, "grading given answers")
+
+    def _grade(self, text: str, log_probs: LogProbs) -> Script[tuple[Probs, Probs]]:
+        codec, relevance = self._backbone.codec, self._read("relevance", log_probs)
+        for token in (codec.token(tokens.RELEVANT), *codec.encode(text)[: self._backbone.max_new_tokens]):
+            log_probs = yield token
+        return relevance, self._read("support", log_probs)
+
     def _gate(self, log_probs: LogProbs) -> Script[Probs]:
         yield from ()
         return self._read("retrieve", log_probs)
@@ -38,7 +50,8 @@ class LocalGenerator:
         relevance = support = None
         if request.mode == tokens.RETRIEVAL:
             relevance = self._read("relevance", log_probs)
-            log_probs = yield self._ids["relevance"][int(np.argmax(relevance))]
+            # Training shows no text after [Irrelevant], so what a model writes and grades there means little.
+            log_probs = yield self._backbone.codec.token(tokens.RELEVANT)
         text = yield from self._writer.write(log_probs)
         log_probs = text.after
         if request.passage:
@@ -47,7 +60,7 @@ class LocalGenerator:
             request.mode,
             self._writer.spell(text, request.passage.content if request.passage else request.instruction),
             request.passage,
-            tokens.likeliest("relevance", relevance) if relevance else None,
+            tokens.RELEVANT if relevance else None,
             tokens.likeliest("support", support) if support else None,
         )
         if step.written_support:

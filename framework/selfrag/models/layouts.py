@@ -82,7 +82,9 @@ def _add_text(lesson: Lesson, codec: Codec, step: Step, limit: int, weight: floa
     An IsSup token that the wire format leaves unwritten is learnt as a choice. So is a decoy's, which would otherwise
     teach the model to stop where the decoy stops.
     """
-    lesson.add(codec.encode(step.text)[:limit], 0.0 if decoy else 1.0)
+    ids = codec.encode(step.text)[:limit]
+    # A text of one token, such as "yes", is the whole answer, and must not count for less than a verdict on it.
+    lesson.add(ids, 0.0 if decoy else max(weight, 1.0) if len(ids) == 1 else 1.0)
     if step.support and (decoy or not step.written_support):
         lesson.choose(step.support, tokens.GROUPS["support"])
     if step.written_support:
@@ -99,8 +101,7 @@ class DecoderOnly:
     window: int
 
     def opening(self, instruction: str) -> Prompt:
-        bos = [index for index in self.codec.tokenizer("a")["input_ids"][:1] if index in self.codec.control]
-        return self._checked([*bos, *self.codec.encode(tokens.PROMPT_OPEN + instruction + tokens.PROMPT_CLOSE)])
+        return self._checked(self.codec.opening(instruction))
 
     def prompt(self, request: Request) -> Prompt:
         steps = [*request.prefix, Step(request.mode, "", request.passage)]
@@ -160,10 +161,12 @@ class EncoderDecoder:
 
     def lessons(self, row: Annotated, reflection_weight: float) -> list[Lesson]:
         lessons = []
-        if row.utility and not row.decoy:
+        if (row.utility and not row.decoy) or row.is_gate:
             gate = Lesson(self.opening(row.instruction).source, [self.start], [0.0])
             self._pick(gate, row.steps[0].mode, tokens.GROUPS["retrieve"])
             lessons.append(gate)
+        if row.is_gate:
+            return lessons
         closings = [*(step.mode for step in row.steps[1:]), row.utility]
         for index, (step, closing) in enumerate(zip(row.steps, closings, strict=True)):
             prompt = self.prompt(Request(row.instruction, row.steps[:index], step.mode, step.passage))

@@ -7,6 +7,7 @@ from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.errors import SelfRAGError
 from selfrag.evaluation.recall import Recall, recall
+from selfrag.labeling.people import imported_rows, people_labels
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.lookup import indexed
 from selfrag.pipeline.pins import pinned
@@ -27,6 +28,8 @@ class Findings:
     questions: dict[str, int] | None = None
     recall: dict[str, Recall] | None = None
     minutes: float | None = None
+    teacher_reads_prompts: bool = False
+    teacher_tokens: int | None = None
 
 
 def check_task(task: Task) -> Findings:
@@ -39,12 +42,14 @@ def check_task(task: Task) -> Findings:
 
 
 def _examine(context: Context, errors: list[str]) -> Findings:
-    from selfrag.labeling.synthetic import choose_spans
+    from selfrag.labeling.synthetic import choose_answers
     from selfrag.pipeline.estimate import estimate_seconds
+    from selfrag.pipeline.previewing import teacher_tokens
 
     report = context.corpus.report
     errors += report.overlap
-    found = minutes = None
+    found = minutes = tokens = None
+    prompted = bool(context.settings.teacher.model)
     try:
         pinned(context.settings, {}, training=True)
         empty = context.splits_to_write()
@@ -52,12 +57,16 @@ def _examine(context: Context, errors: list[str]) -> Findings:
         open_splits: list[Split] = [split for split in SPLITS if split not in (*empty, "test")]
         context.check_questions()
         if empty:
-            choose_spans(context.corpus.passages(), [], load_nlp(context.task.hooks), context.settings)
+            choose_answers(context.corpus.passages(), [], load_nlp(context.task.hooks), context.settings)
         asked = [question for split in reversed(open_splits) for question in context.questions(split)]
         note("measuring recall")
         found = recall(context.retriever(), [question for question in asked if question.answers][:RECALL_QUESTIONS])
-        minutes = estimate_seconds(context) / 60
+        labels = people_labels(context.task)
+        imported_rows(context.task)
+        minutes = estimate_seconds(context, len(labels)) / 60
+        tokens = teacher_tokens(context) if prompted and not errors else None
     except SelfRAGError as error:
         errors.append(str(error))
     warnings = (*report.skipped, *report.unresolved)
-    return Findings(tuple(errors), warnings, report.documents, report.passages, report.questions, found, minutes)
+    sizes = report.documents, report.passages, report.questions
+    return Findings(tuple(errors), warnings, *sizes, found, minutes, prompted, tokens)

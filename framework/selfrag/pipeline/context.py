@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from selfrag.corpus.gold_paths import match_documents, name_problem
@@ -12,17 +13,19 @@ from selfrag.decoding.beam import Decoder
 from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.domain.plugin import Task
 from selfrag.domain.settings import Settings
-from selfrag.errors import DataError
+from selfrag.errors import DataError, RunError
 from selfrag.evaluation.recall import DEPTHS
 from selfrag.files import fingerprint, read_rows
 from selfrag.models.loading import identity
 from selfrag.pipeline.folder import RunFolder
-from selfrag.records import SPLITS, Query, Question, Split, question_from_row
+from selfrag.records import SPLITS, Passage, Query, Question, Split, question_from_row
 
 if TYPE_CHECKING:
+    from selfrag.models.generator import LocalGenerator
     from selfrag.search.protocol import Index
-    from selfrag.tuning.store import StoredRetriever
 
+LABELS = "labels.jsonl"
+TEXTS = "texts.jsonl"
 WRITTEN = "written_questions.jsonl"
 STORE = "candidates.sqlite3"
 
@@ -85,9 +88,7 @@ class Context:
         from selfrag.search.retriever import Retriever as IndexRetriever
 
         # One pool of hits for every k, or a preset would rank differently in use than it did in the study.
-        search = self.settings.search.model_copy(update={"depth": max(self.settings.search.depth, self._most_hits)})
-        task = replace(self.task, settings=self.settings.model_copy(update={"search": search}))
-        return IndexRetriever(self.index, task, self.corpus.glossary, rerank=rerank)
+        return IndexRetriever(self.index, self.task, self.corpus.glossary, rerank=rerank, pool=self._most_hits)
 
     @property
     def _most_hits(self) -> int:
@@ -96,13 +97,25 @@ class Context:
     def resolved(self, queries: Sequence[Query]) -> list[Query]:
         """A filter on "doc" need only be roughly right, as in a question file."""
         names = [query.filter["doc"] for query in queries if "doc" in query.filter]
-        matches = match_documents(names, self.corpus.passages())
+        matches = match_documents(names, self._documents) if names else {}
         for name, docs in matches.items():
             if problem := name_problem("filter's doc", name, docs):
                 raise DataError(f"A question cannot be asked: {problem}")
         return [
             replace(q, filter={k: matches[v][0] if k == "doc" else v for k, v in q.filter.items()}) for q in queries
         ]
+
+    @cached_property
+    def _documents(self) -> list[Passage]:
+        """One passage of each, without its text."""
+        return [
+            replace(next(group), text="", terms="") for _, group in groupby(self.corpus.passages(), lambda p: p.doc)
+        ]
+
+    def check_index(self) -> None:
+        if not self.settings.index.existing and self.index.digest() != self.corpus.digest:
+            path = self.folder.path
+            raise RunError(f"The index of {path} lacks its passages. Run: selfrag refresh {path}")
 
     def check_questions(self) -> None:
         """Raise now what tuning or evaluation would raise only after the training."""
@@ -116,7 +129,7 @@ class Context:
         search, index = self.settings.search, self.folder.finished("index").output
         return fingerprint(index, search, identity(search.reranker), self.task.hooks.identity())
 
-    def generator(self) -> Generator:
+    def generator(self) -> "LocalGenerator":
         from selfrag.models.adapter import load_adapted
         from selfrag.models.generator import LocalGenerator
 
@@ -126,11 +139,19 @@ class Context:
     def decoder(self, generator: Generator, retriever: Retriever) -> Decoder:
         return Decoder(generator, retriever, self.settings.answer.style == "closed", self.task.hooks.get("verify"))
 
-    def stored(self) -> tuple[Decoder, "StoredRetriever"]:
-        """A decoder behind the candidate store, and its retriever."""
-        from selfrag.tuning.store import StoredGenerator, StoredRetriever
+    def generator_version(self) -> str:
+        """Changes whenever the generator may write other candidates."""
+        own, choices = self.settings.decoding, self.settings.answer.choices
+        return fingerprint(self.folder.finished("generator").output, own.max_new_tokens, choices)
 
-        settings, path = self.settings, self.folder / STORE
-        written = self.folder.finished("generator").output, settings.decoding.max_new_tokens, settings.answer.choices
-        retriever = StoredRetriever(path, self.search_version(), self.retriever(), self._most_hits)
-        return self.decoder(StoredGenerator(path, fingerprint(written), self.generator), retriever), retriever
+    def stored_retriever(self) -> Retriever:
+        from selfrag.tuning.store import StoredRetriever
+
+        return StoredRetriever(self.folder / STORE, self.search_version(), self.retriever(), self._most_hits)
+
+    def stored_decoder(self, retriever: Retriever | None = None) -> Decoder:
+        """A decoder behind the candidate store."""
+        from selfrag.tuning.store import StoredGenerator
+
+        generator = StoredGenerator(self.folder / STORE, self.generator_version(), self.generator)
+        return self.decoder(generator, retriever or self.stored_retriever())

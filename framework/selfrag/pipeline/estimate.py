@@ -23,6 +23,7 @@ EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70
 # Token-by-token decoding is bound by memory and not by arithmetic.
 DECODING_PENALTY = 2.5
 WRITTEN_KEPT = 0.7
+WINDOW_TOKENS = 120
 _EMBEDDING_ROWS = 20_000
 
 
@@ -41,7 +42,7 @@ class _Cost:
         return count * (read * self.read + DECODING_PENALTY * written * self.write)
 
 
-def estimate_seconds(context: Context) -> float:
+def estimate_seconds(context: Context, people_labels: int) -> float:
     """For the stages after ``index``. A teacher behind a URL is not counted."""
     s = context.settings
     real = [question for split in SPLITS for question in context.corpus.questions(split)]
@@ -52,10 +53,9 @@ def estimate_seconds(context: Context) -> float:
     pair = min(question + passage, s.generator.max_tokens)
     counts = dict(context.corpus.report.questions)
     empty = [split for split in SPLITS if not counts[split]]
+    written = WRITTEN_KEPT * (s.questions.synthetic_count + s.questions.rearranged_count)
     for split in empty:
-        counts[split] = round(
-            WRITTEN_KEPT * s.questions.synthetic_count * SHARES[split] / sum(SHARES[e] for e in empty)
-        )
+        counts[split] = round(written * SHARES[split] / sum(SHARES[e] for e in empty))
     train, dev, test = min(counts["train"], s.annotate.questions), min(counts["dev"], s.tune.questions), counts["test"]
     generator, critic, support = map(_cost, (s.generator.model, s.critic.model, s.critic.model_for("support")))
     labels, claim = min(s.teacher.rows, 2 * counts["train"]), 2 * answer / segments + 25
@@ -64,9 +64,11 @@ def estimate_seconds(context: Context) -> float:
         _cost(s.questions.writer if empty and not s.teacher.url else "").answering(s.questions.synthetic_count, 90, 16),
         _cost("" if s.teacher.url else s.teacher.model).answering(4 * labels, 400 + pair, 8),
         critic.training(labels, read, 0, s.critic) + support.training(labels, claim, 0, s.critic),
-        critic.answering(train, read + pair, 0) + support.answering(train * (segments + 0.3), claim, 0),
+        support.training(people_labels, WINDOW_TOKENS, 0, s.critic) if people_labels else 0,
+        support.answering(train * (segments + 0.5), claim, 0),
+        0 if s.annotate.gold else critic.answering(train, read + pair, 0),
         generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator),
-        _cost(s.search.reranker).answering((dev + test) * s.search.depth, pair, 0),
+        _cost(s.search.reranker).answering((dev + test) * segments * s.search.depth, pair, 0),
         generator.answering((dev + test) * (s.decoding.k + s.decoding.beam * (segments - 1)), pair, answer / segments),
         generator.answering(dev * (2 + sum(s.eval.rag_k)) + test * fmean(s.eval.rag_k), pair, answer / 2),
     ]

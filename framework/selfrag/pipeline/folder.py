@@ -74,6 +74,11 @@ class RunFolder:
             f'{self.path} has not finished its "{stage}" stage. Repeat the selfrag run command to resume it.'
         )
 
+    def is_tuned(self) -> bool:
+        """Whether the presets are of the present generator."""
+        tune = self.record("tune")
+        return bool(tune and tune.after["generator"] == self.finished("generator").output)
+
     def is_evaluated(self) -> bool:
         """Whether the evaluation is of the present generator and presets."""
         records = self.records()

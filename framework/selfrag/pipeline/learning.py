@@ -1,7 +1,6 @@
 """The stages that train: ``label``, ``critic``, ``annotate`` and ``generator``."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,38 +8,38 @@ from typing import Any
 from selfrag import tokens
 from selfrag.corpus.sentences import load_nlp
 from selfrag.files import read_json, read_rows, write_json, write_rows
+from selfrag.labeling.annotate import Outranked
 from selfrag.labeling.annotate import annotate as annotate_drafts
 from selfrag.labeling.cases import labelled_from_row
-from selfrag.labeling.drafts import Draft, Drafter
+from selfrag.labeling.people import imported_rows, people_labels
 from selfrag.labeling.synthetic import write_questions
 from selfrag.labeling.teachers import open_teacher, teach
-from selfrag.models.chat import open_chat
 from selfrag.models.critic import Critic
-from selfrag.pipeline.context import WRITTEN, Context
+from selfrag.models.replies import RememberingChat
+from selfrag.pipeline.context import LABELS, TEXTS, WRITTEN, Context
+from selfrag.pipeline.drafting import drafts_of
 from selfrag.pipeline.pins import pin_once
 from selfrag.records import Question, question_from_row
+from selfrag.released import generator_row
 from selfrag.segments import annotated_from_row
 from selfrag.training.critic import train_critic
 from selfrag.training.generator import train_generator
 
-LABELS = "labels.jsonl"
-TEXTS = "texts.jsonl"
-# Requests that need no search, for each domain question: the critic needs more of them than the generator.
-EVIDENCE_FREE = {"label": 0.25, "annotate": 0.06}
-MIN_EVIDENCE_FREE = 16
-
 
 def label(context: Context, out: Path) -> dict[str, Any]:
     context.check_questions()
+    people = people_labels(context.task)
+    imported_rows(context.task)  # a fault in them should not wait for the critic's training
     if not (out / WRITTEN).exists():
         write_rows(out / WRITTEN, _written_questions(context))
     written = [question_from_row(row) for row in read_rows(out / WRITTEN)]
     train = context.corpus.questions("train") or [question for question in written if question.split == "train"]
-    drafts = _drafts(context, context.capped(train, "train", context.settings.teacher.rows), "label")
-    rows, groups = teach(drafts, open_teacher(context.task), context.settings, context.task.hooks.get("verify"))
+    drafts = drafts_of(context, context.capped(train, "train", context.settings.teacher.rows), "label")
+    rows, groups = teach(drafts, open_teacher(context.task), context.settings, context.task.hooks.get("verify"), people)
     write_rows(out / LABELS, rows)
     return {
-        "labels": len(rows),
+        "labels": len(rows) - len(people),
+        "people": dict(Counter(row.source for row in people if not row.held_out)),
         "written_questions": dict(Counter(question.split for question in written)),
         "groups": {name: asdict(group) for name, group in groups.items()},
     }
@@ -58,17 +57,21 @@ def critic(context: Context, out: Path) -> dict[str, Any]:
 def annotate(context: Context, out: Path) -> dict[str, Any]:
     settings = context.settings
     questions = context.questions("train", settings.annotate.questions)
-    judge = Critic(context.folder / "critic", settings.critic, settings.device)
-    drafts = _drafts(context, questions, "annotate")
+    drafts = drafts_of(context, questions, "annotate")
     closed = settings.answer.style == "closed"
+    judge = Outranked(
+        Critic(context.folder / "critic", settings.critic, settings.device), closed, settings.annotate.gold
+    )
     rows = annotate_drafts(drafts, judge, settings.annotate.negatives, closed, context.rng("negatives"))
-    released = {"input": "", "dataset_name": context.task.data_name}
-    write_rows(out / TEXTS, ({**asdict(row), **released, "output": row.wire()} for row in rows))
+    rows += (imported := imported_rows(context.task))
+    write_rows(out / TEXTS, ({**generator_row(row, context.task.data_name), **asdict(row)} for row in rows))
     counts = Counter(token for row in rows for s in row.steps for token in (s.mode, s.relevance, s.written_support))
     counts.update(row.utility for row in rows)
     return {
         "questions": len(questions),
         "texts": len(rows),
+        "imported": len(imported),
+        "verdicts": dict(judge.counts),
         "tokens": {token: counts[token] for names in tokens.GROUPS.values() for token in names},
     }
 
@@ -78,15 +81,6 @@ def generator(context: Context, out: Path) -> dict[str, Any]:
     return asdict(train_generator(rows, context.settings, out))
 
 
-def _drafts(context: Context, questions: Sequence[Question], stage: str) -> list[Draft]:
-    wanted = {key for question in questions for key in question.gold}
-    gold = {passage.id: passage for passage in context.corpus.passages() if passage.id in wanted}
-    # Hard negatives come from the first-stage search; reranking them would cost more than the training.
-    retriever, nlp = context.retriever(rerank=False), load_nlp(context.task.hooks)
-    drafter = Drafter(retriever, gold, context.settings.answer, nlp, context.rng(stage))
-    return drafter.drafts(questions, max(round(EVIDENCE_FREE[stage] * len(questions)), MIN_EVIDENCE_FREE))
-
-
 def _written_questions(context: Context) -> list[Question]:
     settings, corpus = context.settings, context.corpus
     if not (empty := context.splits_to_write()):
@@ -94,9 +88,10 @@ def _written_questions(context: Context) -> list[Question]:
     seen = [question for split in ("train", "dev") for question in corpus.questions(split)]
     lengths = [len(question.answers[0].split()) for question in seen if question.answers]
     teacher = settings.teacher
-    if teacher.url:
-        chat = open_chat(teacher.model, teacher.url, settings.device)
+    if teacher.url or not settings.questions.synthetic_count:
+        chat = RememberingChat(teacher.model, teacher.url, settings.device)
     else:
         writer = pin_once("questions.writer", settings.questions.writer, context.manifest["models"])
-        chat = open_chat(writer, "", settings.device)
-    return write_questions(corpus.passages(), empty, lengths, chat, load_nlp(context.task.hooks), settings)
+        chat = RememberingChat(writer, "", settings.device)
+    nlp, retriever = load_nlp(context.task.hooks), context.retriever(rerank=False)
+    return write_questions(corpus.passages(), empty, lengths, chat, nlp, retriever, settings)

@@ -13,7 +13,6 @@ from selfrag.errors import RunError
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.folder import MANIFEST, RunFolder
 from selfrag.pipeline.trust import require_trust
-from selfrag.progress import warn
 
 
 def locate_run(name: str | Path) -> RunFolder:
@@ -40,22 +39,12 @@ def open_run(folder: RunFolder, trusted: bool, overrides: Mapping[str, Any]) -> 
     """The run under the settings that its stages ran with, even if a later, unfinished command asked for others."""
     manifest = folder.manifest()
     generator, index = folder.finished("generator"), folder.finished("index")
-    tune = folder.record("tune") if is_tuned(folder) else None
+    tune = folder.record("tune") if folder.is_tuned() else None
     values = {**(tune or generator).settings, "index": index.settings["index"], "device": "auto"}
     values["tune"] = {**values["tune"], "preset": manifest["settings"]["tune"]["preset"]}
+    judging = {key: value for key, value in manifest["settings"]["eval"].items() if key in ("judge", "judged")}
+    values["eval"] = (folder.finished("eval").settings if folder.is_evaluated() else values)["eval"] | judging
     domain = Domain.read(folder / "plugin")
     require_trust(domain.hooks, trusted)
     settings = validate(Settings, merge(values, overrides), str(folder / MANIFEST))
     return Context(Task(domain, manifest["data"], manifest["profile"], settings), folder, manifest)
-
-
-def is_tuned(folder: RunFolder) -> bool:
-    tune = folder.record("tune")
-    return bool(tune and tune.after["generator"] == folder.finished("generator").output)
-
-
-def presets_of(context: Context) -> dict[str, dict[str, Any]]:
-    if is_tuned(context.folder):
-        return context.folder.finished("tune").metrics["presets"]
-    warn("This generator is not tuned yet, so it answers with the configured weights. Repeat the selfrag run command.")
-    return {context.settings.tune.preset: {}}

@@ -49,7 +49,9 @@ def run_task(task: Task, path: Path, until: str, overrides: Mapping[str, Any], *
         with closing(Context(task, folder, manifest)) as context:
             ran = [stage.name for stage in PIPELINE[: STAGES.index(until) + 1] if run_stage(stage, context)]
             publish_card(context)
-        _snapshot_plugin(task.domain.folder, folder / "plugin")
+        # Presets that were tuned under the old hooks stay with them.
+        if "generator" in ran or STAGES.index(until) >= STAGES.index("tune"):
+            _snapshot_plugin(task.domain.folder, folder / "plugin")
     return ran
 
 

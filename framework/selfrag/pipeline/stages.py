@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from selfrag.domain.prompts import Prompts
+from selfrag.files import file_sha256
+from selfrag.labeling.people import labels_identity, row_files
 from selfrag.models.loading import identity
 from selfrag.pipeline import indexing
 from selfrag.pipeline.context import Context
@@ -40,7 +42,18 @@ def _shared(context: Context) -> Any:
 def _label(context: Context) -> Any:
     settings, teacher = context.settings, context.settings.teacher
     prompts = Prompts(context.task.domain.folder).digest if teacher.model else None
-    return _shared(context), settings.questions, teacher, prompts, identity(teacher.model)
+    return (
+        _shared(context),
+        settings.questions,
+        teacher,
+        prompts,
+        identity(teacher.model),
+        labels_identity(context.task),
+    )
+
+
+def _annotate(context: Context) -> Any:
+    return _shared(context), context.settings.annotate, [file_sha256(path) for path in row_files(context.task)]
 
 
 def _critic(context: Context) -> Any:
@@ -73,16 +86,17 @@ _SEARCHED = ("index", "label")
 PIPELINE = (
     Stage("corpus", "indexing.corpus", (), indexing.corpus_inputs),
     Stage("index", "indexing.index", (), indexing.index_inputs, in_place=True, is_intact=indexing.index_is_intact),
-    Stage("label", "learning.label", ("index",), _label),
-    Stage("critic", "learning.critic", ("label",), _critic),
-    Stage("annotate", "learning.annotate", (*_SEARCHED, "critic"), lambda c: (_shared(c), c.settings.annotate)),
+    Stage("label", "learning.label", ("index",), _label, version=2),
+    Stage("critic", "learning.critic", ("label",), _critic, version=2),
+    Stage("annotate", "learning.annotate", (*_SEARCHED, "critic"), _annotate, version=2),
     Stage("generator", "learning.generator", ("annotate",), _generator),
-    Stage("tune", "measuring.tune", (*_SEARCHED, "generator"), _tune),
+    Stage("tune", "tuning.tune", (*_SEARCHED, "generator"), _tune, version=2),
     Stage(
         "eval",
-        "measuring.evaluate",
+        "evaluating.evaluate",
         (*_SEARCHED, "generator", "tune"),
-        lambda c: (_tune(c), c.settings.eval, c.settings.tune.preset),
+        lambda c: (_tune(c), c.settings.eval.model_dump(exclude={"judge", "judged"}), c.settings.tune.preset),
+        version=2,
     ),
     Stage("card", "carding.card", ("critic", "generator", "tune", "eval"), _card),
 )

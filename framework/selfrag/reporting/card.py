@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from selfrag.domain.plugin import Task
-from selfrag.reporting.tables import METRIC_NAMES, caveats, markdown, results_table
+from selfrag.reporting.tables import METRIC_NAMES, caveats, markdown, results_table, trust_notes, trust_table
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ def render_card(task: Task, facts: Facts) -> str:
         base="" if Path(base).is_absolute() else base.partition("@")[0],
         metric=METRIC_NAMES[results["metric"]],
         table=markdown(results_table(results)),
+        trust=markdown(trust_table(results)),
+        trust_notes=trust_notes(results),
         caveats=caveats(
             results, facts.metrics["corpus"]["overlap"], model_written=task.data.model_written, older=facts.older
         ),

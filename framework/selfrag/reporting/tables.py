@@ -1,9 +1,10 @@
-"""The results table as rows of text, for the terminal and the card alike."""
+"""The results as rows of text, for the terminal and the card alike."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 METRIC_NAMES = {"f1": "token F1", "rouge_l": "ROUGE-L", "accuracy": "accuracy", "plugin": "plugin's metric"}
+_USUAL = ("closed-book", "rag", "top-passage", "majority", "self-rag", "self-rag-tuned")
 
 
 def spread(figure: Mapping[str, float], sign: str = "") -> str:
@@ -13,10 +14,13 @@ def spread(figure: Mapping[str, float], sign: str = "") -> str:
 def results_table(results: Mapping[str, Any]) -> list[list[str]]:
     """A header and a row for each system, from the ``eval`` stage's metrics."""
     closed, open_ended = results["metric"] == "accuracy", bool(results["unanswerable"])
+    extended = bool(set(results["systems"]) - set(_USUAL))
     rows = []
     for name, system in results["systems"].items():
         row = {"system": name, METRIC_NAMES[results["metric"]]: spread(system)}
         row["against rag"] = spread(system["versus_rag"], "+") if "versus_rag" in system else ""
+        if extended:
+            row["against self-rag-tuned"] = spread(system["versus_tuned"], "+") if "versus_tuned" in system else ""
         if "macro_f1" in system:
             row["macro-F1"] = f"{system['macro_f1']:.1f}"
         if not closed:
@@ -26,7 +30,42 @@ def results_table(results: Mapping[str, Any]) -> list[list[str]]:
             row["never abstaining"] = f"{system['never_abstaining']:.1f}"
             row["unanswerable refused"] = f"{system['unanswerable_refused']:.0f}%"
         rows.append(row)
-    return [list(rows[0]), *(list(row.values()) for row in rows)]
+    return _with_header(rows)
+
+
+def trust_table(results: Mapping[str, Any]) -> list[list[str]]:
+    """How often each system searches, whether its citations hold, and what its confidence is worth."""
+    rows = []
+    for name, system in results["systems"].items():
+        row = {"system": name, "searched": f"{system['retrieval_rate']:.0f}%"}
+        for key in ("citation_precision", "citation_recall") if "judge" in results else ():
+            row[key.replace("_", " ")] = spread(system[key]) if key in system else ""
+        row["confident half"] = spread(system["confident_half"], "+")
+        row["calibration error"] = f"{system['calibration_error']:.3f}" if "calibration_error" in system else ""
+        rows.append(row)
+    return _with_header(rows)
+
+
+def trust_notes(results: Mapping[str, Any]) -> list[str]:
+    tuned = results["systems"]["self-rag-tuned"]
+    notes = [
+        '"Confident half" is how far the most confident half of the answers scores above all of them.',
+        f"With so few questions, perfect calibration would show {tuned['calibration_error_by_chance']:.3f}.",
+    ]
+    if "judged" in tuned:
+        notes.append(f"Citations were judged by {results['judge']}, on {tuned['judged']} answers.")
+    return notes
+
+
+def reflection_table(results: Mapping[str, Any]) -> list[list[str]]:
+    figures = results.get("reflection", {}).items()
+    return _with_header(
+        [{"own grade": name.replace("_", " "), "AUC": spread(row), "cases": str(row["n"])} for name, row in figures]
+    )
+
+
+def _with_header(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
+    return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:
@@ -36,7 +75,10 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
 
 def caveats(results: Mapping[str, Any], overlaps: int, *, model_written: bool, older: bool) -> list[str]:
     """What a reader must know before trusting the table."""
+    systems = results["systems"]
+    guesses = "majority" in systems and systems["majority"]["versus_tuned"]["high"] >= 0
     notes = {
+        "It is not clearly better than always giving the commonest answer. Try a larger generator.model.": guesses,
         "Measured on synthetic questions, which a model wrote from the documents. Real ones are harder.": results[
             "synthetic"
         ],

@@ -19,10 +19,14 @@ _MAX_FETCH = 2000
 
 
 class Retriever:
-    def __init__(self, index: Index, task: Task, glossary: Mapping[str, str], *, rerank: bool = True) -> None:
+    def __init__(
+        self, index: Index, task: Task, glossary: Mapping[str, str], *, rerank: bool = True, pool: int = 0
+    ) -> None:
+        """At least ``pool`` hits are ranked for a query, even if ``search.depth`` is less."""
         self.index = index
         self._task = task
         self._glossary = glossary
+        self._depth = max(pool, task.settings.search.depth)
         self._reranks = rerank and bool(task.settings.search.reranker)
 
     @cached_property
@@ -33,7 +37,7 @@ class Retriever:
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         """Up to ``k`` passages of distinct text for each query. Up to ``search.depth``, a larger k only adds hits."""
-        found = self._distinct([self._expanded(query) for query in queries], max(k, self._task.settings.search.depth))
+        found = self._distinct([self._expanded(query) for query in queries], max(k, self._depth))
         if self._reranks and any(found):
             pairs = [(q.text, hit.passage.content) for q, hits in zip(queries, found, strict=True) for hit in hits]
             scores = iter(self._reranker.scores(pairs))

@@ -1,9 +1,10 @@
-"""Training the critic on a teacher's labels, and measuring how well it agrees on held-out ones."""
+"""Training the critic on labels by a teacher and by people, and measuring how well it agrees on held-out ones."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,17 +13,21 @@ from selfrag.domain.settings import Settings
 from selfrag.labeling.cases import Labelled
 from selfrag.metrics import macro_f1, wilson
 from selfrag.models.adapter import add_lora, save_lora
-from selfrag.models.critic import base_critic, case_pair, is_brief, verdicts
-from selfrag.models.cross_encoder import Encoded
+from selfrag.models.classifying_critic import ClassifyingJudge
+from selfrag.models.critic import Judge, base_critic, verdicts
 from selfrag.tokens import Group
 from selfrag.training.loop import fit, plan_batches
 
 SHORT_CASE = 64
+PEOPLE_WEIGHT = 2.0
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Percentages over held-out labels. ``majority`` is what their commonest label would score."""
+    """Percentages over held-out labels. ``majority`` is what their commonest label would score.
+
+    ``people`` holds the same figures for each set of people's labels that has a held-out part.
+    """
 
     trained_on: int
     held_out: int
@@ -31,6 +36,7 @@ class Agreement:
     high: float
     macro_f1: float
     majority: float
+    people: dict[str, "Agreement"] = field(default_factory=dict)
 
 
 def train_critic(group: Group, rows: Sequence[Labelled], settings: Settings, folder: Path) -> Agreement:
@@ -38,25 +44,27 @@ def train_critic(group: Group, rows: Sequence[Labelled], settings: Settings, fol
     train = [row for row in rows if not row.held_out]
     torch.manual_seed(settings.seed)
     continues = any(row.label == tokens.CONTINUE for row in train)
-    encoder = base_critic(group, settings.critic, settings.device, continues=continues)
-    encoder.model = add_lora(encoder.model, settings.critic, task_type="SEQ_CLS")
-    own = settings.critic
-    if group == "retrieve" and is_brief(encoder):
+    judge, own = base_critic(group, settings.critic, settings.device, continues=continues), settings.critic
+    adapted = add_lora(judge.model, own, task_type=judge.task_type)
+    if group == "retrieve" and isinstance(judge, ClassifyingJudge):
         # Nothing in a reranker's training resembles this task. Its cases are short, so more of them cost little.
         more = {"learning_rate": 3 * own.learning_rate, "epochs": 2 * own.epochs, "min_steps": 2 * own.min_steps}
         own = own.model_copy(update=more)
     names, counts = tokens.GROUPS[group], Counter(row.label for row in train)
     # Rare labels weigh more, or the critic would never write them.
-    balance = torch.tensor([(len(train) / len(counts) / max(counts[name], 1)) ** 0.5 for name in names])
-    examples = [(encoder.encode(case_pair(r.case, brief=is_brief(encoder))), names.index(r.label)) for r in train]
+    balance = {name: (len(train) / len(counts) / count) ** 0.5 for name, count in counts.items()}
+    examples = [
+        (judge.encode(row.case), names.index(row.label), balance[row.label] * (PEOPLE_WEIGHT if row.source else 1.0))
+        for row in train
+    ]
 
-    def loss_of(batch: list[tuple[Encoded, int]]) -> torch.Tensor:
-        logits = encoder.forward([encoded for encoded, _ in batch])
-        labels = torch.tensor([label for _, label in batch], device=logits.device)
-        return torch.nn.functional.cross_entropy(logits, labels, balance.to(logits.device), reduction="none").mean()
+    def loss_of(batch: list[tuple[Any, int, float]]) -> torch.Tensor:
+        encoded, labels, weights = zip(*batch, strict=True)
+        losses = judge.losses(encoded, labels)
+        return (losses * losses.new_tensor(weights)).mean()
 
     fit(
-        [parameter for parameter in encoder.model.parameters() if parameter.requires_grad],
+        [parameter for parameter in adapted.parameters() if parameter.requires_grad],
         # Length gives some labels away, and a batch of one label teaches little: only long cases are worth sorting.
         plan_batches(examples, lambda example: max(len(example[0]), SHORT_CASE), own, settings.seed),
         loss_of,
@@ -64,10 +72,20 @@ def train_critic(group: Group, rows: Sequence[Labelled], settings: Settings, fol
         folder / "checkpoint.safetensors",
         f"training the {group} critic",
     )
-    save_lora(encoder.model, folder, settings.critic.model_for(group))
+    save_lora(adapted, folder, settings.critic.model_for(group))
+    sources = dict.fromkeys(row.source for row in rows if row.held_out)
+    found = {source: _agreement(judge, [row for row in rows if row.source == source]) for source in sources}
+    return replace(found.pop(""), people=found)
+
+
+def _agreement(judge: Judge, rows: Sequence[Labelled]) -> Agreement:
     held_out = [row for row in rows if row.held_out]
-    said, wanted = verdicts(encoder, [row.case for row in held_out]), [row.label for row in held_out]
+    said, wanted = verdicts(judge, [row.case for row in held_out], "testing it"), [row.label for row in held_out]
+    if rows[0].source and all(row.label != tokens.PARTIALLY for row in rows):
+        # These people had no word for partial support: what falls short of full support has none.
+        said = [tokens.NO_SUPPORT if label == tokens.PARTIALLY else label for label in said]
     right = sum(ours == theirs for ours, theirs in zip(said, wanted, strict=True))
-    shares = right / len(wanted), *wilson(right, len(wanted)), macro_f1(said, wanted)
+    low, high = wilson(right, len(wanted))
     majority = max(Counter(wanted).values()) / len(wanted)
-    return Agreement(len(train), len(wanted), *(100 * share for share in (*shares, majority)))
+    shares = 100 * right / len(wanted), 100 * low, 100 * high, 100 * macro_f1(said, wanted), 100 * majority
+    return Agreement(len(rows) - len(wanted), len(wanted), *shares)

@@ -14,6 +14,7 @@ from selfrag.domain.settings import Lora
 from selfrag.errors import ModelError
 from selfrag.files import replacing
 from selfrag.models.batching import by_length
+from selfrag.models.precision import has_bfloat16
 from selfrag.progress import meter
 
 T = TypeVar("T")
@@ -66,13 +67,6 @@ def fit(
                 saved = time.monotonic()
     checkpoint.unlink(missing_ok=True)
     return losses
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device has bfloat16 matrix units. Without them, that type is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
 def _save(

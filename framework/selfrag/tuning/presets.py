@@ -7,16 +7,12 @@ import numpy as np
 
 from selfrag.domain.settings import DecodingSettings, Settings
 from selfrag.evaluation.intervals import resample
-from selfrag.evaluation.scoring import choose_threshold
 from selfrag.tuning.objectives import Bench
 from selfrag.tuning.study import Params, Trial, anchors, params_of
 
 RESAMPLES = 500
 # How much of the accurate preset's quality the others must keep.
 QUALITY_KEPT = 0.95
-# With no unanswerable questions to learn from, abstain on this share of dev at most, and never above this confidence.
-DOUBTFUL_SHARE = 0.02
-MAX_DOUBT = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,6 +40,9 @@ def most_accurate(scores: np.ndarray, draws: np.ndarray, anchor_count: int) -> C
 def choose_presets(trials: Sequence[Trial], bench: Bench, settings: Settings) -> tuple[dict[str, Params], Choice]:
     draws = resample([question for question in bench.questions if question.answers], RESAMPLES, settings.seed)
     choice = most_accurate(np.array([trial.scores for trial in trials]), draws, len(anchors(settings.decoding)))
+    if bench.questions[0].synthetic:
+        # Written questions echo their passage, and so flatter IsRel. The anchor that trusts the retriever stays.
+        choice = Choice(0, choice.searched, choice.anchored)
     accurate = trials[choice.trial]
     floor = QUALITY_KEPT * accurate.objectives["quality"]
     good = [accurate, *(trial for trial in trials if trial.on_front and trial.objectives["quality"] >= floor)]
@@ -52,19 +51,12 @@ def choose_presets(trials: Sequence[Trial], bench: Bench, settings: Settings) ->
         "grounded": max(good, key=lambda trial: trial.objectives["support"]),
         "fast": min(good, key=lambda trial: (trial.objectives["cost"], -trial.objectives["quality"])),
     }
-    presets = {name: _with_abstention(t.params, bench, settings, DOUBTFUL_SHARE) for name, t in chosen.items()}
-    paper = DecodingSettings(k=settings.decoding.k)
-    return {**presets, "paper": _with_abstention(params_of(paper), bench, settings, 0.0)}, choice
+    presets = {name: _with_its_gate(trial, bench, settings.decoding) for name, trial in chosen.items()}
+    return {**presets, "paper": params_of(DecodingSettings(k=settings.decoding.k))}, choice
 
 
-def _with_abstention(params: Params, bench: Bench, settings: Settings, doubtful: float) -> Params:
-    if settings.decoding.abstain_below:
-        return {**params, "abstain_below": settings.decoding.abstain_below}
-    predictions = bench.measure(settings.decoding.model_copy(update=params)).predictions
-    if all(question.answers for question in bench.questions):
-        confidences = sorted(prediction.confidence for prediction in predictions)
-        place = int(doubtful * len(confidences))
-        threshold = min(confidences[place], MAX_DOUBT) if doubtful else 0.0
-    else:
-        threshold, _ = choose_threshold(predictions, bench.questions, bench.scorer, settings.tune.min_coverage)
-    return {**params, "abstain_below": threshold}
+def _with_its_gate(trial: Trial, bench: Bench, base: DecodingSettings) -> Params:
+    """Where every dev question searches, a trial's threshold is an accident, and would only upset the gate."""
+    params = {**trial.params, "threshold": base.threshold}
+    same = bench.measure(base.model_copy(update=params)).objectives == trial.objectives
+    return params if same else trial.params

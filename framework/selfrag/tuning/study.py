@@ -59,6 +59,9 @@ def run_study(
     study = optuna.create_study(directions=directions, sampler=optuna.samplers.RandomSampler(seed))
     study.add_trials(stored.get_trials(states=[TrialState.COMPLETE])[:trials])
     first, space = anchors(base), search_space(base)
+    if not study.trials:
+        # The first trial pays for nearly all the model's work, and would make the time left look like hours.
+        bench.measure(base.model_copy(update=first[0]))
     for number in track(range(len(study.trials), trials), "trials"):
         # Optuna stores no sampler state. A seed for each trial makes a resumed study equal an unbroken one.
         study.sampler = optuna.samplers.TPESampler(seed=seed * 1_000_003 % 2**31 + number, n_startup_trials=16)

@@ -1,0 +1,54 @@
+"""``selfrag eval``"""
+
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from selfrag.cli import options
+
+
+def evaluate(
+    run: options.RunName,
+    questions: Annotated[Path | None, typer.Option(metavar="FILE", help="Questions to use in place of test.")] = None,
+    preset: options.Preset = None,
+    baselines: Annotated[str, typer.Option(metavar="all", help="Also train and score rag-finetuned.")] = "untrained",
+    ablations: Annotated[
+        bool, typer.Option("--ablations", help="Each weight at zero; always and never search.")
+    ] = False,
+    reflection: Annotated[bool, typer.Option("--reflection", help="The AUC of the model's IsRel and IsSup.")] = False,
+    on: Annotated[str | None, typer.Option(metavar="RUN", help="Use this other run's test set and index.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw risk against coverage.")] = None,
+    changes: options.Set = None,
+    as_json: options.Json = False,
+    trust: options.Trust = False,
+) -> None:
+    """Score a run beside its baselines: answers, citations, confidence. The run's card is left as it is."""
+    from selfrag.api import Run
+    from selfrag.cli.output import say, say_json, say_table
+    from selfrag.domain.resolve import parse_overrides
+    from selfrag.pipeline.opening import locate_run
+    from selfrag.reporting import tables
+
+    results = Run(locate_run(run).path).evaluate(
+        questions=questions,
+        preset=preset,
+        baselines=cast(Any, baselines),
+        ablations=ablations,
+        reflection=reflection,
+        on=on,
+        plot=plot,
+        settings=parse_overrides(changes or ()),
+        trust_plugin_code=trust,
+    )
+    if as_json:
+        say_json(results)
+        return
+    say(f"{results['n']} answerable and {results['unanswerable']} unanswerable questions; 95% intervals")
+    for rows in (tables.results_table(results), tables.trust_table(results), tables.reflection_table(results)):
+        if rows:
+            say()
+            say_table(rows)
+    say()
+    for line in (*tables.trust_notes(results), *results["caveats"]):
+        say(line)

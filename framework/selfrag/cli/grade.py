@@ -1,0 +1,33 @@
+"""``selfrag grade``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from selfrag.cli import options
+
+
+def grade(
+    run: options.RunName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Rows of question (optional), passage and answer.")],
+    as_json: options.Json = False,
+    trust: options.Trust = False,
+) -> None:
+    """Give the critic's verdicts on any system's answers."""
+    from selfrag.api import Run
+    from selfrag.cli.output import say, say_json, say_wrapped
+    from selfrag.pipeline.opening import locate_run
+    from selfrag.tokens import FULLY
+
+    grades = Run(locate_run(run).path).grade(file, trust_plugin_code=trust)
+    if as_json:
+        say_json(grades)
+        return
+    for number, found in enumerate(grades, 1):
+        say(f"{number}. " + ", ".join(f"{label} {found[group]:.2f}" for group, label in found["labels"].items()))
+        for sentence in found["sentences"]:
+            rules = f" ({'; '.join(sentence['broken_rules'])})" if sentence["broken_rules"] else ""
+            say_wrapped(f"{sentence['text']} {sentence['label']}{rules}", "   | ")
+    supported = sum(found["labels"]["support"] == FULLY for found in grades)
+    say(f"\n{supported} of {len(grades)} answers are fully supported.")

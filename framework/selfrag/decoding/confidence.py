@@ -1,0 +1,72 @@
+"""From what decoding saw to the chance that its answer is right."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Self
+
+from selfrag.decoding.paths import Path
+from selfrag.metrics import stems
+from selfrag.records import Hit
+
+Signals = dict[str, float]
+
+# On the retriever's own scale, which another reranker or index would change.
+RETRIEVER_SIGNALS = ("search", "lead")
+# Those that tell whether the documents hold an answer at all.
+ANSWERABLE_SIGNALS = ("search", "overlap", "relevance")
+_SURE = 1e-3
+
+
+def signals_of(question: str, path: Path, hits: Sequence[Hit]) -> Signals | None:
+    """More of each means a better answer. ``hits`` are those of the first search; None if nothing is cited."""
+    cited = [node for node in path.nodes if node.candidate.step.passage]
+    if not (cited and hits):
+        return None
+    passages = [step.passage for step in path.steps if step.passage]
+    own = next((hit.score for hit in hits if hit.passage.id == passages[0].id), hits[-1].score)
+    asked = stems(question)
+    return {
+        "search": hits[0].score,
+        "lead": own - max((hit.score for hit in hits if hit.passage.id != passages[0].id), default=own),
+        "overlap": len(asked & stems(" ".join(passage.content for passage in passages))) / max(len(asked), 1),
+        "relevance": _logit(fmean(node.relevance or 0.0 for node in cited)),
+        "support": _logit(fmean(node.support or 0.0 for node in path.nodes)),
+        "utility": _logit((path.utility + 1) / 2),
+        "fluency": fmean(math.exp(node.candidate.log_prob) for node in path.nodes),
+    }
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """``terms`` holds each signal's mean on dev and its slope. A missing signal counts as its mean."""
+
+    bias: float
+    terms: Mapping[str, Sequence[float]]
+
+    def __call__(self, signals: Signals) -> float:
+        total = self.bias + sum(slope * (signals.get(name, mean) - mean) for name, (mean, slope) in self.terms.items())
+        return (1 + math.tanh(total / 2)) / 2
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """P(the documents hold an answer) times P(this answer is right, if they do)."""
+
+    answerable: Logistic
+    correct: Logistic
+    ignored: tuple[str, ...] = ()
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any], ignored: tuple[str, ...] = ()) -> Self:
+        return cls(Logistic(**row["answerable"]), Logistic(**row["correct"]), ignored)
+
+    def __call__(self, signals: Signals) -> float:
+        known = {name: value for name, value in signals.items() if name not in self.ignored}
+        return self.answerable(known) * self.correct(known)
+
+
+def _logit(p: float) -> float:
+    p = min(max(p, _SURE), 1 - _SURE)
+    return math.log(p / (1 - p))

@@ -1,0 +1,65 @@
+"""Citation recall and precision, as ALCE (Gao et al. 2023) defines them, by an entailment model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from selfrag.evaluation.intervals import interval, resample
+from selfrag.evaluation.scoring import Prediction
+from selfrag.metrics import words
+from selfrag.models.evidence import evidence_window, rough_sentences, standing_alone
+from selfrag.records import Question
+
+ENTAILED = 0.5
+
+# How likely each (premise, claim) is an entailment.
+Judge = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
+
+
+class _Claim(NamedTuple):
+    text: str
+    cited: tuple[str, ...]
+
+    def on(self, passage: str) -> "_Claim":
+        return _Claim(self.text, (passage,))
+
+    def without(self, passage: str) -> "_Claim":
+        return _Claim(self.text, tuple(other for other in self.cited if other != passage))
+
+
+def citation_figures(
+    predictions: Sequence[Prediction], questions: Sequence[Question], judge: Judge, resamples: int, seed: int
+) -> dict[str, Any]:
+    """Means over the answers. A sentence with no citation is unsupported."""
+    answers = [_claims(p, q) for p, q in zip(predictions, questions, strict=True)]
+    backed = _backed((claim for claims in answers for claim in claims), judge)
+    citations = [(claim, passage) for claim in sorted(backed) for passage in claim.cited]
+    alone = _backed((claim.on(passage) for claim, passage in citations), judge)
+    doubted = [(claim, passage) for claim, passage in citations if claim.on(passage) not in alone]
+    # A citation is idle if it does not back its claim by itself, and the others do so without it.
+    rest = _backed((claim.without(passage) for claim, passage in doubted), judge)
+    precise = set(citations) - {(claim, passage) for claim, passage in doubted if claim.without(passage) in rest}
+    recalls = [fmean([claim in backed for claim in claims] or [0]) for claims in answers]
+    precisions = [fmean([(c, passage) in precise for c in claims for passage in c.cited] or [0]) for claims in answers]
+    draws = resample(questions, resamples, seed)
+    return {
+        "citation_recall": asdict(interval(recalls, draws)),
+        "citation_precision": asdict(interval(precisions, draws)),
+        "judged": len(answers),
+    }
+
+
+def _claims(prediction: Prediction, question: Question) -> list[_Claim]:
+    return [
+        _Claim(standing_alone(sentence, question.text), tuple(passage.content for passage in passages))
+        for text, passages in prediction.claims or [(prediction.text, ())]
+        for sentence in rough_sentences(text)
+        if words(sentence)
+    ]
+
+
+def _backed(claims: Iterable[_Claim], judge: Judge) -> set[_Claim]:
+    asked = [claim for claim in dict.fromkeys(claims) if claim.cited]
+    chances = judge([(evidence_window("\n".join(claim.cited), claim.text), claim.text) for claim in asked])
+    return {claim for claim, chance in zip(asked, chances, strict=True) if chance >= ENTAILED}

@@ -1,0 +1,50 @@
+"""What a system's confidence is worth: the risk at each coverage, and the calibration error."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from selfrag.evaluation.intervals import Interval
+
+BINS = 10
+COVERAGES = tuple(range(10, 101, 5))
+SIMULATIONS = 200
+
+
+def top_mean(confidences: np.ndarray, scores: np.ndarray, share: float, counts: np.ndarray) -> np.ndarray:
+    """The mean score of the most confident ``share`` of the answers, for each row of how often they are counted.
+
+    Answers of equal confidence count alike, so their order in the file cannot matter.
+    """
+    levels, place = np.unique(-confidences, return_inverse=True)
+    sizes, totals = np.zeros((2, len(levels), len(counts)))
+    np.add.at(sizes, place, counts.T)
+    np.add.at(totals, place, (counts * scores).T)
+    room = share * sizes.sum(0)
+    taken = np.clip(room - (sizes.cumsum(0) - sizes), 0, sizes)
+    return (taken * totals / np.maximum(sizes, 1)).sum(0) / room
+
+
+def risk_coverage(confidences: np.ndarray, scores: np.ndarray) -> list[list[float]]:
+    """Pairs of the percentage answered, most confident first, and 100 less the mean score of those answers."""
+    once = np.ones((1, len(scores)))
+    return [[c, 100 - 100 * float(top_mean(confidences, scores, c / 100, once)[0])] for c in COVERAGES]
+
+
+def confident_half(confidences: np.ndarray, scores: np.ndarray, draws: np.ndarray) -> Interval:
+    """How far the most confident half scores above the whole."""
+    counts = np.vstack([np.ones(len(scores)), draws])
+    gains = 100 * (top_mean(confidences, scores, 0.5, counts) - counts @ scores / counts.sum(1))
+    return Interval(float(gains[0]), *map(float, np.percentile(gains[1:], [2.5, 97.5])))
+
+
+def calibration_error(confidences: np.ndarray, correct: Sequence[bool] | np.ndarray) -> float:
+    """The mean gap between confidence and the share correct, over ten bins of equal size."""
+    gaps = (confidences - np.asarray(correct, dtype=float))[np.argsort(confidences, kind="stable")]
+    return float(sum(abs(part.sum()) for part in np.array_split(gaps, BINS)) / len(gaps))
+
+
+def error_by_chance(confidences: np.ndarray, seed: int) -> float:
+    """The calibration error that perfectly calibrated confidences would show on so few answers."""
+    outcomes = np.random.default_rng(seed).random((SIMULATIONS, len(confidences))) < confidences
+    return float(np.mean([calibration_error(confidences, row) for row in outcomes]))

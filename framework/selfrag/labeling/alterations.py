@@ -1,0 +1,64 @@
+"""Hard cases for IsSup: a true English text with one fact changed."""
+
+import random
+import re
+from collections.abc import Callable
+
+_NUMBER = re.compile(r"(?<![\w.,-])\d+(?![\w-])")
+_COUNTS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "twenty", "thirty", "sixty")
+_COUNT = re.compile(rf"\b({'|'.join(_COUNTS)})\b")
+# A word with a capital in it, other than at a sentence's start, or one with a second capital anywhere.
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][\w-]{2,}|\b[A-Za-z][a-z\d]*[A-Z][\w-]+")
+_NEGATION = re.compile(r" (?:not|never)\b|(?<=\bcan)not\b|(?<!\b(?:ca|wo))n't\b")
+_AUXILIARY = re.compile(r"\b(?:is|are|was|were|can|could|may|must|shall|should|will|would)\b")
+_OPPOSITES = {
+    word: other
+    for pair in [
+        "increase decrease",
+        "increased decreased",
+        "increases decreases",
+        "higher lower",
+        "more less",
+        "before after",
+        "with without",
+        "enable disable",
+        "positive negative",
+        "high low",
+        "large small",
+        "maximum minimum",
+        "most few",
+        "first last",
+        "all no",
+        "long short",
+    ]
+    for word, other in (pair.split(), pair.split()[::-1])
+}
+_OPPOSITE = re.compile(rf"\b({'|'.join(_OPPOSITES)})\b")
+
+
+def alterations(text: str, passage: str, elsewhere: str, rng: random.Random) -> dict[str, str]:
+    """By kind, each change that the text allows and the passage does not contain. New names are from ``elsewhere``."""
+    names = sorted({name for name in _NAME.findall(elsewhere) if name.lower() not in passage.lower()})
+    changed = {
+        "number": _swap(_NUMBER, text, lambda old: _other_number(old, rng), rng)
+        or _swap(_COUNT, text, lambda old: rng.choice([count for count in _COUNTS if count != old]), rng),
+        "entity": _swap(_NAME, text, lambda _: rng.choice(names), rng) if names else "",
+        "negation": _swap(_NEGATION, text, lambda _: "", rng)
+        or _swap(_AUXILIARY, text, lambda old: f"{old} not", rng)
+        or _swap(_OPPOSITE, text, _OPPOSITES.__getitem__, rng),
+    }
+    return {kind: new for kind, new in changed.items() if new and new != text and new not in passage}
+
+
+def _swap(pattern: re.Pattern[str], text: str, change: Callable[[str], str], rng: random.Random) -> str:
+    if not (places := list(pattern.finditer(text))):
+        return ""
+    place = rng.choice(places)
+    return text[: place.start()] + change(place[0]) + text[place.end() :]
+
+
+def _other_number(old: str, rng: random.Random) -> str:
+    """One of the same length, so that its shape gives nothing away."""
+    place = len(old) - 1 if len(old) == 4 else 0  # a year stays a likely year
+    digit = rng.choice([digit for digit in "123456789" if digit != old[place]])
+    return old[:place] + digit + old[place + 1 :]

@@ -1,0 +1,76 @@
+"""A critic on a cross-encoder: it reads a short pair of texts, and has one output for each reflection token."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from selfrag import tokens
+from selfrag.models.cross_encoder import CrossEncoder, Encoded, Pair, nli_columns
+from selfrag.models.evidence import evidence_window, standing_alone
+from selfrag.records import Case
+from selfrag.tokens import Group
+
+CLAIM_WORDS = 60
+HOLDS_IT_LOGIT = 7.0
+
+
+def case_pair(case: Case) -> Pair:
+    """The two texts that a judgement reads: no more than a small model can use."""
+    if case.group == "relevance":
+        return case.instruction, case.passage
+    claim = " ".join(case.sentence.split()[:CLAIM_WORDS])
+    if not case.passage and case.group != "support":
+        return case.instruction, claim
+    if case.group == "retrieve":
+        return claim, evidence_window(case.passage, claim)
+    claim = standing_alone(claim, case.instruction)
+    # An NLI model reads the premise first.
+    return evidence_window(case.passage, claim), claim
+
+
+class ClassifyingJudge:
+    """The new head starts from the old one where their tasks agree.
+
+    ``continues`` says that some answers keep their passage for a further segment.
+    """
+
+    task_type = "SEQ_CLS"
+
+    def __init__(self, group: Group, name: str, device: str, max_tokens: int, *, continues: bool = False) -> None:
+        # PEFT changes the model's layers in place, so the encoder sees an adapter as soon as it is added.
+        self._encoder = CrossEncoder.load(name, device, max_tokens)
+        self.model = model = self._encoder.model
+        path, old = [(path, m) for path, m in model.named_modules() if isinstance(m, torch.nn.Linear)][-1]
+        head = torch.nn.Linear(old.in_features, len(tokens.GROUPS[group]), device=model.device)
+        mix = _head_mix(group, model.config, old.out_features).to(model.device)
+        with torch.no_grad():
+            head.weight.copy_(mix @ old.weight)
+            head.bias.copy_(torch.zeros(len(mix)) if old.bias is None else mix @ old.bias)
+            if continues and old.out_features == 1 and old.bias is not None:
+                # A reranker already knows whether a passage holds a sentence.
+                row = tokens.GROUPS[group].index(tokens.CONTINUE)
+                head.weight[row], head.bias[row] = old.weight[0] / 2, (old.bias[0] - HOLDS_IT_LOGIT) / 2
+        model.set_submodule(path, head)
+        model.num_labels = model.config.num_labels = len(mix)
+
+    def encode(self, case: Case) -> Encoded:
+        return self._encoder.encode(case_pair(case))
+
+    def logits(self, batch: Sequence[Encoded]) -> torch.Tensor:
+        return self._encoder.forward(batch)
+
+    def losses(self, batch: Sequence[Encoded], labels: Sequence[int]) -> torch.Tensor:
+        logits = self.logits(batch)
+        return torch.nn.functional.cross_entropy(logits, torch.tensor(labels, device=logits.device), reduction="none")
+
+
+def _head_mix(group: Group, config: Any, outputs: int) -> torch.Tensor:
+    """Each new output as a mix of the old ones."""
+    mix = torch.zeros(len(tokens.GROUPS[group]), outputs)
+    if outputs == 1 and group in ("relevance", "utility"):
+        mix[:, 0] = torch.linspace(-0.25, 0.25, len(mix))
+    elif group == "support" and (columns := nli_columns(config)):
+        for row, classes in enumerate([("entailment",), ("entailment", "neutral"), ("neutral", "contradiction")]):
+            mix[row, [columns[name] for name in classes]] = 0.5 / len(classes)
+    return mix

@@ -1,0 +1,45 @@
+"""The part of a passage that bears on a claim. Small entailment models lose their way in more."""
+
+import re
+from collections import Counter
+
+from selfrag.metrics import stems, words
+
+SENTENCE_WORDS = 60
+WINDOW_WORDS = 100
+_BOUNDARY = re.compile(r"(?<=[.!?])\s+(?=[A-Z(\"“])|\s*\n\s*|(?<=[。！？])")
+
+
+def rough_sentences(text: str) -> list[str]:
+    """Pieces that end at a full stop or a line's end, or else after ``SENTENCE_WORDS`` words."""
+    sentences = (sentence.split() for sentence in _BOUNDARY.split(text))
+    return [" ".join(s[i : i + SENTENCE_WORDS]) for s in sentences for i in range(0, len(s), SENTENCE_WORDS)]
+
+
+def standing_alone(claim: str, question: str) -> str:
+    """A word or two, such as "in 2019", claims nothing without its question."""
+    return claim if len(words(claim)) >= 3 else f"{question} {claim}".strip()
+
+
+def evidence_window(passage: str, claim: str) -> str:
+    """The sentences that cover the claim's words best, in their order; three or more if words remain uncovered."""
+    sentences, wanted = rough_sentences(passage), stems(claim)
+    held = [wanted & stems(sentence) for sentence in sentences]
+    counts = Counter(stem for found in held for stem in found)
+    quoted = " ".join(claim.split()).lower()
+    missing, chosen, room = set(wanted), list[int](), WINDOW_WORDS
+
+    def worth(index: int) -> float:
+        """Rare words count most, and words that are already covered a little."""
+        shared = sum((1.0 if stem in missing else 0.3) / counts[stem] ** 0.5 for stem in sorted(held[index]))
+        return shared + 100 * (quoted in sentences[index].lower())
+
+    while len(chosen) < len(sentences):
+        best = max((index for index in range(len(sentences)) if index not in chosen), key=worth)
+        room -= len(sentences[best].split())
+        adds = held[best] & missing
+        if chosen and (room < 0 or not missing or not held[best] or (len(chosen) >= 3 and not adds)):
+            break
+        chosen.append(best)
+        missing -= adds
+    return " ".join(sentences[index] for index in sorted(chosen))

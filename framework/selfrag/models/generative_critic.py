@@ -1,0 +1,66 @@
+"""The paper's critic: a decoder-only model that reads a judgement in the released format and writes its label."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch.nn.functional import cross_entropy
+
+from selfrag import tokens
+from selfrag.errors import ModelError
+from selfrag.models.batching import pad
+from selfrag.models.codec import Codec
+from selfrag.models.loading import load_model, load_tokenizer
+from selfrag.records import Case
+from selfrag.released import critic_prompt
+from selfrag.tokens import Group
+
+# Spelling is soon learnt, and at full weight it drowns the verdict.
+SPELLING_WEIGHT = 0.1
+
+
+class GenerativeJudge:
+    """Labels are spelled as plain text. They part ways at one token, whose logits give their probabilities."""
+
+    task_type = "CAUSAL_LM"
+
+    def __init__(self, group: Group, name: str, device: str, max_tokens: int) -> None:
+        self.model = load_model(name, "AutoModelForCausalLM", device)
+        self._codec, self._max_tokens = Codec(load_tokenizer(name)), max_tokens
+        labels = [self._codec.encode(label) for label in tokens.GROUPS[group]]
+        shared = next(place for place, ids in enumerate(zip(*labels, strict=False)) if len(set(ids)) > 1)
+        self._lead = labels[0][:shared]
+        self._rests = [[*label[shared:], self._codec.tokenizer.eos_token_id] for label in labels]
+        if len({rest[0] for rest in self._rests}) < len(labels):
+            raise ModelError(f'The tokenizer of "{name}" starts two {group} labels alike. Choose another critic.model.')
+
+    def encode(self, case: Case) -> list[int]:
+        """The passage is what gets cut."""
+        room = max(self._max_tokens - len(self._prompt(replace(case, passage=""))), self._max_tokens // 4)
+        if len(ids := self._codec.encode(case.passage)) > room:
+            case = replace(case, passage=self._codec.decode(ids[:room], case.passage))
+        return self._prompt(case) + self._lead
+
+    def logits(self, batch: Sequence[list[int]]) -> torch.Tensor:
+        return self._forward(batch, 1)[:, 0, [rest[0] for rest in self._rests]]
+
+    def losses(self, batch: Sequence[list[int]], labels: Sequence[int]) -> torch.Tensor:
+        """The language-model loss of each label's spelling, and that of the one token which decides among them."""
+        targets = [self._lead + self._rests[label] for label in labels]
+        rows = [ids + self._rests[label][:-1] for ids, label in zip(batch, labels, strict=True)]
+        wanted, mask = pad(targets, self.model.device, left=True)
+        logits = self._forward(rows, wanted.shape[1])
+        spelling = (cross_entropy(logits.transpose(1, 2), wanted, reduction="none") * mask).sum(1) / mask.sum(1)
+        deciding = logits[range(len(labels)), [-len(self._rests[label]) for label in labels]]
+        among = deciding[:, [rest[0] for rest in self._rests]]
+        return SPELLING_WEIGHT * spelling + cross_entropy(among, wanted.new_tensor(labels), reduction="none")
+
+    def _prompt(self, case: Case) -> list[int]:
+        instruction, text = critic_prompt(case)
+        return self._codec.opening(instruction + tokens.PROMPT_INPUT + text)
+
+    def _forward(self, rows: Sequence[list[int]], places: int) -> torch.Tensor:
+        ids, mask = pad(rows, self.model.device, left=True)
+        positions = (mask.cumsum(1) - 1).clamp(min=0)
+        options = {"position_ids": positions, "logits_to_keep": places, "use_cache": False}
+        return self.model(input_ids=ids, attention_mask=mask, **options).logits.float()

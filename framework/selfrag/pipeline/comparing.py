@@ -1,0 +1,121 @@
+"""A run's systems on a set of questions. What their models write is stored, so no evaluation pays for it twice."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from peft import PeftModel
+
+from selfrag.decoding.beam import Decoder
+from selfrag.decoding.protocols import Retriever
+from selfrag.evaluation.baselines import Baselines, Recipe
+from selfrag.evaluation.compare import System, compare, majority
+from selfrag.evaluation.finetuned import finetune
+from selfrag.evaluation.reading import Reader, Reading
+from selfrag.evaluation.recall import recall
+from selfrag.evaluation.scoring import Prediction, Scorer, choose_threshold
+from selfrag.files import fingerprint
+from selfrag.models.backbone import Backbone
+from selfrag.models.loading import identity
+from selfrag.models.plain import Reply
+from selfrag.pipeline.context import STORE, Context
+from selfrag.pipeline.drafting import drafts_of
+from selfrag.pipeline.presets import Preset
+from selfrag.records import Query, Question
+from selfrag.tuning.store import Shelf
+
+FINETUNED = "rag-finetuned"
+
+
+@dataclass
+class Comparison:
+    """``context`` gives the index, the metric, and the dev questions on which the baselines are set up."""
+
+    context: Context
+    questions: Sequence[Question]
+
+    def __post_init__(self) -> None:
+        self.systems: dict[str, System] = {}
+        self._settings, self._scorer = self.context.settings, Scorer.of(self.context.task)
+        self._recipes: dict[str, Recipe] = {}
+        self._on_dev: dict[str, dict[str, float]] = {}
+
+    @cached_property
+    def retriever(self) -> Retriever:
+        return self.context.stored_retriever()
+
+    @cached_property
+    def _dev(self) -> list[Question]:
+        return self.context.questions("dev", self._settings.tune.questions)
+
+    def add_self_rag(self, name: str, decoder: Decoder, preset: Preset) -> None:
+        queries = [Query(question.text, question.filter) for question in self.questions]
+        decoded = decoder.decode(queries, preset.weights.model_copy(update={"abstain_below": 0.0}), preset.calibration)
+        predictions = [Prediction.of(d.answer, searched=bool(d.hits or d.passages_read)) for d in decoded]
+        self.systems[name] = System(predictions, preset.weights.abstain_below, calibrated=True)
+
+    def add_baselines(self) -> None:
+        baselines = self._baselines("base", None)
+        self._add("closed-book", baselines, [0])
+        self._add("rag", baselines, self._settings.eval.rag_k)
+        if self._settings.answer.style == "closed":
+            self.systems["majority"] = majority(self.context.questions("train"), self.questions)
+            return
+        threshold = None
+        if not all(question.answers for question in self._dev):
+            copied, floor = baselines.top_passage(self._dev), self._settings.tune.min_coverage
+            threshold, _ = choose_threshold(copied, self._dev, self._scorer, floor)
+        self.systems["top-passage"] = System(baselines.top_passage(self.questions), threshold)
+
+    def add_finetuned(self) -> None:
+        """After ``add_baselines``: it takes the prompt that ``rag`` chose. Trained once, and kept in the run."""
+        folder, settings, rag = self.context.folder, self._settings, self._recipes["rag"]
+        version = fingerprint(folder.finished("generator").output, rag.template, settings.eval.rag_k)
+        adapter = folder / FINETUNED / version
+        if not adapter.is_dir():
+            with folder.writing():
+                drafts = drafts_of(
+                    self.context, self.context.questions("train", settings.annotate.questions), "annotate"
+                )
+                workspace = folder.workspace(FINETUNED, version)
+                finetune(self._reader(None), rag.template, drafts, settings, workspace / version)
+                folder.commit(FINETUNED, workspace)
+        self._add(FINETUNED, self._baselines(FINETUNED, adapter), settings.eval.rag_k, rag.prompt)
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            **compare(self.systems, self.questions, self._scorer, self._settings),
+            "baselines": {name: asdict(recipe) for name, recipe in self._recipes.items()},
+            "baselines_on_dev": self._on_dev,
+            "recall": {level: asdict(found) for level, found in recall(self.retriever, self.questions).items()},
+        }
+
+    def _add(self, name: str, baselines: Baselines, ks: Sequence[int], prompt: str | None = None) -> None:
+        recipe, self._on_dev[name] = baselines.choose(self._dev, ks, prompt)
+        self._recipes[name] = recipe
+        self.systems[name] = System(baselines.predict(recipe, self.questions), recipe.threshold)
+
+    def _baselines(self, kind: str, adapter: Path | None) -> Baselines:
+        settings, own = self._settings, self._settings.generator
+        limits = own.max_tokens, settings.eval.max_new_tokens, settings.answer.choices
+        version = fingerprint(identity(own.model), adapter and adapter.name, limits)
+        shelf = Shelf(self.context.folder / STORE, f"{kind} reply", version)
+        read = partial(_read, shelf, cache(partial(self._reader, adapter)))
+        return Baselines(read, self.retriever, self._scorer, settings)
+
+    def _reader(self, adapter: Path | None) -> Reader:
+        settings, own = self._settings, self._settings.generator
+        backbone = Backbone.load(own.model, settings.device, own.max_tokens, settings.eval.max_new_tokens)
+        if adapter:
+            backbone.model = PeftModel.from_pretrained(backbone.model, adapter).merge_and_unload().eval()
+        return Reader(backbone, settings.answer.choices)
+
+
+def _read(shelf: Shelf, reader: Callable[[], Reader], readings: Sequence[Reading]) -> list[Reply]:
+    keys = [fingerprint(r.template, r.question, [passage.id for passage in r.passages]) for r in readings]
+    # In order of length, so that each chunk makes a batch with little padding.
+    items = dict(sorted(zip(keys, readings, strict=True), key=lambda item: -sum(len(p.text) for p in item[1].passages)))
+    known = shelf.fetch(items, lambda batch: reader().read(batch), lambda _, row: Reply(**row), 64, "baseline")
+    return [known[key] for key in keys]

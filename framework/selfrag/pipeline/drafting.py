@@ -1,0 +1,24 @@
+"""A run's training questions as drafts, for the stages and for a preview."""
+
+from collections.abc import Sequence
+
+from selfrag.corpus.sentences import load_nlp
+from selfrag.labeling.drafts import Draft, Drafter
+from selfrag.pipeline.context import Context
+from selfrag.records import Question
+
+# Requests that need no search, for each domain question, and their least and greatest number.
+EVIDENCE_FREE = {"label": 0.6, "annotate": 0.5}
+MIN_EVIDENCE_FREE, MAX_EVIDENCE_FREE = 32, 240
+
+
+def drafts_of(context: Context, questions: Sequence[Question], purpose: str) -> list[Draft]:
+    wanted = {key for question in questions for key in question.gold}
+    gold = {passage.id: passage for passage in context.corpus.passages() if passage.id in wanted}
+    # Hard negatives come from the first-stage search; reranking them would cost more than the training.
+    retriever, nlp = context.retriever(rerank=False), load_nlp(context.task.hooks)
+    drafter = Drafter(retriever, gold, context.settings.answer, nlp, context.rng(purpose))
+    if purpose not in EVIDENCE_FREE:
+        return drafter.drafts(questions, 0)
+    count = round(EVIDENCE_FREE[purpose] * len(questions))
+    return drafter.drafts(questions, min(max(count, MIN_EVIDENCE_FREE), max(MAX_EVIDENCE_FREE, len(questions) // 10)))

@@ -1,0 +1,28 @@
+"""A run's training rows, in the formats of the released Self-RAG data."""
+
+from pathlib import Path
+
+from selfrag.errors import RunError
+from selfrag.files import read_rows, write_json, write_rows
+from selfrag.labeling.cases import labelled_from_row
+from selfrag.pipeline.context import LABELS, TEXTS
+from selfrag.pipeline.folder import RunFolder
+from selfrag.released import critic_row, generator_row
+from selfrag.segments import annotated_from_row
+
+
+def export_rows(folder: RunFolder, target: Path) -> list[Path]:
+    """Held-out labels stay behind. So do decoys and bare verdicts, which that format would teach as answers."""
+    data_name = folder.manifest()["data"]
+    folder.finished("annotate")
+    critic, generator = target / "critic.json", target / "generator.jsonl"
+    for path in (critic, generator):
+        if path.exists():
+            raise RunError(f"{path} exists. Move it, or choose another folder.")
+    if target.is_file():
+        raise RunError(f"{target} is a file. Name a folder.")
+    labels = map(labelled_from_row, read_rows(folder / "label" / LABELS))
+    write_json(critic, [critic_row(row.case, row.label) for row in labels if not row.held_out])
+    texts = map(annotated_from_row, read_rows(folder / "annotate" / TEXTS))
+    write_rows(generator, (generator_row(row, data_name) for row in texts if row.utility and not row.decoy))
+    return [critic, generator]
