@@ -1,0 +1,26 @@
+"""The retrieval gate, on a run's test questions and on model-written requests whose wordings training lacks.
+
+python benchmarks/gate.py runs/biomedical [--show]
+"""
+
+import sys
+from pathlib import Path
+
+from selfrag import SelfRAG, tokens
+from selfrag.decoding.scores import retrieve_token
+from selfrag.metrics import wilson
+from selfrag.pipeline.opening import locate_run, open_run
+from selfrag.pipeline.presets import Presets
+
+if __name__ == "__main__":
+    context = open_run(locate_run(sys.argv[1]), False, {})
+    generator, threshold = context.stored_decoder().generator, Presets(context)[None].weights.threshold
+    requests = Path(__file__).with_name("no_search.txt").read_text(encoding="utf-8").splitlines()
+    for name, texts in (("need no search", requests), ("test", [q.text for q in context.questions("test")])):
+        modes = [retrieve_token(gate, threshold, has_passage=False) for gate in generator.gates(texts)]
+        skipped = modes.count(tokens.NO_RETRIEVAL)
+        low, high = wilson(skipped, len(texts))
+        print(f"{name}: {skipped} of {len(texts)} skip the search ({low:.0%} to {high:.0%})")
+    if "--show" in sys.argv:
+        for request, answer in zip(requests, SelfRAG(context).ask_many(requests), strict=True):
+            print(f"{request}\n    {answer.answer or '(abstained)'}")

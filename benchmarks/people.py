@@ -1,0 +1,61 @@
+"""IsSup against labels that people made. SciFact's figure for the critic is in the biomedical card.
+
+python benchmarks/people.py wice runs/biomedical wice/test.jsonl
+python benchmarks/people.py prompts SCIFACT_FOLDER TEACHER_MODEL COUNT     # the biomedical prompt against the generic
+"""
+
+import random
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from selfrag import Run, load_domain, tokens
+from selfrag.domain.prompts import Prompts
+from selfrag.files import read_rows
+from selfrag.labeling.people import people_labels
+from selfrag.labeling.prompted import PromptedTeacher
+from selfrag.metrics import macro_f1
+from selfrag.models.evidence import evidence_window
+from selfrag.models.replies import RememberingChat
+
+WICE = {"supported": tokens.FULLY, "partially_supported": tokens.PARTIALLY, "not_supported": tokens.NO_SUPPORT}
+
+
+def report(name: str, said: Sequence[object], wanted: Sequence[object]) -> None:
+    pairs = np.array([list(map(str, said)), list(map(str, wanted))])
+    draws = np.random.default_rng(0).integers(len(wanted), size=(1000, len(wanted)))
+    low, high = np.percentile([100 * macro_f1(*pairs[:, draw].tolist()) for draw in draws], [2.5, 97.5])
+    print(f"{name}: macro-F1 {100 * macro_f1(*pairs.tolist()):.1f} ({low:.1f} to {high:.1f}) on {len(wanted)}")
+
+
+def wice(run: str, file: str) -> None:
+    """A claim's rows hold overlapping evidence, which is joined."""
+    claims: dict[str, dict] = {}
+    for row in read_rows(Path(file)):
+        claims.setdefault(row["meta"]["id"], {**row, "evidence": {}})["evidence"] |= dict.fromkeys(row["evidence"])
+    rows = [{"passage": "\n".join(claim["evidence"]), "answer": claim["claim"]} for claim in claims.values()]
+    said = [grade["labels"]["support"] for grade in Run(Path(run)).grade(rows)]
+    wanted = [WICE[claim["label"]] for claim in claims.values()]
+    report("three classes", said, wanted)
+    report("fully supported or not", *([label == tokens.FULLY for label in labels] for labels in (said, wanted)))
+
+
+def prompts(folder: str, model: str, count: str) -> None:
+    """On SciFact's training claims, so that dev stays unseen. A reply with no label is wrong."""
+    domain = load_domain("biomedical")
+    rows = people_labels(domain.task(None, "laptop", {"teacher.label_folders.scifact": folder}))
+    sample = random.Random(0).sample([row for row in rows if not row.held_out], int(count))
+    cases = [replace(row.case, passage=evidence_window(row.case.passage, row.case.sentence)) for row in sample]
+    with tempfile.TemporaryDirectory() as empty:
+        for name, source in (("biomedical", domain.folder), ("generic", Path(empty))):
+            said = PromptedTeacher(RememberingChat(model, "", "auto"), Prompts(source), 0).label(cases)
+            said = [tokens.NO_SUPPORT if label == tokens.PARTIALLY else label for label in said]
+            report(f"{name}, {said.count(None)} with no label", said, [row.label for row in sample])
+
+
+if __name__ == "__main__":
+    {"wice": wice, "prompts": prompts}[sys.argv[1]](*sys.argv[2:])

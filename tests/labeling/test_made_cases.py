@@ -1,0 +1,66 @@
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from selfrag.decoding.arithmetic import worked_out
+from selfrag.labeling.alterations import alterations
+from selfrag.labeling.outside import outside_questions
+from selfrag.labeling.rearranged import rearrangements
+from selfrag.labeling.self_contained import self_contained
+from selfrag.metrics import normalise
+
+WORDS = "The filter it is are can has not shows by to that of and , ; ( ) [3] 12 40% pumps cleaned Acme because"
+
+
+def test_a_number_an_entity_and_a_negation_are_each_swapped():
+    text = "The pump by Acme is tested for 30 days."
+    found = alterations(text, text, "It was sold to Globex.", random.Random(0))
+    assert found["entity"] == "The pump by Globex is tested for 30 days."
+    assert found["negation"] == "The pump by Acme is not tested for 30 days."
+    assert found["number"] in {text.replace("30", f"{digit}0") for digit in "12456789"}
+
+
+def test_a_change_that_the_passage_states_is_no_hard_case():
+    assert alterations("It is open", "It is open. It is not open on Sunday.", "", random.Random(0)) == {}
+
+
+@pytest.mark.parametrize(
+    ("sentence", "question", "answer"),
+    [
+        ("The filter is cleaned by rinsing it in water.", "How is the filter cleaned?", "by rinsing it in water"),
+        ("The basic plan includes two seats [4].", "What does the basic plan include?", "two seats"),
+        ("About 40% of the pumps failed in winter.", "What percentage of the pumps failed in winter?", "About 40%"),
+    ],
+)
+def test_a_sentence_is_rearranged_around_its_answer(sentence, question, answer):
+    assert (question, answer) in [(asked.question, asked.answer) for asked in rearrangements(sentence)]
+
+
+@settings(max_examples=300, derandomize=True)
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=14).map(" ".join))
+def test_a_rearranged_answer_is_always_a_piece_of_its_sentence(sentence):
+    assert all(asked.answer in sentence and asked.question.endswith("?") for asked in rearrangements(sentence))
+
+
+@pytest.mark.parametrize(
+    ("written", "asked", "expected"),
+    [
+        ("12 + 7 =", "What is 12 plus 7?", "12 + 7 = 19"),
+        ("1 / 4 = 9", "1 over 4", "1 / 4 = 0.25"),
+        ("5 / 0 =", "5 / 0", "5 / 0 is undefined."),
+        ("12 + 8 =", "What is 12 plus 7?", ""),
+        ("Hello!", "Hi", "Hello!"),
+    ],
+)
+def test_a_sum_is_worked_out_only_if_it_is_the_one_asked(written, asked, expected):
+    assert worked_out(written, asked) == expected
+
+
+def test_what_measures_the_gate_and_the_confidence_is_never_trained_on():
+    trained = {normalise(request) for request, _ in self_contained(5000, random.Random(0))}
+    unseen = (Path(__file__).parents[2] / "benchmarks" / "no_search.txt").read_text(encoding="utf-8").splitlines()
+    assert not trained & set(map(normalise, unseen))
+    assert not set(outside_questions(for_training=True)) & set(outside_questions(for_training=False))
