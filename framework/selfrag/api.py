@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from selfrag.corpus.asked import check_questions
 from selfrag.domain import discovery
 from selfrag.domain.plugin import Domain
 from selfrag.domain.resolve import nest
@@ -23,7 +24,6 @@ from selfrag.records import Answer, Query
 if TYPE_CHECKING:
     from selfrag.pipeline.previewing import Previewed
 
-MAX_QUESTION_CHARACTERS = 2000
 QUESTIONS_AT_ONCE = 32
 
 
@@ -45,7 +45,7 @@ class Run:
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:
         """Each finished stage's figures. Those of ``eval`` are the results on test."""
-        return {name: record.metrics for name, record in RunFolder(Path(self.path)).records().items()}
+        return {name: record.metrics for name, record in locate_run(Path(self.path)).records().items()}
 
     def refresh(self, *, domain: str | Path | None = None, trust_plugin_code: bool = False) -> Refreshed:
         """Follow edited documents, keeping the weights and presets. Give ``domain`` if the plugin has moved."""
@@ -68,6 +68,7 @@ class Run:
         if baselines not in ("untrained", "all"):
             raise SettingsError(f'There are no baselines "{baselines}". Write "all" or "untrained".')
         overrides = nest(settings or {})
+        file, picture = (Path(path).expanduser() if path else None for path in (questions, plot))
         with ExitStack() as stack:
             folders = [_folder(run) for run in ([self, on] if on else [self])]
             contexts = [stack.enter_context(closing(open_run(f, trust_plugin_code, overrides))) for f in folders]
@@ -75,12 +76,12 @@ class Run:
             from selfrag.pipeline.reviewing import Review, review
             from selfrag.reporting.plots import plot_format, plot_risk_coverage
 
-            if plot:
-                plot_format(Path(plot))
-            wanted = Review(Path(questions) if questions else None, preset, baselines == "all", ablations, reflection)
+            if picture:
+                plot_format(picture)
+            wanted = Review(file, preset, baselines == "all", ablations, reflection)
             results = review(contexts[0], contexts[-1], wanted, overrides.get("decoding", ()))
-        if plot:
-            plot_risk_coverage(results, Path(plot))
+        if picture:
+            plot_risk_coverage(results, picture)
         return results
 
     def grade(
@@ -158,8 +159,12 @@ class SelfRAG:
         """Answer in batches, which is faster. ``filters`` has one entry for each question."""
         chosen = self._presets[preset]
         check_questions(questions)
+        if filters and len(filters) != len(questions):
+            raise DataError(f"There are {len(filters)} filters for {len(questions)} questions. Give one for each.")
         pairs = zip(questions, filters or [{}] * len(questions), strict=True)
-        queries = self._context.resolved([Query(text.strip(), dict(wanted)) for text, wanted in pairs])
+        queries = self._context.resolved(
+            [Query(text.strip(), {key: str(value) for key, value in wanted.items()}) for text, wanted in pairs]
+        )
         answers: list[Answer] = []
         with meter("answering" if len(queries) > QUESTIONS_AT_ONCE else "", len(queries)) as advance:
             for start in range(0, len(queries), QUESTIONS_AT_ONCE):
@@ -173,15 +178,3 @@ class SelfRAG:
 
 def _folder(run: Run | str | Path) -> RunFolder:
     return locate_run(run.path if isinstance(run, Run) else run)
-
-
-def check_questions(questions: Sequence[str]) -> None:
-    """A question is never cut, so one that is too long is refused."""
-    for number, text in enumerate(questions, 1):
-        name = f"Question {number}" if len(questions) > 1 else "The question"
-        if not text.strip():
-            raise DataError(f"{name} is empty. Type what you want to know.")
-        if len(text) > MAX_QUESTION_CHARACTERS:
-            raise DataError(
-                f"{name} has {len(text):,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}. Shorten it."
-            )

@@ -171,3 +171,10 @@ def test_a_calibrated_confidence_decides_abstention_and_the_nearest_passages_rem
     )
     assert (said.answer, said.confidence, said.nearest) == ("x", pytest.approx(0.5 * 0.75), ())
     assert (withheld.abstained, withheld.segments, [p.id for p in withheld.nearest]) == (True, (), ["a", "b", "c"])
+
+
+@pytest.mark.parametrize(("threshold", "expected"), [(0.2, "Call a doctor."), (1.0, "")])
+def test_a_mere_echo_of_the_request_leads_to_a_search_unless_searching_is_off(threshold, expected):
+    world = Scripted({("", None): {"text": "I have chest pain."}, ("", "a"): {"text": "Call a doctor."}}, "a", SKIP)
+    (decoded,) = Decoder(world, world).decode([Query("I have chest pain, help")], Weights(threshold=threshold))
+    assert decoded.answer.answer == expected

@@ -2,6 +2,7 @@ import pytest
 
 from selfrag import tokens
 from selfrag.labeling.grading import Sample, grade
+from selfrag.models.evidence import claims_in
 
 FACT = "Owls hunt mice at night."
 LONG = "Rain fell on the hills all day. " * 3000 + FACT + " Snow came after that." * 3000
@@ -44,3 +45,20 @@ def test_a_broken_rule_denies_full_support_and_is_named():
         tokens.PARTIALLY,
         ("dose",),
     )
+
+
+@pytest.mark.parametrize(
+    ("answer", "claims"),
+    [
+        ("Sure! Here is how:\n1. Open it [1-3].\n2) Close it [doc1].\n- Wait", ["Open it.", "Close it.", "Wait"]),
+        ("Do this. 1. Open it. 2. Close it.", ["Do this.", "Open it.", "Close it."]),
+        (
+            "Dr. Smith joined the U.S. Army. He was 19. It ended.",
+            ["Dr. Smith joined the U.S. Army.", "He was 19.", "It ended."],
+        ),
+        ("12.", ["12."]),
+        ("Yes!", ["Yes!"]),
+    ],
+)
+def test_an_answers_formatting_is_no_claim(answer, claims):
+    assert claims_in(answer) == claims

@@ -51,11 +51,19 @@ def test_a_rearranged_answer_is_always_a_piece_of_its_sentence(sentence):
         ("12 + 7 =", "What is 12 plus 7?", "12 + 7 = 19"),
         ("1 / 4 = 9", "1 over 4", "1 / 4 = 0.25"),
         ("5 / 0 =", "5 / 0", "5 / 0 is undefined."),
-        ("12 + 8 =", "What is 12 plus 7?", ""),
+        ("7 - 8 =", "What is 7 times 8?", "7 * 8 = 56"),
+        ("7 - 8 =", "7x8", "7 * 8 = 56"),
+        ("9 - 40 =", "Subtract 9 from 40.", "40 - 9 = 31"),
+        ("1 + 1 =", "What is 1,200 + -300?", "1200 + -300 = 900"),
+        ("1 + 1 =", "10-3", "10 - 3 = 7"),
+        ("1 + 1 =", "10 -3", "10 - 3 = 7"),
+        ("1 + 2 =", "1 + 2 * 3", ""),
+        ("5 * 80 =", "What is 5% of 80?", ""),
+        ("2 + 8 =", "What is 2 to the power of 8?", ""),
         ("Hello!", "Hi", "Hello!"),
     ],
 )
-def test_a_sum_is_worked_out_only_if_it_is_the_one_asked(written, asked, expected):
+def test_the_sum_that_is_worked_out_is_the_one_asked(written, asked, expected):
     assert worked_out(written, asked) == expected
 
 

@@ -29,7 +29,12 @@ def test_grade_gives_the_fixed_json_however_the_file_was_saved(cli, finished, tm
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [({"answer": "x"}, 'Row 1: no column "passage"'), ({**ROW, "answer": "x" * 20_001}, "the limit is 20,000")],
+    [
+        ({**ROW, "response": "x"}, "could each be the answer"),
+        (("a", "b"), "a list of dicts"),
+        ({"answer": "x"}, 'Row 1: no column "passage"'),
+        ({**ROW, "answer": "x" * 20_001}, "the limit is 20,000"),
+    ],
 )
 def test_a_row_that_cannot_be_graded_is_named(finished, row, message):
     with pytest.raises(DataError, match=message):

@@ -68,6 +68,10 @@ def test_mistakes_stop_an_evaluation_at_once(copied, tiny):
         run.evaluate(settings={"eval.judge": tiny["nli"], "eval.judged": 5})
     with pytest.raises(SettingsError, match=r"ends in \.png"):
         run.evaluate(plot="curve.doc")
+    with pytest.raises(SettingsError, match="is a file"):
+        run.evaluate(plot=run.path / "README.md" / "curve.png")
+    with pytest.raises(SettingsError, match=r"^--set"):
+        run.evaluate(settings={"decoding.w_supp": 1})
     with pytest.raises(SettingsError, match='no preset "best"'):
         run.evaluate(preset="best")
 

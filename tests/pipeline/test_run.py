@@ -117,7 +117,9 @@ def test_a_moved_run_answers_with_no_critic_and_no_domain(copied):
     assert {s.passage.doc for s in model.ask("cholera", preset="paper").segments} == {"cholera.md"}
     with pytest.raises(SettingsError, match='no preset "quick"'):
         model.ask(QUESTION, preset="quick")
-    for bad, cause in ((" ", "is empty"), ("word " * 5000, "the limit is 2,000")):
+    with pytest.raises(DataError, match="takes a list"):
+        model.ask_many("Hi")
+    for bad, cause in ((" ", "is empty"), (None, "as a string"), ("word " * 5000, "the limit is 2,000")):
         with pytest.raises(DataError, match=cause):
             model.ask(bad)
 

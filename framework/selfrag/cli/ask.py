@@ -25,8 +25,9 @@ def ask(
     trust: options.Trust = False,
 ) -> None:
     """Answer from a run, with citations."""
-    from selfrag.api import SelfRAG, check_questions
+    from selfrag.api import SelfRAG
     from selfrag.cli.output import say, say_json, say_wrapped
+    from selfrag.corpus.asked import check_questions
     from selfrag.corpus.questions import read_questions
     from selfrag.domain.resolve import nest, parse_overrides, parse_pairs
     from selfrag.domain.schema import validate
@@ -72,7 +73,7 @@ def _show(answer: "Answer") -> None:
     marks = {passage.id: f" [{number}]" for number, passage in enumerate(cited, 1)}
     say_wrapped(" ".join(s.text + (marks[s.passage.id] if s.passage else " [no source]") for s in answer.segments))
     if answer.confidence < DOUBTFUL:
-        say(f"Doubtful (confidence {answer.confidence:.2f}): this answer is probably wrong.")
+        say(f"Doubtful (confidence {answer.confidence:.2f}): check it before you rely on it.")
     for number, passage in enumerate(cited, 1):
         segments = [s for s in answer.segments if s.passage and s.passage.id == passage.id]
         relevance, support = min(s.relevance or 0 for s in segments), min(s.support or 0 for s in segments)

@@ -45,6 +45,7 @@ def evaluate(
         say_json(results)
         return
     say(f"{results['n']} answerable and {results['unanswerable']} unanswerable questions; 95% intervals")
+    say(f"self-rag-tuned is the {results['preset']} preset" + (f", with {' '.join(changes)}" if changes else ""))
     for rows in (tables.results_table(results), tables.trust_table(results), tables.reflection_table(results)):
         if rows:
             say()

@@ -25,7 +25,10 @@ def grade(
         say_json(grades)
         return
     for number, found in enumerate(grades, 1):
-        say(f"{number}. " + ", ".join(f"{label} {found[group]:.2f}" for group, label in found["labels"].items()))
+        say(
+            f"{found.get('id', number)}. "
+            + ", ".join(f"{label} {found[group]:.2f}" for group, label in found["labels"].items())
+        )
         for sentence in found["sentences"]:
             rules = f" ({'; '.join(sentence['broken_rules'])})" if sentence["broken_rules"] else ""
             say_wrapped(f"{sentence['text']} {sentence['label']}{rules}", "   | ")

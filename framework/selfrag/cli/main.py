@@ -46,7 +46,14 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR):
+        if error.errno not in (
+            errno.ENOSPC,
+            errno.EEXIST,
+            errno.EACCES,
+            errno.EROFS,
+            errno.ENAMETOOLONG,
+            errno.ENOTDIR,
+        ):
             raise
         print(
             f"error: {error.strerror}: {error.filename or 'writing'}. Fix that, and repeat the command.",

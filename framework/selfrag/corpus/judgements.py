@@ -12,11 +12,12 @@ _NAMES = {
     "question": ("question", "query", "instruction", "userinput", "prompt"),
     "passage": ("passage", "passages", "context", "contexts", "retrievedcontexts", "evidence", "document", "source"),
     "answer": ("answer", "response", "output", "claim", "sentence", "prediction"),
+    "id": ("id",),
     "label": ("label", "verdict"),
     "split": ("split",),
     "input": ("input",),
 }
-KNOWN = [name for names in _NAMES.values() for name in names]
+KNOWN = [name for field, names in _NAMES.items() if field != "id" for name in names]
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Judgement:
     question: str | None
     passage: str | None
     answer: str | None
+    id: str | None
     label: str | None
     split: str | None
     input: str | None
@@ -49,6 +51,8 @@ def judgement(row: Row) -> Judgement:
     cells = {column_key(str(column)): value for column, value in row.cells.items()}
     if twice := [name for name in KNOWN if name in cells and f"{name}2" in cells]:
         raise DataError(f'{row.place}: there are two "{twice[0]}" columns. Keep one, or join them.')
+    if len(answers := [name for name in _NAMES["answer"] if name in cells]) > 1:
+        raise DataError(f'{row.place}: "{answers[0]}" and "{answers[1]}" could each be the answer. Rename one.')
     found = {field: next((_text(cells[n]) for n in names if n in cells), None) for field, names in _NAMES.items()}
     return Judgement(row.place, tuple(map(str, row.cells)), **found)
 

@@ -47,6 +47,8 @@ def read_table(
     ``known`` holds column names that the caller looks for. They tell the header from a title above it, and pick the
     separator, the sheet, and the list inside a JSON object. A repeated column name gets " (2)", " (3)" and so on.
     """
+    if path.is_dir():
+        raise DataError(f"{path} is a folder. Name a CSV, XLSX, JSONL or Parquet file.")
     name = name or path.name
     suffix = path.suffix.lower()
     keys = frozenset(map(column_key, known))

@@ -1,23 +1,33 @@
-"""Working out a sum that the generator has written down. Small models read arithmetic far better than they do it."""
+"""Working out a sum. A small model can tell that one is asked for, but mistakes its sign and cannot do it."""
 
 import operator
 import re
 from fractions import Fraction
 
-_NUMBER = r"-?\d{1,15}(?:\.\d{1,15})?"
-_SUM = re.compile(rf"({_NUMBER}) ?([-+*/]) ?({_NUMBER}) ?=")
+_WRITTEN = re.compile(r"[-+*/\d.,() ]+=[-\d. ]*")
+_NUMBER = re.compile(r"(?:(?<![\d)])(?<![\d)] )-)?\d+(?:\.\d+)?")
+_MAX_DIGITS = 30
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+# What is left of the request once its two numbers are replaced by "#".
+_CUES = {
+    "+": r"\+|\b(plus|add|added|sum|total|together)\b",
+    "-": r"# ?[-−] ?#|\b(minus|subtract|subtracted|less|take away)\b",
+    "*": r"# ?[*x×] ?#|\b(times|multiply|multiplied|product)\b",
+    "/": r"# ?[/÷] ?#|\b(divide|divided|over)\b",
+}
+_SECOND_FIRST = re.compile(r"#.*\b(from|than|into) #")
 
 
 def worked_out(text: str, request: str) -> str:
-    """The text, with its result if it is a sum such as "12 + 7 =". Empty if that is not the sum that was asked."""
-    if not re.fullmatch(r"[-+*/\d.,() ]+=[-\d. ]*", text):
+    """Any other text as it is; for one like "12 + 7 =", the request's sum, or nothing unless it is plainly one."""
+    if not _WRITTEN.fullmatch(text):
         return text
-    found = _SUM.match(text)
-    asked = re.findall(r"\d+(?:\.\d+)?", re.sub(r"(?<=\d),(?=\d{3})", "", request))
-    if not found or sorted(asked) != sorted(found[n].lstrip("-") for n in (1, 3)):
+    request = re.sub(r"(?<=\d),(?=\d{3})", "", request.lower())
+    numbers, frame = _NUMBER.findall(request), _NUMBER.sub("#", request)
+    signs = [sign for sign, cue in _CUES.items() if re.search(cue, frame)]
+    if len(numbers) != 2 or len(signs) != 1 or "%" in frame or max(map(len, numbers)) > _MAX_DIGITS:
         return ""
-    left, sign, right = found.groups()
+    (sign,), (left, right) = signs, numbers[::-1] if _SECOND_FIRST.search(frame) else numbers
     if sign == "/" and not Fraction(right):
         return f"{left} / {right} is undefined."
     value = _OPERATIONS[sign](Fraction(left), Fraction(right))

@@ -11,12 +11,13 @@ from selfrag.decoding.paths import Path
 from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.decoding.scores import retrieve_token
 from selfrag.domain.settings import DecodingSettings
-from selfrag.metrics import normalise
+from selfrag.metrics import normalise, words
 from selfrag.records import Answer, Hit, Query
 from selfrag.segments import Candidate, Probs, Request
 
 Verify = Callable[[str, str], Sequence[str]]
 NEAREST = 3
+ECHO_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,10 @@ class Decoder:
             if not forks:
                 break
             self._expand(forks, w)
+            # A request that the model could not serve by itself gets a search after all.
+            idle = [f for f in forks if f.mode == tokens.NO_RETRIEVAL and not (f.path.nodes or f.children)]
+            if idle and w.threshold < 1:
+                self._expand([replace(fork, mode=tokens.RETRIEVAL) for fork in idle], w)
             _advance(beams, forks, w, last=not depth_left)
         return [_decoded(beam, self._choose(beam.finished, w), w, calibration) for beam in beams]
 
@@ -96,7 +101,7 @@ class Decoder:
         candidates = self.generator.segments([request for _, request, _ in branches])
         for (fork, _, rank), candidate in zip(branches, candidates, strict=True):
             if fork.mode == tokens.NO_RETRIEVAL:
-                text = worked_out(candidate.step.text, fork.beam.query.text)
+                text = _unaided(candidate.step.text, fork.beam.query.text)
                 candidate = replace(candidate, step=replace(candidate.step, text=text))
             if self._allowed(fork.path, candidate, w):
                 fork.children.append(fork.path.extended(candidate, rank))
@@ -120,6 +125,13 @@ class Decoder:
             winner = max(votes, key=votes.__getitem__)
             paths = [path for path in paths if path.text == winner]
         return max(paths, key=lambda path: path.score(w), default=None)
+
+
+def _unaided(text: str, request: str) -> str:
+    """What is said with no passage. An echo of the request's opening, such as "I have chest pain.", says nothing."""
+    echoes = len(words(text)) >= ECHO_WORDS and words(request)[: len(words(text))] == words(text)
+    worked = worked_out(text, request)
+    return "" if echoes and worked == text else worked
 
 
 def _decoded(beam: _Beam, path: Path | None, w: DecodingSettings, calibration: Calibration | None) -> Decoded:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.evaluation.scoring import Prediction
-from selfrag.metrics import words
-from selfrag.models.evidence import evidence_window, rough_sentences, standing_alone
+from selfrag.models.evidence import claims_in, evidence_window, standing_alone
 from selfrag.records import Question
 
 ENTAILED = 0.5
@@ -54,8 +53,7 @@ def _claims(prediction: Prediction, question: Question) -> list[_Claim]:
     return [
         _Claim(standing_alone(sentence, question.text), tuple(passage.content for passage in passages))
         for text, passages in prediction.claims or [(prediction.text, ())]
-        for sentence in rough_sentences(text)
-        if words(sentence)
+        for sentence in claims_in(text)
     ]
 
 

@@ -1,6 +1,5 @@
 """The critic's verdicts on any system's answers. It reads little at a time, so long texts are judged in parts."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -9,13 +8,12 @@ from selfrag import tokens
 from selfrag.decoding.beam import Verify
 from selfrag.decoding.scores import s_rel, s_sup, s_use
 from selfrag.metrics import stems, words
-from selfrag.models.evidence import evidence_window, rough_sentences, standing_alone
+from selfrag.models.evidence import claims_in, evidence_window, rough_sentences, standing_alone
 from selfrag.records import Case
 from selfrag.segments import Probs
 
 CHUNK_WORDS = 120
 CHUNKS_READ = 8
-_CITATION_MARK = re.compile(r"\s*\[\d{1,2}(?:,\s*\d{1,2})*\]")
 
 Probabilities = Callable[[Sequence[Case]], list[Probs]]
 
@@ -59,7 +57,7 @@ def grade(samples: Sequence[Sample], critic: Probabilities, verify: Verify | Non
 def _cases(sample: Sample) -> Iterator[Case]:
     """With no question, the answer stands for what was wanted."""
     wanted = sample.question or sample.answer
-    sentences = [text for text in rough_sentences(_CITATION_MARK.sub("", sample.answer)) if words(text)]
+    sentences = claims_in(sample.answer)
     if words(sample.passage):
         yield from (Case("relevance", wanted, chunk) for chunk in _chunks(sample.passage, wanted))
     for sentence in sentences:

@@ -8,12 +8,31 @@ from selfrag.metrics import stems, words
 SENTENCE_WORDS = 60
 WINDOW_WORDS = 100
 _BOUNDARY = re.compile(r"(?<=[.!?])\s+(?=[A-Z(\"“])|\s*\n\s*|(?<=[。！？])")
+_MARKS = re.compile(
+    r" ?\[[A-Za-z ^]{0,10}\d[\d ,–-]{0,20}\]|^ *(?:\d{1,2}[.)]|[-*•]) +|(?<=[.:!?] )\d{1,2}[.)] +(?=[A-Z])",
+    re.MULTILINE,
+)
+_ABBREVIATED = re.compile(r"\b(?:Dr|Mr|Mrs|Ms|Prof|St|Fig|vs|e\.g|i\.e|[A-Z]\.[A-Z]|v)\.$")
+_LEAD_IN = re.compile(r"(?:\S+ ){0,2}\S+!|(?:\S+ ){0,7}\S+:")
 
 
 def rough_sentences(text: str) -> list[str]:
     """Pieces that end at a full stop or a line's end, or else after ``SENTENCE_WORDS`` words."""
     sentences = (sentence.split() for sentence in _BOUNDARY.split(text))
     return [" ".join(s[i : i + SENTENCE_WORDS]) for s in sentences for i in range(0, len(s), SENTENCE_WORDS)]
+
+
+def claims_in(answer: str) -> list[str]:
+    """An answer's sentences, less list numbers, citation marks, and lead-ins such as "Sure!" or "Do this:"."""
+    sentences: list[str] = []
+    for line in _MARKS.sub("", answer).splitlines():
+        for index, piece in enumerate(rough_sentences(line)):
+            if index and _ABBREVIATED.search(sentences[-1]):
+                sentences[-1] += f" {piece}"
+            else:
+                sentences.append(piece)
+    said = [sentence for sentence in sentences if words(sentence)]
+    return [sentence for sentence in said if not _LEAD_IN.fullmatch(sentence)] or said
 
 
 def standing_alone(claim: str, question: str) -> str:

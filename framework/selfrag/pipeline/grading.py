@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from selfrag.corpus.asked import MAX_QUESTION_CHARACTERS
 from selfrag.corpus.judgements import Judgement, judgement, read_judgements
 from selfrag.corpus.tables import Row
 from selfrag.domain.plugin import Domain
@@ -13,8 +14,10 @@ from selfrag.errors import DataError
 from selfrag.labeling.grading import Sample, grade
 from selfrag.pipeline.folder import RunFolder
 from selfrag.pipeline.trust import require_trust
+from selfrag.progress import warn
+from selfrag.reporting.tables import weak_critics
 
-MAX_CHARACTERS = {"question": 2000, "answer": 20_000, "passage": 1_000_000}
+MAX_CHARACTERS = {"question": MAX_QUESTION_CHARACTERS, "answer": 20_000, "passage": 1_000_000}
 
 
 def grade_rows(
@@ -23,17 +26,26 @@ def grade_rows(
     folder.manifest()
     settings, hooks = Settings(**folder.finished("critic").settings), Domain.read(folder / "plugin").hooks
     require_trust(hooks, trusted)
-    if isinstance(rows, str | Path):
-        samples = [_sample(row) for row in read_judgements(Path(rows).expanduser())]
-        if not samples:
-            raise DataError(f'{Path(rows).name} holds no rows. Add some with a "passage" and an "answer".')
-    else:
-        samples = [_sample(judgement(Row(f"Row {number}", row))) for number, row in enumerate(rows, 1)]
+    read = _read(rows)
+    samples = list(map(_sample, read))
     from selfrag.models.critic import Critic
 
+    for line in weak_critics(folder.finished("critic").metrics, ("relevance", "support", "utility")):
+        warn(line)
     critic = Critic(folder / "critic", settings.critic, "auto")
-    verify = None if settings.answer.choices else hooks.get("verify")
-    return [asdict(found) for found in grade(samples, critic.probabilities, verify)]
+    grades = grade(samples, critic.probabilities, None if settings.answer.choices else hooks.get("verify"))
+    return [({"id": row.id} if row.id else {}) | asdict(found) for row, found in zip(read, grades, strict=True)]
+
+
+def _read(rows: str | Path | Iterable[Mapping[str, Any]]) -> list[Judgement]:
+    if isinstance(rows, str | Path):
+        if not (read := list(read_judgements(Path(rows).expanduser()))):
+            raise DataError(f'{Path(rows).name} holds no rows. Add some with a "passage" and an "answer".')
+        return read
+    given = list(rows)
+    if not all(isinstance(row, Mapping) for row in given):
+        raise DataError('Give a file, or a list of dicts with "passage" and "answer".')
+    return [judgement(Row(f"Row {number}", row)) for number, row in enumerate(given, 1)]
 
 
 def _sample(row: Judgement) -> Sample:

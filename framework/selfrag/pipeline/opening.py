@@ -46,5 +46,5 @@ def open_run(folder: RunFolder, trusted: bool, overrides: Mapping[str, Any]) -> 
     values["eval"] = (folder.finished("eval").settings if folder.is_evaluated() else values)["eval"] | judging
     domain = Domain.read(folder / "plugin")
     require_trust(domain.hooks, trusted)
-    settings = validate(Settings, merge(values, overrides), str(folder / MANIFEST))
+    settings = validate(Settings, merge(values, overrides), "--set" if overrides else str(folder / MANIFEST))
     return Context(Task(domain, manifest["data"], manifest["profile"], settings), folder, manifest)

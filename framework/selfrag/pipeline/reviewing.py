@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from selfrag.corpus.asked import check_questions
 from selfrag.corpus.prepare import prepare_questions
 from selfrag.corpus.questions import read_questions
 from selfrag.errors import DataError, SettingsError
@@ -58,7 +59,9 @@ def review(model: Context, host: Context, wanted: Review, kept: Sequence[str]) -
     if host is not model:
         comparison.add_self_rag("own-model", host.stored_decoder(comparison.retriever), Presets(host)[None])
     decoder = model.stored_decoder(comparison.retriever)
-    comparison.add_self_rag("self-rag", decoder, presets["paper" if "paper" in presets else None])
+    comparison.add_self_rag(
+        "self-rag", decoder, Presets(model, (), host.settings)["paper"] if "paper" in presets else tuned
+    )
     comparison.add_self_rag("self-rag-tuned", decoder, tuned)
     for name, change in ABLATIONS.items() if wanted.ablations else ():
         comparison.add_self_rag(name, decoder, tuned.changed(**change))
@@ -114,9 +117,10 @@ def _own_questions(model: Context, host: Context, path: Path) -> list[Question]:
     read = [replace(question, split="test") for question in read_questions(path, settings.questions)]
     if not any(question.answers for question in read):
         raise DataError(f"{path.name} has no question with an answer, so nothing can be scored. Add answers.")
+    check_questions([question.text for question in read])
     prepared = prepare_questions(read, host.corpus.passages, settings)
     if prepared.unresolved:
-        warn(f"{len(prepared.unresolved)} questions have evidence that was not found. {prepared.unresolved[0]}")
+        warn(f"Evidence was not found for {len(prepared.unresolved)} of the questions. {prepared.unresolved[0]}")
     seen = {normalise(question.text) for split in ("train", "dev") for question in model.questions(split)}
     if repeats := sum(normalise(question.text) in seen for question in read):
         warn(f"{repeats} of these {len(read)} questions were used to train or tune, so the figures may be too high.")

@@ -11,7 +11,15 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from selfrag.domain.plugin import Task
-from selfrag.reporting.tables import METRIC_NAMES, caveats, markdown, results_table, trust_notes, trust_table
+from selfrag.reporting.tables import (
+    METRIC_NAMES,
+    caveats,
+    markdown,
+    results_table,
+    trust_notes,
+    trust_table,
+    weak_critics,
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,7 @@ def render_card(task: Task, facts: Facts) -> str:
         metric=METRIC_NAMES[results["metric"]],
         table=markdown(results_table(results)),
         trust=markdown(trust_table(results)),
+        weak=weak_critics(facts.metrics["critic"], facts.metrics["critic"]),
         trust_notes=trust_notes(results),
         caveats=caveats(
             results, facts.metrics["corpus"]["overlap"], model_written=task.data.model_written, older=facts.older

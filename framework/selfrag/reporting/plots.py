@@ -23,6 +23,8 @@ _STYLES = {
 def plot_format(path: Path) -> str:
     if (suffix := path.suffix.lower()[1:]) not in FORMATS or path.is_dir():
         raise SettingsError(f"Cannot draw into {path}. Name a file that ends in .{', .'.join(FORMATS)}.")
+    if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+        raise SettingsError(f"Cannot draw into {path}: {blocker} is a file. Choose another folder.")
     return suffix
 
 

@@ -1,9 +1,10 @@
 """The results as rows of text, for the terminal and the card alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 METRIC_NAMES = {"f1": "token F1", "rouge_l": "ROUGE-L", "accuracy": "accuracy", "plugin": "plugin's metric"}
+FEW = 10
 _USUAL = ("closed-book", "rag", "top-passage", "majority", "self-rag", "self-rag-tuned")
 
 
@@ -48,9 +49,10 @@ def trust_table(results: Mapping[str, Any]) -> list[list[str]]:
 
 def trust_notes(results: Mapping[str, Any]) -> list[str]:
     tuned = results["systems"]["self-rag-tuned"]
+    chance = tuned["calibration_error_by_chance"]
     notes = [
         '"Confident half" is how far the most confident half of the answers scores above all of them.',
-        f"With so few questions, perfect calibration would show {tuned['calibration_error_by_chance']:.3f}.",
+        f"With so few questions, chance alone gives a calibration error of {chance:.3f}.",
     ]
     if "judged" in tuned:
         notes.append(f"Citations were judged by {results['judge']}, on {tuned['judged']} answers.")
@@ -62,6 +64,14 @@ def reflection_table(results: Mapping[str, Any]) -> list[list[str]]:
     return _with_header(
         [{"own grade": name.replace("_", " "), "AUC": spread(row), "cases": str(row["n"])} for name, row in figures]
     )
+
+
+def weak_critics(agreements: Mapping[str, Any], groups: Iterable[str]) -> list[str]:
+    return [
+        f"The {group} critic is not clearly better than its commonest label, so do not rely on its verdicts."
+        for group in groups
+        if agreements[group]["low"] <= agreements[group]["majority"]
+    ]
 
 
 def _with_header(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
@@ -82,6 +92,7 @@ def caveats(results: Mapping[str, Any], overlaps: int, *, model_written: bool, o
         "Measured on synthetic questions, which a model wrote from the documents. Real ones are harder.": results[
             "synthetic"
         ],
+        f"With fewer than {FEW} answerable questions, the intervals are too narrow to trust.": results["n"] < FEW,
         "Measured on model-written sample data: this shows that the stages work, and not how well.": model_written,
         "These figures are older than the documents, which have changed since. Run again to measure anew.": older,
         f"{overlaps} questions or documents are in two splits, so these figures may be too high.": overlaps,

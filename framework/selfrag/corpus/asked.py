@@ -1,0 +1,23 @@
+"""What may be asked of a model."""
+
+from collections.abc import Sequence
+
+from selfrag.errors import DataError
+
+MAX_QUESTION_CHARACTERS = 2000
+
+
+def check_questions(questions: Sequence[str]) -> None:
+    """A question is never cut, so one that is too long is refused."""
+    if isinstance(questions, str):
+        raise DataError("ask_many takes a list of questions. For one, use ask.")
+    for number, text in enumerate(questions, 1):
+        name = f"Question {number}" if len(questions) > 1 else "The question"
+        if not isinstance(text, str):
+            raise DataError(f"{name} is a {type(text).__name__}. Give it as a string.")
+        if not text.strip():
+            raise DataError(f"{name} is empty. Type what you want to know.")
+        if len(text) > MAX_QUESTION_CHARACTERS:
+            raise DataError(
+                f"{name} has {len(text):,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}. Shorten it."
+            )
