@@ -52,7 +52,7 @@ def test_a_rearranged_answer_is_always_a_piece_of_its_sentence(sentence):
         ("1 / 4 = 9", "1 over 4", "1 / 4 = 0.25"),
         ("5 / 0 =", "5 / 0", "5 / 0 is undefined."),
         ("7 - 8 =", "What is 7 times 8?", "7 * 8 = 56"),
-        ("7 - 8 =", "7x8", "7 * 8 = 56"),
+        ("7 x 8 =", "7x8", "7 * 8 = 56"),
         ("9 - 40 =", "Subtract 9 from 40.", "40 - 9 = 31"),
         ("1 + 1 =", "What is 1,200 + -300?", "1200 + -300 = 900"),
         ("1 + 1 =", "10-3", "10 - 3 = 7"),

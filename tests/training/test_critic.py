@@ -1,8 +1,12 @@
+import random
+
 import pytest
 
 from selfrag import tokens
 from selfrag.domain.settings import Settings
 from selfrag.labeling.cases import Labelled
+from selfrag.labeling.outside import outside_questions
+from selfrag.labeling.self_contained import self_contained
 from selfrag.models.critic import Critic, base_critic, verdicts
 from selfrag.models.evidence import evidence_window
 from selfrag.records import Case
@@ -46,3 +50,11 @@ def test_peoples_labels_are_measured_apart_from_the_teachers(tiny, tmp_path):
     found = train_critic("support", rows("", 10) + rows("panel", 20), settings, tmp_path)
     assert (found.trained_on, found.held_out) == (6, 4)
     assert [(name, part.trained_on, part.held_out) for name, part in found.people.items()] == [("panel", 16, 4)]
+
+
+def test_the_retrieve_critic_tells_requests_that_need_a_search_from_those_that_do_not(tmp_path):
+    needs = [(text, tokens.RETRIEVAL) for text in outside_questions(for_training=True)]
+    free = [(text, tokens.NO_RETRIEVAL) for text, _ in self_contained(48, random.Random(0))]
+    rows = [Labelled(Case("retrieve", text), label, n % 4 == 0) for n, (text, label) in enumerate(needs + free)]
+    found = train_critic("retrieve", rows, Settings(), tmp_path)
+    assert found.low > found.majority

@@ -4,7 +4,7 @@ import operator
 import re
 from fractions import Fraction
 
-_WRITTEN = re.compile(r"[-+*/\d.,() ]+=[-\d. ]*")
+_WRITTEN = re.compile(r"[-(]*\d[^=]{0,60}=[-\d. ]*")
 _NUMBER = re.compile(r"(?:(?<![\d)])(?<![\d)] )-)?\d+(?:\.\d+)?")
 _MAX_DIGITS = 30
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}

@@ -47,9 +47,9 @@ def train_critic(group: Group, rows: Sequence[Labelled], settings: Settings, fol
     judge, own = base_critic(group, settings.critic, settings.device, continues=continues), settings.critic
     adapted = add_lora(judge.model, own, task_type=judge.task_type)
     if group == "retrieve" and isinstance(judge, ClassifyingJudge):
-        # Nothing in a reranker's training resembles this task. Its cases are short, so more of them cost little.
-        more = {"learning_rate": 3 * own.learning_rate, "epochs": 2 * own.epochs, "min_steps": 2 * own.min_steps}
-        own = own.model_copy(update=more)
+        # Nothing in a reranker's training resembles this task. Its cases are short, so more passes cost little.
+        # A higher rate in their place makes it collapse to the commonest label on some seeds.
+        own = own.model_copy(update={"epochs": 4 * own.epochs, "min_steps": 4 * own.min_steps})
     names, counts = tokens.GROUPS[group], Counter(row.label for row in train)
     # Rare labels weigh more, or the critic would never write them.
     balance = {name: (len(train) / len(counts) / count) ** 0.5 for name, count in counts.items()}
