@@ -21,7 +21,8 @@ def case_pair(case: Case) -> Pair:
         return case.instruction, case.passage
     claim = " ".join(case.sentence.split()[:CLAIM_WORDS])
     if not case.passage and case.group != "support":
-        return case.instruction, claim
+        # Beside an empty text every request looks alike to a reranker, and training collapses.
+        return case.instruction, claim or case.instruction
     if case.group == "retrieve":
         return claim, evidence_window(case.passage, claim)
     claim = standing_alone(claim, case.instruction)
