@@ -93,7 +93,7 @@ class Drafter:
         homes = [_home(sentence, passages) for sentence in sentences]
         runs = [[text for text, _ in run] for _, run in groupby(zip(sentences, homes, strict=True), lambda x: x[1])]
         if self.answer.style == "long":
-            texts = [text for run in runs for text in _packed(run, self.answer.segment_words)]
+            texts = [text for run in runs for text in packed(run, self.answer.segment_words)]
         else:
             # One segment cites one passage, and must not be taught to run past that passage's end.
             texts = [max((" ".join(run) for run in runs), key=len)]
@@ -148,7 +148,7 @@ def _backers(text: str, passages: Sequence[Passage]) -> tuple[Passage, ...]:
     return (best,) if coverage(text, best.text) >= SHARED else (best, *rest[:1])
 
 
-def _packed(sentences: Sequence[str], limit: int) -> list[str]:
+def packed(sentences: Sequence[str], limit: int) -> list[str]:
     segments: list[str] = []
     for sentence in sentences:
         if segments and len(segments[-1].split()) + len(sentence.split()) <= limit:

@@ -7,6 +7,7 @@ from statistics import fmean
 from selfrag import tokens
 from selfrag.decoding.beam import Verify
 from selfrag.decoding.scores import s_rel, s_sup, s_use
+from selfrag.labeling.drafts import packed
 from selfrag.metrics import stems, words
 from selfrag.models.evidence import claims_in, evidence_window, rough_sentences, standing_alone
 from selfrag.records import Case
@@ -71,11 +72,7 @@ def _cases(sample: Sample) -> Iterator[Case]:
 
 def _chunks(passage: str, question: str) -> list[str]:
     """Runs of whole sentences: those that share most words with the question."""
-    chunks = [""]
-    for sentence in rough_sentences(passage):
-        if chunks[-1] and len(f"{chunks[-1]} {sentence}".split()) > CHUNK_WORDS:
-            chunks.append("")
-        chunks[-1] = f"{chunks[-1]} {sentence}".lstrip()
+    chunks = packed(rough_sentences(passage), CHUNK_WORDS)
     asked = stems(question)
     return sorted(chunks, key=lambda chunk: -len(asked & stems(chunk)))[:CHUNKS_READ]
 

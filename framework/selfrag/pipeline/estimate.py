@@ -13,10 +13,10 @@ from safetensors import safe_open
 from selfrag.domain.settings import Lora, Settings
 from selfrag.labeling.synthetic import SHARES
 from selfrag.models.loading import fetch, load_config, pick_device
+from selfrag.models.replies import CHARACTERS_PER_TOKEN
 from selfrag.pipeline.context import Context
 from selfrag.records import SPLITS
 
-CHARACTERS_PER_TOKEN = 4.0
 # The share of a plain matrix product's speed that whole stages reach, and the seconds spent loading libraries and
 # models. Both are fitted to the bundled domains' runs on two CPU cores.
 EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70

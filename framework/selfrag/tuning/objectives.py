@@ -26,7 +26,6 @@ class Outcome:
     ``citation`` the share of answers that cite gold evidence, all from 0 to 100, and ``cost`` the passages read.
     """
 
-    predictions: list[Prediction]
     scores: list[float]
     objectives: dict[str, float]
 
@@ -49,7 +48,7 @@ class Bench:
             "citation": 100 * fmean(bool(set(Prediction.of(a).cited) & set(q.gold)) for a, q in answered),
             "cost": fmean(d.passages_read for d in decoded),
         }
-        return Outcome([Prediction.of(d.answer) for d in decoded], scores, objectives)
+        return Outcome(scores, objectives)
 
     def _score(self, text: str, question: Question) -> float:
         key = text, question.id
