@@ -19,11 +19,13 @@ test: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	for plugin in domains/*/plugin.py; do $(BIN)/mypy $$plugin || exit 1; done
 	$(BIN)/lint-imports
-	@if ! server=$$(scripts/install-opensearch.sh); then \
-		if [ "$$CI" = true ]; then echo "error: OpenSearch could not be installed, and CI must test against it." >&2; exit 1; fi; \
-		echo "warning: OpenSearch could not be installed, so the tests that need it are skipped." >&2; server=; \
-	fi; \
-	set -x; SELFRAG_TEST_OPENSEARCH="$$server" $(BIN)/pytest
+	@lacking() { \
+		if [ "$$CI" = true ]; then echo "error: $$1 could not be installed, and CI must test against it." >&2; exit 1; fi; \
+		echo "warning: $$1 could not be installed, so the tests that need it are skipped." >&2; \
+	}; \
+	search=$$(scripts/install-server.sh opensearch) || lacking OpenSearch; \
+	database=$$(scripts/install-server.sh postgresql) || lacking PostgreSQL; \
+	set -x; SELFRAG_TEST_OPENSEARCH="$$search" SELFRAG_TEST_POSTGRESQL="$$database" $(BIN)/pytest
 
 # pip comes last in a new environment, so one that was left half made is made again.
 $(BIN)/pip:

@@ -79,4 +79,5 @@ def quick(tiny):
         "eval.max_new_tokens": 4,
         "eval.judged": 0,
         "tune.trials": 8,
+        "tune.judged": 0,
     }

@@ -51,6 +51,43 @@ class Run:
         """Follow edited documents, keeping the weights and presets. Give ``domain`` if the plugin has moved."""
         return refresh_run(locate_run(Path(self.path)), domain, trust_plugin_code)
 
+    def tune(
+        self,
+        *,
+        trials: int | None = None,
+        objectives: Sequence[str] = (),
+        constraints: Sequence[str] = (),
+        storage: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        trust_plugin_code: bool = False,
+    ) -> dict[str, Any]:
+        """Add trials to the run's study, choose its presets anew, and return what ``selfrag tune --json`` prints."""
+        from selfrag.pipeline.studying import tune_run
+
+        wanted = {"tune.objectives": objectives, "tune.constraints": constraints}
+        goal = {key: [given] if isinstance(given, str) else list(given) for key, given in wanted.items() if given}
+        return tune_run(_folder(self), trials, storage, nest({**(settings or {}), **goal}), trust_plugin_code)
+
+    def presets(
+        self,
+        *,
+        add: Mapping[str, int] | None = None,
+        remove: Sequence[str] = (),
+        default: str | None = None,
+        trust_plugin_code: bool = False,
+    ) -> dict[str, Any]:
+        """List the presets, after any changes. ``add`` gives names to trials, by their numbers."""
+        from selfrag.pipeline.naming import change_presets
+
+        gone = [remove] if isinstance(remove, str) else remove
+        return change_presets(_folder(self), add or {}, gone, default, trust_plugin_code)
+
+    def card(self, *, trust_plugin_code: bool = False) -> Path:
+        """Measure the default preset on test unless that is done, write the card, and return its path."""
+        from selfrag.pipeline.carding import write_card
+
+        return write_card(_folder(self), trust_plugin_code)
+
     def evaluate(
         self,
         *,

@@ -115,6 +115,7 @@ class Answer:
     """``answer`` is empty when the model abstained, and ``nearest`` then holds the best passages that it found.
 
     ``confidence`` is the chance that the answer is right, as calibrated on dev. ``utility`` runs from -1 to 1.
+    ``alternatives`` are the other answers on the front of the ``pareto`` selector.
     """
 
     answer: str
@@ -123,11 +124,17 @@ class Answer:
     utility: float
     segments: tuple[Segment, ...] = ()
     nearest: tuple[Passage, ...] = ()
+    alternatives: tuple["Answer", ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The form that ``selfrag ask --json`` prints."""
         segments = [{**asdict(s), "passage": s.passage and s.passage.citation()} for s in self.segments]
-        return {**asdict(self), "segments": segments, "nearest": [passage.citation() for passage in self.nearest]}
+        return {
+            **asdict(self),
+            "segments": segments,
+            "nearest": [passage.citation() for passage in self.nearest],
+            "alternatives": [other.to_dict() for other in self.alternatives],
+        }
 
 
 def question_from_row(row: dict[str, Any]) -> Question:

@@ -55,6 +55,7 @@ class Candidate:
     support: Probs | None
     utility: Probs
     following: Probs | None  # the Retrieve group for the next segment; None when the answer ends here
+    tokens: int = 0  # those of its prompt and its text
 
 
 @dataclass(frozen=True, slots=True)

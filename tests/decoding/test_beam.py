@@ -10,6 +10,7 @@ from selfrag.decoding.beam import Decoder
 from selfrag.decoding.confidence import Calibration, Logistic
 from selfrag.decoding.paths import Path
 from selfrag.decoding.scores import retrieve_token
+from selfrag.decoding.selectors import passages_to_read
 from selfrag.domain.settings import DecodingSettings as Weights
 from selfrag.records import Hit, Passage, Query
 from selfrag.segments import Candidate, Request, Step
@@ -178,3 +179,37 @@ def test_a_mere_echo_of_the_request_leads_to_a_search_unless_searching_is_off(th
     world = Scripted({("", None): {"text": "I have chest pain."}, ("", "a"): {"text": "Call a doctor."}}, "a", SKIP)
     (decoded,) = Decoder(world, world).decode([Query("I have chest pain, help")], Weights(threshold=threshold))
     assert decoded.answer.answer == expected
+
+
+def three_ways():
+    grades = {"a": (0.99, 0.2), "b": (0.7, 0.7), "c": (0.6, 0.6)}
+    return {
+        ("", p): {"text": p * 2, "rel": rel, "sup": (sup, 0, 1 - sup), "p": 0.99 - sup}
+        for p, (rel, sup) in grades.items()
+    }
+
+
+def test_the_weight_free_selectors_take_the_geometric_mean_and_pareto_shows_its_front():
+    world = Scripted(three_ways(), hits="abc")
+    assert world.answer().answer == "aa"
+    geometric, pareto = (world.answer(selector=name, w_rel=9) for name in ("geometric", "pareto"))
+    assert (geometric.answer, geometric.alternatives) == ("bb", ())
+    assert (pareto.answer, [other["answer"] for other in pareto.to_dict()["alternatives"]]) == ("bb", ["aa"])
+    assert world.answer(selector="pareto", abstain_below=0.3).alternatives == ()
+
+
+def test_the_pareto_beam_holds_no_dominated_path():
+    script = {key: {**value, "then": KEEP} for key, value in three_ways().items()}
+    script |= {(p * 2, p): {"text": "end"} for p in "abc"}
+    for selector, continued in (("pareto", "ba"), ("geometric", "bca")):
+        world = Scripted(script, hits="abc")
+        world.answer(selector=selector, beam=3)
+        assert "".join(request.passage.id for request in world.batches[1]) == continued
+
+
+def test_marginal_relevance_passes_over_a_near_copy():
+    texts = ["masks reduce spread indoors", "masks reduce spread indoors greatly", "vaccines prevent severe illness"]
+    hits = [Hit(Passage(str(n), "d", "", text), 0, 1 - n / 10) for n, text in enumerate(texts)]
+    for diversity, expected in ((0.3, "02"), (0.0, "01")):
+        chosen = passages_to_read(hits, Weights(k=2, selector="pareto", diversity=diversity))
+        assert "".join(hit.passage.id for hit in chosen) == expected

@@ -22,7 +22,7 @@ def opensearch_url():
         yield url
         return
     if not (prefix := os.environ.get("SELFRAG_TEST_OPENSEARCH")):
-        pytest.skip("no OpenSearch: set SELFRAG_TEST_OPENSEARCH to what scripts/install-opensearch.sh prints")
+        pytest.skip("no OpenSearch: set SELFRAG_TEST_OPENSEARCH to what scripts/install-server.sh opensearch prints")
     with runpy.run_path(HERE / "opensearch_server.py")["running"](prefix) as url:
         yield url
 

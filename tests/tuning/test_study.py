@@ -1,102 +1,82 @@
+from dataclasses import replace
+
 import numpy as np
 import optuna
 import pytest
 
-from selfrag.decoding.beam import Decoder
-from selfrag.domain.settings import DecodingSettings, Settings
-from selfrag.evaluation.intervals import resample
-from selfrag.evaluation.scoring import Scorer
-from selfrag.metrics import token_f1
-from selfrag.models.backbone import Backbone
-from selfrag.models.generator import LocalGenerator
-from selfrag.records import Hit, Passage, Query, Question
-from selfrag.tuning.objectives import Bench
-from selfrag.tuning.presets import choose_presets, most_accurate
-from selfrag.tuning.store import StoredGenerator, StoredRetriever
-from selfrag.tuning.study import run_study
-
-PASSAGES = [Passage(str(n), "d", "T", text) for n, text in enumerate(["red fox", "blue whale swims", "green frog"])]
-BASE = DecodingSettings(depth=2, threshold=0)
+from selfrag.errors import SettingsError
+from selfrag.tuning.findings import conclude
+from selfrag.tuning.sampling import propose
+from selfrag.tuning.storage import Trial, key_of
 
 
-class Shelves:
-    calls = 0
-
-    def retrieve(self, queries, k):
-        self.calls += 1
-        return [[Hit(passage, -n, 1 - n / 2) for n, passage in enumerate(PASSAGES[:k])] for _ in queries]
+def contents(study):
+    return [(trial.number, trial.point, trial.figures) for trial in study.ledger.trials()]
 
 
-@pytest.fixture(scope="module")
-def generator(tiny):
-    backbone = Backbone.load(tiny["t5"], "cpu", 64, 3)
-    backbone.add_reflection_tokens()
-    return LocalGenerator(backbone)
-
-
-def stored(path, load, retriever, version="1"):
-    return Decoder(StoredGenerator(path, version, load), StoredRetriever(path, version, retriever, 3))
-
-
-@pytest.fixture
-def bench(generator, tmp_path):
-    decoder = stored(tmp_path / "store", lambda: generator, Shelves())
-    texts = [f"Which animal is number {n}?" for n in range(8)]
-    said = decoder.decode([Query(text) for text in texts], BASE)
-    questions = [Question(t, t, (d.answer.answer,)) for t, d in zip(texts, said, strict=True)]
-    return Bench(decoder, questions, Scorer("f1", token_f1))
-
-
-def test_the_store_gives_the_models_answers_and_then_needs_no_model(generator, tmp_path):
-    queries, retriever = [Query("Which fox?"), Query("Which frog?", {"doc": "d"})], Shelves()
-    direct = [d.answer for d in Decoder(generator, Shelves()).decode(queries, BASE)]
-    first = stored(tmp_path / "store", lambda: generator, retriever).decode(queries, BASE)
-    assert [d.answer.answer for d in first] == [answer.answer for answer in direct]
-    assert [d.answer.confidence for d in first] == pytest.approx([answer.confidence for answer in direct], abs=1e-5)
-    calls = retriever.calls
-    assert stored(tmp_path / "store", lambda: 1 / 0, retriever).decode(queries, BASE) == first
-    assert retriever.calls == calls
-    with pytest.raises(ZeroDivisionError):
-        stored(tmp_path / "store", lambda: 1 / 0, retriever, version="2").decode(queries, BASE)
-
-
-def test_a_killed_and_resumed_study_equals_an_unbroken_one(bench, tmp_path):
-    class Dies:
-        left = 30
-
-        def measure(self, weights):
-            self.left -= 1
-            return bench.measure(weights) if self.left >= 0 else 1 / 0
-
-    def study(name, on):
-        return run_study(tmp_path / "a b?%.db", name, on, BASE, ["quality", "cost"], 60, 0)
-
-    with pytest.raises(ZeroDivisionError):
-        study("broken", Dies())
-    resumed = study("broken", bench)
-    assert resumed == study("whole", bench)
-    assert len({tuple(sorted(trial.params.items())) for trial in resumed}) == 60
+@pytest.mark.parametrize("sampler", ["nsga2", "tpe"])
+def test_a_killed_and_continued_study_equals_an_unbroken_one(sampler, open_study, tmp_path):
+    options = {"file": "a b?%.db", "sampler": sampler}
+    dying, calls = open_study("broken", **options), iter(range(48))
+    measure = dying.bench.measure
+    dying.bench.measure = lambda weights: (next(calls), measure(weights))[1]
+    before = len(contents(dying))
+    with pytest.raises(StopIteration):
+        dying.add(100)
+    assert len(contents(dying)) == before + 48
+    resumed, whole = open_study("broken", **options), open_study("whole", **options)
+    resumed.add(60 - before - 48)
+    whole.add(60 - before)
+    assert contents(resumed) == contents(whole)
+    assert len({key_of(point) for _, point, _ in contents(whole)}) == 60
     copy = (tmp_path / "a b?%.db").rename(tmp_path / "plain.db")
-    states = [trial.state for trial in optuna.load_study(study_name="broken", storage=f"sqlite:///{copy}").trials]
-    assert states == [optuna.trial.TrialState.COMPLETE] * 60
+    stored = optuna.load_study(study_name="broken", storage=f"sqlite:///{copy}")
+    assert [trial.state for trial in stored.trials] == [optuna.trial.TrialState.COMPLETE] * 60
+    assert stored.metric_names == ["quality", "support", "cost"]
 
 
-def test_the_front_is_not_dominated_and_the_presets_come_from_the_trials(bench, tmp_path):
-    trials = run_study(tmp_path / "s.db", "s", bench, BASE, ["quality", "cost"], 20, 0)
-    points = [(trial.objectives["quality"], -trial.objectives["cost"]) for trial in trials]
-    for trial, point in zip(trials, points, strict=True):
-        assert trial.on_front == (not any(p != point and p[0] >= point[0] and p[1] >= point[1] for p in points))
-    presets, choice = choose_presets(trials, bench, Settings(decoding=BASE))
-    assert trials[choice.trial].objectives["quality"] == 100
-    assert presets["paper"] == {"w_rel": 1, "w_sup": 1, "w_use": 0.5, "w_rank": 0, "threshold": 0.2, "k": 3}
+def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, tmp_path):
+    study = open_study(constraints=["support>=60"])
+    study.add(60)
+    summary, details = conclude(study)
+    trials = {trial["number"]: trial for trial in details["trials"]}
+    best = optuna.load_study(study_name="s", storage=f"sqlite:///{tmp_path / 'studies.db'}").best_trials
+    ours = {tuple(round(trials[n]["figures"][name], 3) for name in summary["objectives"]) for n in details["front"]}
+    assert ours == {tuple(round(value, 3) for value in trial.values) for trial in best}
+    assert not all(trial["feasible"] for trial in trials.values())
+    for name in ("accurate", "faithful", "fast", "balanced"):
+        figures = summary["dev"][name]["figures"]
+        assert figures["support"] >= 60 and figures["coverage"] >= 90
+        weights = study.settings.decoding.model_copy(update=summary["presets"][name])
+        assert np.nanmean(study.bench.measure(weights)[0]) == pytest.approx(figures["quality"], abs=1e-3)
+    paper = {"w_rel": 1, "w_sup": 1, "w_use": 0.5, "w_rank": 0, "threshold": 0.2, "beam": 2, "abstain_below": 0}
+    assert paper.items() <= summary["presets"]["paper"].items()
+    assert summary["presets"]["first-passage"]["k"] == 1
+    rates = [row["retrieval_rate"] for row in details["by_threshold"]]
+    assert rates == sorted(rates, reverse=True) and (rates[0], rates[-1]) == (100, 0) and len(set(rates)) > 3
+    assert details["importances"]["cost"]["k"] > details["importances"]["cost"]["w_use"]
 
 
-def test_a_gain_that_is_only_noise_is_not_taken_but_a_real_one_is():
-    draws = resample([Question(str(n), "?") for n in range(100)], 500, 0)
-    rng = np.random.default_rng(0)
-    scores = (rng.random((200, 100)) < 0.5).astype(float)
-    scores[0] = np.arange(100) < 57
-    assert scores.mean(1).argmax() != 0
-    assert most_accurate(scores, draws, 1).trial == 0
-    scores[7] = np.arange(100) < 85
-    assert most_accurate(scores, draws, 1).trial == 7
+def test_support_is_the_judges_and_an_uncited_answer_has_none(open_study):
+    study = open_study()
+    point = study.anchors["paper"]
+    assert 0 < study.figures(point)["support"] < 100
+    assert study.figures(point | {"threshold": 1.0})["support"] == 0
+    strict = replace(study.bench, judge=lambda pairs: [0.0] * len(pairs))
+    support = strict.measure(study.space.weights(point))[strict.figures.index("support")]
+    assert list(support[:8]) == [0] * 8 and np.isnan(support[8:]).all()
+
+
+def test_constraints_that_no_trial_meets_say_how_near_the_best_came(open_study):
+    study = open_study(constraints=["cost < 5"])
+    with pytest.raises(SettingsError, match=r"None of the \d+ trials meets cost < 5 \(the best has \d+\.\d\) and cov"):
+        conclude(study)
+
+
+@pytest.mark.parametrize("sampler", ["nsga2", "tpe"])
+def test_a_sampler_learns_from_the_trials(sampler, open_study):
+    study, trials = open_study(objectives=["quality", "cost"], min_coverage=0), []
+    for seed in range(5):
+        points = propose(trials, study.space, study.goal, sampler, seed)
+        trials += [Trial(0, p, None, {"quality": p["w_rank"] - p["w_use"], "cost": p["k"]}) for p in points]
+    assert np.mean([trial.figures["quality"] for trial in trials[-25:]]) > 1.5 + 1  # chance gives 1.5

@@ -72,6 +72,9 @@ def _show(answer: "Answer") -> None:
     cited = list({s.passage.id: s.passage for s in answer.segments if s.passage}.values())
     marks = {passage.id: f" [{number}]" for number, passage in enumerate(cited, 1)}
     say_wrapped(" ".join(s.text + (marks[s.passage.id] if s.passage else " [no source]") for s in answer.segments))
+    for other in answer.alternatives:
+        sources = ", ".join(dict.fromkeys(s.passage.doc for s in other.segments if s.passage)) or "no source"
+        say_wrapped(f"Or (confidence {other.confidence:.2f}; {sources}): {other.answer}")
     if answer.confidence < DOUBTFUL:
         say(f"Doubtful (confidence {answer.confidence:.2f}): check it before you rely on it.")
     for number, passage in enumerate(cited, 1):

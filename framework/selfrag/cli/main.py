@@ -7,7 +7,22 @@ from collections.abc import Callable
 
 import typer
 
-from selfrag.cli import ask, check, domains, evaluate, grade, new, preview, refresh, rows, run, search
+from selfrag.cli import (
+    ask,
+    card,
+    check,
+    domains,
+    evaluate,
+    grade,
+    new,
+    presets,
+    preview,
+    refresh,
+    rows,
+    run,
+    search,
+    tune,
+)
 from selfrag.errors import SelfRAGError
 from selfrag.models.cpu import tune_process
 
@@ -26,7 +41,10 @@ VERBS: dict[str, Callable[..., None]] = {
     "search": search.search,
     "run": run.run,
     "ask": ask.ask,
+    "tune": tune.tune,
+    "presets": presets.presets,
     "eval": evaluate.evaluate,
+    "card": card.card,
     "grade": grade.grade,
     "rows": rows.rows,
     "refresh": refresh.refresh,

@@ -8,7 +8,7 @@ DomainName = Annotated[str, typer.Argument(metavar="DOMAIN", help="A plugin's fo
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run folder or a Hub id.")]
 Data = Annotated[str | None, typer.Option("--data", metavar="NAME", help="One of the domain's data sets.")]
 Profile = Annotated[str | None, typer.Option("--profile", metavar="laptop|gpu", help="Default: gpu where CUDA works.")]
-Preset = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="accurate, grounded, fast or paper.")]
+Preset = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="See: selfrag presets RUN.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
 Filter = Annotated[
     list[str] | None, typer.Option("--filter", metavar="KEY=VALUE", help="Search only passages with this value.")

@@ -1,8 +1,8 @@
 """Segment-level beam search. All questions advance together, so that each model call is one batch."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from selfrag import tokens
 from selfrag.decoding.arithmetic import worked_out
@@ -10,6 +10,7 @@ from selfrag.decoding.confidence import Calibration, Signals, signals_of
 from selfrag.decoding.paths import Path
 from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.decoding.scores import retrieve_token
+from selfrag.decoding.selectors import hits_wanted, passages_to_read, survivors, winners
 from selfrag.domain.settings import DecodingSettings
 from selfrag.metrics import normalise, words
 from selfrag.records import Answer, Hit, Query
@@ -22,10 +23,14 @@ ECHO_WORDS = 3
 
 @dataclass(frozen=True)
 class Decoded:
-    """``path`` is the best one, even if the answer withholds it. ``hits`` are those of the first search."""
+    """``path`` is the best one, even if the answer withholds it. ``hits`` are those of the first search.
+
+    ``tokens`` were read and written for all candidates, the losers too.
+    """
 
     answer: Answer
-    passages_read: int
+    tokens: int
+    searches: int
     question: str
     path: Path | None
     hits: Sequence[Hit]
@@ -35,16 +40,17 @@ class Decoded:
         return signals_of(self.question, self.path, self.hits) if self.path else None
 
 
-@dataclass
+@dataclass(slots=True)
 class _Beam:
     query: Query
     live: list[tuple[Path, Probs]]
     finished: list[Path] = field(default_factory=list)
-    passages_read: int = 0
+    tokens: int = 0
+    searches: int = 0
     hits: Sequence[Hit] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Fork:
     """A live path, the Retrieve token that it chose, and its children once they are made."""
 
@@ -55,8 +61,8 @@ class _Fork:
 
     @property
     def query(self) -> Query:
-        words = [self.beam.query.text, *(step.text for step in self.path.steps[-1:])]
-        return Query(" ".join(words), self.beam.query.filter)
+        asked = self.beam.query
+        return Query(f"{asked.text} {self.path.steps[-1].text}", asked.filter) if self.path.nodes else asked
 
 
 @dataclass(frozen=True)
@@ -83,11 +89,11 @@ class Decoder:
             if idle and w.threshold < 1:
                 self._expand([replace(fork, mode=tokens.RETRIEVAL) for fork in idle], w)
             _advance(beams, forks, w, last=not depth_left)
-        return [_decoded(beam, self._choose(beam.finished, w), w, calibration) for beam in beams]
+        return [_decoded(beam, winners(beam.finished, w, closed=self.closed), w, calibration) for beam in beams]
 
     def _expand(self, forks: list[_Fork], w: DecodingSettings) -> None:
         queries = [fork.query for fork in forks if fork.mode == tokens.RETRIEVAL]
-        found = iter(self.retriever.retrieve(queries, max(w.k, NEAREST)))
+        found = iter(self.retriever.retrieve(queries, max(hits_wanted(w), NEAREST)))
         branches = []
         for fork in forks:
             steps = fork.path.steps
@@ -95,11 +101,12 @@ class Decoder:
             if fork.mode == tokens.RETRIEVAL:
                 hits = next(found)
                 fork.beam.hits = fork.beam.hits or hits
-                options = [(hit.passage, hit.rank_score) for hit in hits[: w.k]]
-            fork.beam.passages_read += sum(passage is not None for passage, _ in options)
+                options = [(hit.passage, hit.rank_score) for hit in passages_to_read(hits, w)]
+                fork.beam.searches += 1
             branches += [(fork, Request(fork.beam.query.text, steps, fork.mode, p), rank) for p, rank in options]
         candidates = self.generator.segments([request for _, request, _ in branches])
         for (fork, _, rank), candidate in zip(branches, candidates, strict=True):
+            fork.beam.tokens += candidate.tokens
             if fork.mode == tokens.NO_RETRIEVAL:
                 text = _unaided(candidate.step.text, fork.beam.query.text)
                 candidate = replace(candidate, step=replace(candidate.step, text=text))
@@ -109,22 +116,19 @@ class Decoder:
     def _allowed(self, path: Path, candidate: Candidate, w: DecodingSettings) -> bool:
         """The hard constraints."""
         step = candidate.step
-        relevance = candidate.relevance and tokens.likeliest("relevance", candidate.relevance)
-        utility = None if candidate.following else tokens.likeliest("utility", candidate.utility)
-        if not step.text or any(token in w.forbid for token in (relevance, step.support, utility)):
+        if not step.text or (path.nodes and _repeats(step.text, path.text)):
             return False
-        if path.nodes and f" {normalise(step.text)} " in f" {normalise(path.text)} ":
-            return False
+        if w.forbid:
+            relevance = candidate.relevance and tokens.likeliest("relevance", candidate.relevance)
+            utility = None if candidate.following else tokens.likeliest("utility", candidate.utility)
+            if relevance in w.forbid or step.support in w.forbid or utility in w.forbid:
+                return False
         return self.closed or not (self.verify and step.passage and self.verify(step.text, step.passage.content))
 
-    def _choose(self, paths: list[Path], w: DecodingSettings) -> Path | None:
-        if paths and self.closed:
-            votes: dict[str, float] = defaultdict(float)
-            for path in paths:
-                votes[path.text] += path.score(w)
-            winner = max(votes, key=votes.__getitem__)
-            paths = [path for path in paths if path.text == winner]
-        return max(paths, key=lambda path: path.score(w), default=None)
+
+@lru_cache(maxsize=65536)
+def _repeats(text: str, so_far: str) -> bool:
+    return f" {normalise(text)} " in f" {normalise(so_far)} "
 
 
 def _unaided(text: str, request: str) -> str:
@@ -134,16 +138,20 @@ def _unaided(text: str, request: str) -> str:
     return "" if echoes and worked == text else worked
 
 
-def _decoded(beam: _Beam, path: Path | None, w: DecodingSettings, calibration: Calibration | None) -> Decoded:
-    confidence = path.confidence if path else 0.0
-    if path and calibration and (signals := signals_of(beam.query.text, path, beam.hits)):
-        confidence = calibration(signals)
+def _decoded(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: Calibration | None) -> Decoded:
+    def confidence_in(path: Path) -> float:
+        signals = signals_of(beam.query.text, path, beam.hits) if calibration else None
+        return calibration(signals) if calibration and signals else path.confidence
+
+    path = paths[0] if paths else None
+    confidence = confidence_in(path) if path else 0.0
     if path and confidence >= w.abstain_below:
-        answer = path.answer(confidence)
+        others = (other.answer(confidence_in(other)) for other in paths[1:])
+        answer = path.answer(confidence, tuple(other for other in others if other.confidence >= w.abstain_below))
     else:
         nearest = tuple(hit.passage for hit in beam.hits[:NEAREST])
         answer = Answer("", True, confidence, path.utility if path else 0.0, nearest=nearest)
-    return Decoded(answer, beam.passages_read, beam.query.text, path, beam.hits)
+    return Decoded(answer, beam.tokens, beam.searches, beam.query.text, path, beam.hits)
 
 
 def _fork(beam: _Beam, path: Path, gate: Probs, w: DecodingSettings) -> _Fork:
@@ -165,4 +173,6 @@ def _advance(beams: list[_Beam], forks: list[_Fork], w: DecodingSettings, *, las
             else:
                 fork.beam.live.append((child, gate))
     for beam in beams:
-        beam.live = sorted(beam.live, key=lambda item: -item[0].running_score(w))[: w.beam]
+        if len(beam.live) > 1:
+            gates = {id(path): gate for path, gate in beam.live}
+            beam.live = [(path, gates[id(path)]) for path in survivors([path for path, _ in beam.live], w)]

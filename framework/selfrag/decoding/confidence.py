@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from functools import lru_cache
 from typing import Any, Self
 
 from selfrag.decoding.paths import Path
@@ -26,16 +26,22 @@ def signals_of(question: str, path: Path, hits: Sequence[Hit]) -> Signals | None
         return None
     passages = [step.passage for step in path.steps if step.passage]
     own = next((hit.score for hit in hits if hit.passage.id == passages[0].id), hits[-1].score)
-    asked = stems(question)
+    _, support, utility = path.critiques
     return {
         "search": hits[0].score,
-        "lead": own - max((hit.score for hit in hits if hit.passage.id != passages[0].id), default=own),
-        "overlap": len(asked & stems(" ".join(passage.content for passage in passages))) / max(len(asked), 1),
-        "relevance": _logit(fmean(node.relevance or 0.0 for node in cited)),
-        "support": _logit(fmean(node.support or 0.0 for node in path.nodes)),
-        "utility": _logit((path.utility + 1) / 2),
-        "fluency": fmean(math.exp(node.candidate.log_prob) for node in path.nodes),
+        "lead": own - max([hit.score for hit in hits if hit.passage.id != passages[0].id], default=own),
+        "overlap": _overlap(question, " ".join([passage.content for passage in passages])),
+        "relevance": _logit(sum([node.relevance or 0.0 for node in cited]) / len(cited)),
+        "support": _logit(support),
+        "utility": _logit(utility),
+        "fluency": path.fluency,
     }
+
+
+@lru_cache(maxsize=16384)
+def _overlap(question: str, evidence: str) -> float:
+    asked = stems(question)
+    return len(asked & stems(evidence)) / max(len(asked), 1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,9 @@ class Logistic:
     terms: Mapping[str, Sequence[float]]
 
     def __call__(self, signals: Signals) -> float:
-        total = self.bias + sum(slope * (signals.get(name, mean) - mean) for name, (mean, slope) in self.terms.items())
+        total = self.bias
+        for name, (mean, slope) in self.terms.items():
+            total += slope * (signals.get(name, mean) - mean)
         return (1 + math.tanh(total / 2)) / 2
 
 
@@ -63,8 +71,9 @@ class Calibration:
         return cls(Logistic(**row["answerable"]), Logistic(**row["correct"]), ignored)
 
     def __call__(self, signals: Signals) -> float:
-        known = {name: value for name, value in signals.items() if name not in self.ignored}
-        return self.answerable(known) * self.correct(known)
+        if self.ignored:
+            signals = {name: value for name, value in signals.items() if name not in self.ignored}
+        return self.answerable(signals) * self.correct(signals)
 
 
 def _logit(p: float) -> float:

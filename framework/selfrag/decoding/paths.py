@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from statistics import fmean
 
 from selfrag.decoding.scores import s_rel, s_sup, s_use
 from selfrag.domain.settings import DecodingSettings
@@ -33,14 +32,11 @@ class Node:
 @dataclass(frozen=True, slots=True)
 class Path:
     nodes: tuple[Node, ...] = ()
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return tuple(node.candidate.step for node in self.nodes)
+    steps: tuple[Step, ...] = ()  # those of the nodes
 
     @property
     def text(self) -> str:
-        return " ".join(step.text for step in self.steps)
+        return " ".join([step.text for step in self.steps])
 
     @property
     def utility(self) -> float:
@@ -51,24 +47,36 @@ class Path:
         if relevance is None and candidate.step.passage:
             relevance, rank = self.nodes[-1].relevance, self.nodes[-1].rank
         support = s_sup(candidate.support) if candidate.support else None
-        return Path((*self.nodes, Node(candidate, relevance, support, rank)))
+        return Path((*self.nodes, Node(candidate, relevance, support, rank)), (*self.steps, candidate.step))
 
     def running_score(self, w: DecodingSettings) -> float:
         """The mean over segments, so that neither deep nor shallow paths win by their length."""
-        return fmean([node.score(w) for node in self.nodes])
+        return sum([node.score(w) for node in self.nodes]) / len(self.nodes)
 
     def score(self, w: DecodingSettings) -> float:
         """IsUse judges the whole answer, and so counts once. For one segment this is the paper's score."""
         return self.running_score(w) + w.w_use * self.utility
 
     @property
+    def critiques(self) -> tuple[float, float, float]:
+        """IsRel, IsSup and IsUse, each from 0 to 1. A segment with no passage has none of the first two."""
+        relevance = sum([node.relevance or 0.0 for node in self.nodes]) / len(self.nodes)
+        support = sum([node.support or 0.0 for node in self.nodes]) / len(self.nodes)
+        return relevance, support, max(self.utility + 1, 0.0) / 2
+
+    @property
+    def fluency(self) -> float:
+        """The mean over segments of a token's probability."""
+        return sum([math.exp(node.candidate.log_prob) for node in self.nodes]) / len(self.nodes)
+
+    @property
     def confidence(self) -> float:
         """Before calibration."""
-        return fmean([node.confidence for node in self.nodes])
+        return sum([node.confidence for node in self.nodes]) / len(self.nodes)
 
-    def answer(self, confidence: float) -> Answer:
+    def answer(self, confidence: float, alternatives: tuple[Answer, ...] = ()) -> Answer:
         segments = tuple(
             Segment(step.text, step.passage is not None, node.relevance, node.support, step.passage)
             for node, step in zip(self.nodes, self.steps, strict=True)
         )
-        return Answer(self.text, False, confidence, self.utility, segments)
+        return Answer(self.text, False, confidence, self.utility, segments, (), alternatives)

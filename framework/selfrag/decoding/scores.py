@@ -1,5 +1,7 @@
 """The formulas of Asai et al. (2023), section 3.3 and appendix A.3."""
 
+from operator import mul
+
 from selfrag import tokens
 from selfrag.segments import Probs
 
@@ -28,4 +30,4 @@ def s_sup(p: Probs) -> float:
 
 
 def s_use(p: Probs) -> float:
-    return sum(value * probability for value, probability in zip(UTILITY_VALUES, p, strict=True))
+    return sum(map(mul, UTILITY_VALUES, p))

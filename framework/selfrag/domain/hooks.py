@@ -22,6 +22,7 @@ class Hooks:
     - ``glossary(document) -> dict[str, str]``: terms that a document defines, gathered for ``expand_query``.
     - ``normalise_answer(text) -> str``: applied to predictions and gold answers before scoring.
     - ``metric(prediction, gold) -> float``: from 0 to 1, in place of the answer style's metric.
+    - ``objectives() -> dict[str, Callable[[Answer, Question], float]]``: more for a study to maximise, from 0 to 1.
     - ``verify(sentence, passage) -> list[str]``: the rules that a cited sentence breaks.
     - ``environment() -> str``: anything outside the plugin that changes what the hooks return.
     """

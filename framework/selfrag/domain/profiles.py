@@ -16,7 +16,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "annotate": {"questions": 20000, "negatives": 1.0},
         "generator": {**_LARGE, "epochs": 2},
         "decoding": {"k": 5},
-        "tune": {"trials": 200, "questions": 1000},
+        "tune": {"trials": 1000, "questions": 1000, "judged": 1000},
         "eval": {"rag_k": [1, 2, 3, 5], "judged": 1000},
     },
 }

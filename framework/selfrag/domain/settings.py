@@ -18,7 +18,6 @@ from pydantic import (
 from selfrag.tokens import GROUPS, Group
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Objective = Literal["quality", "support", "citation", "cost"]
 
 
 def _plain_url(url: str) -> str:
@@ -173,6 +172,8 @@ class DecodingSettings(Table):
     depth: PositiveInt = 7
     forbid: tuple[str, ...] = ()
     abstain_below: Share = 0.0
+    selector: Literal["weights", "pareto", "geometric"] = "weights"
+    diversity: Share = 0.3
     max_new_tokens: PositiveInt = 96
 
     @model_validator(mode="after")
@@ -184,11 +185,17 @@ class DecodingSettings(Table):
 
 
 class TuneSettings(Table):
-    trials: PositiveInt = 80
+    trials: PositiveInt = 200
     questions: PositiveInt = 200
-    objectives: tuple[Objective, ...] = Field(default=("quality", "support", "cost"), min_length=1)
+    judged: NonNegativeInt = 50
+    # Empty means quality, support where it is judged, and cost.
+    objectives: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
     min_coverage: Share = 0.9
-    preset: Literal["accurate", "grounded", "fast", "paper"] = "accurate"
+    sampler: Literal["nsga2", "tpe", "random"] = "nsga2"
+    preset: Literal["accurate", "faithful", "fast", "balanced", "paper", "first-passage", "pareto", "geometric"] = (
+        "accurate"
+    )
 
 
 class EvalSettings(Table):

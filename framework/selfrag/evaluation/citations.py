@@ -30,7 +30,20 @@ class _Claim(NamedTuple):
 def citation_figures(
     predictions: Sequence[Prediction], questions: Sequence[Question], judge: Judge, resamples: int, seed: int
 ) -> dict[str, Any]:
-    """Means over the answers. A sentence with no citation is unsupported."""
+    """Means over the answers."""
+    recalls, precisions = citation_scores(predictions, questions, judge)
+    draws = resample(questions, resamples, seed)
+    return {
+        "citation_recall": asdict(interval(recalls, draws)),
+        "citation_precision": asdict(interval(precisions, draws)),
+        "judged": len(recalls),
+    }
+
+
+def citation_scores(
+    predictions: Sequence[Prediction], questions: Sequence[Question], judge: Judge
+) -> tuple[list[float], list[float]]:
+    """Each answer's recall, and its precision. A sentence with no citation is unsupported."""
     answers = [_claims(p, q) for p, q in zip(predictions, questions, strict=True)]
     backed = _backed((claim for claims in answers for claim in claims), judge)
     citations = [(claim, passage) for claim in sorted(backed) for passage in claim.cited]
@@ -41,12 +54,7 @@ def citation_figures(
     precise = set(citations) - {(claim, passage) for claim, passage in doubted if claim.without(passage) in rest}
     recalls = [fmean([claim in backed for claim in claims] or [0]) for claims in answers]
     precisions = [fmean([(c, passage) in precise for c in claims for passage in c.cited] or [0]) for claims in answers]
-    draws = resample(questions, resamples, seed)
-    return {
-        "citation_recall": asdict(interval(recalls, draws)),
-        "citation_precision": asdict(interval(precisions, draws)),
-        "judged": len(answers),
-    }
+    return recalls, precisions
 
 
 def _claims(prediction: Prediction, question: Question) -> list[_Claim]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -18,11 +18,12 @@ from selfrag.records import Question
 
 @dataclass(frozen=True)
 class System:
-    """``calibrated`` says that its confidences claim to be probabilities."""
+    """``calibrated`` says that its confidences claim to be probabilities. ``costs`` are means per question."""
 
     predictions: Sequence[Prediction]
     threshold: float | None = None
     calibrated: bool = False
+    costs: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def texts(self) -> list[str]:
@@ -53,6 +54,7 @@ def compare(
             "exact_match": asdict(interval(exact, draws)),
             "coverage": 100 * fmean(bool(said[index]) for index in places),
             "retrieval_rate": 100 * fmean(prediction.searched for prediction in system.predictions),
+            **system.costs,
             **_confidence(system, questions, scorer, draws, settings.seed),
         }
         if name != "self-rag-tuned" and "self-rag-tuned" in scores:

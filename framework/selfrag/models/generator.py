@@ -28,7 +28,8 @@ class LocalGenerator:
 
     def segments(self, requests: Sequence[Request]) -> list[Candidate]:
         layout = self._backbone.layout
-        return run_jobs(self._backbone, [Job(layout.prompt(r), partial(self._segment, r)) for r in requests])
+        prompts = zip(requests, map(layout.prompt, requests), strict=True)
+        return run_jobs(self._backbone, [Job(p, partial(self._segment, request, len(p))) for request, p in prompts])
 
     def grades(self, requests: Sequence[Request], texts: Sequence[str]) -> list[tuple[Probs, Probs]]:
         """IsRel of each request's newly found passage, and IsSup on it of a text that the model did not write."""
@@ -46,7 +47,7 @@ class LocalGenerator:
         yield from ()
         return self._read("retrieve", log_probs)
 
-    def _segment(self, request: Request, log_probs: LogProbs) -> Script[Candidate]:
+    def _segment(self, request: Request, read: int, log_probs: LogProbs) -> Script[Candidate]:
         relevance = support = None
         if request.mode == tokens.RETRIEVAL:
             relevance = self._read("relevance", log_probs)
@@ -67,7 +68,8 @@ class LocalGenerator:
             log_probs = yield self._backbone.codec.token(step.written_support)
         ends = np.logaddexp.reduce(log_probs[self._endings]) > np.logaddexp.reduce(log_probs[self._ids["retrieve"]])
         following = None if ends else self._read("retrieve", log_probs)
-        return Candidate(step, text.log_prob, relevance, support, self._read("utility", log_probs), following)
+        utility = self._read("utility", log_probs)
+        return Candidate(step, text.log_prob, relevance, support, utility, following, read + len(text.ids))
 
     def _read(self, group: Group, log_probs: LogProbs) -> Probs:
         """Probabilities renormalised over exactly the group's tokens."""

@@ -1,6 +1,7 @@
 """Fetching and loading pretrained models. A name is a folder, a Hub id, or ``id@revision``."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,6 +71,13 @@ def pick_device(setting: str) -> "torch.device":
     if setting != "cpu" and (device.index or 0) >= (torch.mps if setting == "mps" else torch.cuda).device_count():
         raise SettingsError(f'The device "{setting}" is not available here. Use --set device=auto.')
     return device
+
+
+def device_kind(setting: str) -> str:
+    """Such as "cpu" or "cuda". Torch is asked only if a CUDA driver is there, as importing it takes seconds."""
+    if setting != "auto":
+        return setting.partition(":")[0]
+    return pick_device(setting).type if shutil.which("nvidia-smi") else "cpu"
 
 
 def load_config(name: str) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from peft import PeftModel
@@ -20,7 +21,7 @@ from selfrag.files import fingerprint
 from selfrag.models.backbone import Backbone
 from selfrag.models.loading import identity
 from selfrag.models.plain import Reply
-from selfrag.pipeline.context import STORE, Context
+from selfrag.pipeline.context import Context
 from selfrag.pipeline.drafting import drafts_of
 from selfrag.pipeline.presets import Preset
 from selfrag.records import Query, Question
@@ -53,8 +54,14 @@ class Comparison:
     def add_self_rag(self, name: str, decoder: Decoder, preset: Preset) -> None:
         queries = [Query(question.text, question.filter) for question in self.questions]
         decoded = decoder.decode(queries, preset.weights.model_copy(update={"abstain_below": 0.0}), preset.calibration)
-        predictions = [Prediction.of(d.answer, searched=bool(d.hits or d.passages_read)) for d in decoded]
-        self.systems[name] = System(predictions, preset.weights.abstain_below, calibrated=True)
+        predictions = [Prediction.of(d.answer, searched=bool(d.searches)) for d in decoded]
+        costs = {"cost": fmean(d.tokens for d in decoded), "searches": fmean(d.searches for d in decoded)}
+        self.systems[name] = System(predictions, preset.weights.abstain_below, calibrated=True, costs=costs)
+
+    def baselines_on_dev(self) -> dict[str, float]:
+        """The scores of the untrained model's best recipes, never abstaining."""
+        baselines, ks = self._baselines("base", None), {"closed-book": (0,), "rag": self._settings.eval.rag_k}
+        return {name: max(baselines.choose(self._dev, ks[name])[1].values()) for name in ks}
 
     def add_baselines(self) -> None:
         baselines = self._baselines("base", None)
@@ -101,7 +108,7 @@ class Comparison:
         settings, own = self._settings, self._settings.generator
         limits = own.max_tokens, settings.eval.max_new_tokens, settings.answer.choices
         version = fingerprint(identity(own.model), adapter and adapter.name, limits)
-        shelf = Shelf(self.context.folder / STORE, f"{kind} reply", version)
+        shelf = Shelf(self.context.store, f"{kind} reply", version)
         read = partial(_read, shelf, cache(partial(self._reader, adapter)))
         return Baselines(read, self.retriever, self._scorer, settings)
 

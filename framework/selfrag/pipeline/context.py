@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +11,17 @@ from selfrag.corpus.gold_paths import match_documents, name_problem
 from selfrag.corpus.snapshot import Corpus
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.protocols import Generator, Retriever
+from selfrag.decoding.selectors import POOL
 from selfrag.domain.plugin import Task
 from selfrag.domain.settings import Settings
 from selfrag.errors import DataError, RunError
 from selfrag.evaluation.recall import DEPTHS
 from selfrag.files import fingerprint, read_rows
-from selfrag.models.loading import identity
+from selfrag.models.loading import device_kind, identity
 from selfrag.pipeline.folder import RunFolder
 from selfrag.records import SPLITS, Passage, Query, Question, Split, question_from_row
+from selfrag.tuning.replay import StoredGenerator, StoredRetriever
+from selfrag.tuning.store import Store
 
 if TYPE_CHECKING:
     from selfrag.models.generator import LocalGenerator
@@ -28,6 +31,9 @@ LABELS = "labels.jsonl"
 TEXTS = "texts.jsonl"
 WRITTEN = "written_questions.jsonl"
 STORE = "candidates.sqlite3"
+STUDY = "study.json"
+# How candidates are made. Raise the last when a prompt's layout, or the reading of a segment, changes.
+ENGINE, PRECISION, PROMPTS = "transformers", "float32", 1
 
 
 @dataclass
@@ -92,7 +98,15 @@ class Context:
 
     @property
     def _most_hits(self) -> int:
-        return max(self.settings.decoding.k, *self.settings.eval.rag_k, *DEPTHS)
+        return max(self.settings.decoding.k, *self.settings.eval.rag_k, *DEPTHS, POOL)
+
+    @property
+    def ranked_hits(self) -> int:
+        return max(self._most_hits, self.settings.search.depth)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.folder / STORE)
 
     def resolved(self, queries: Sequence[Query]) -> list[Query]:
         """A filter on "doc" need only be roughly right, as in a question file."""
@@ -137,21 +151,29 @@ class Context:
         return LocalGenerator(backbone, self.settings.answer.choices)
 
     def decoder(self, generator: Generator, retriever: Retriever) -> Decoder:
-        return Decoder(generator, retriever, self.settings.answer.style == "closed", self.task.hooks.get("verify"))
+        verify = self.task.hooks.get("verify")
+        return Decoder(
+            generator, retriever, self.settings.answer.style == "closed", verify and lru_cache(16384)(verify)
+        )
 
     def generator_version(self) -> str:
         """Changes whenever the generator may write other candidates."""
-        own, choices = self.settings.decoding, self.settings.answer.choices
-        return fingerprint(self.folder.finished("generator").output, own.max_new_tokens, choices)
+        settings = self.settings
+        weights = self.folder.finished("generator").output, identity(settings.generator.model)
+        engine = ENGINE, PRECISION, device_kind(settings.device)
+        return fingerprint(weights, engine, PROMPTS, settings.decoding.max_new_tokens, settings.answer.choices)
 
     def stored_retriever(self) -> Retriever:
-        from selfrag.tuning.store import StoredRetriever
-
-        return StoredRetriever(self.folder / STORE, self.search_version(), self.retriever(), self._most_hits)
+        return StoredRetriever(self.store, self.search_version(), self.retriever(), self.ranked_hits)
 
     def stored_decoder(self, retriever: Retriever | None = None) -> Decoder:
         """A decoder behind the candidate store."""
-        from selfrag.tuning.store import StoredGenerator
+        version = self.generator_version()
 
-        generator = StoredGenerator(self.folder / STORE, self.generator_version(), self.generator)
-        return self.decoder(generator, retriever or self.stored_retriever())
+        def load() -> Generator:
+            loaded = self.generator()
+            if self.generator_version() != version:
+                raise RunError(f"{self.folder.path} was retrained meanwhile. Repeat the command.")
+            return loaded
+
+        return self.decoder(StoredGenerator(self.store, version, load), retriever or self.stored_retriever())

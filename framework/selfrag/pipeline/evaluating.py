@@ -28,6 +28,6 @@ def evaluate(context: Context, out: Path) -> dict[str, Any]:
         for index, question in enumerate(comparison.questions)
     )
     write_rows(out / "predictions.jsonl", rows)
-    results = {**comparison.figures(), "preset": presets.default}
+    results = {**comparison.figures(), "preset": presets.default, "params": presets.params[presets.default]}
     plot_risk_coverage(results, out / "risk-coverage.png")
     return results

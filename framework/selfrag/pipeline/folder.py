@@ -16,6 +16,7 @@ FORMAT = 1
 STAGES = ("corpus", "index", "label", "critic", "annotate", "generator", "tune", "eval", "card")
 MANIFEST = "manifest.json"
 RECORD = "stage.json"
+CARD = "README.md"
 LOCK = ".lock"
 
 
@@ -42,7 +43,7 @@ class RunFolder:
     def manifest(self) -> dict[str, Any]:
         if not (self / MANIFEST).is_file():
             raise RunError(f"{self.path} is not a run: it has no {MANIFEST}. Make one with: selfrag run DOMAIN")
-        manifest = self._read(self / MANIFEST)
+        manifest = self.read(self / MANIFEST)
         if not isinstance(manifest, dict) or "domain" not in manifest:
             raise RunError(f"{self / MANIFEST} is not the manifest of a run. Choose another folder.")
         if manifest.get("format") != FORMAT:
@@ -62,7 +63,7 @@ class RunFolder:
 
     def record(self, stage: str) -> Record | None:
         path = self / stage / RECORD
-        return Record(**self._read(path)) if path.is_file() else None
+        return Record(**self.read(path)) if path.is_file() else None
 
     def records(self) -> dict[str, Record]:
         return {stage: record for stage in STAGES if (record := self.record(stage))}
@@ -80,12 +81,9 @@ class RunFolder:
         return bool(tune and tune.after["generator"] == self.finished("generator").output)
 
     def is_evaluated(self) -> bool:
-        """Whether the evaluation is of the present generator and presets."""
-        records = self.records()
-        return "eval" in records and all(
-            stage in records and records[stage].output == records["eval"].after[stage]
-            for stage in ("generator", "tune")
-        )
+        """Whether the evaluation and the presets are both of the present generator."""
+        measured = self.record("eval")
+        return bool(measured and self.is_tuned() and measured.after["generator"] == self.finished("generator").output)
 
     def figures_are_older(self) -> bool:
         """Whether the documents have changed since the evaluation."""
@@ -129,8 +127,9 @@ class RunFolder:
     def _has_files(self) -> bool:
         return any(not path.name.startswith(".") for path in self.path.iterdir())
 
-    def _read(self, path: Path) -> Any:
+    def read(self, path: Path, fix: str = "") -> Any:
         try:
             return read_json(path)
-        except ValueError as error:
-            raise RunError(f"{path} is damaged. Restore it, or delete {path.parent} and run again.") from error
+        except (ValueError, FileNotFoundError) as error:
+            fix = fix or f"Restore it, or delete {path.parent} and run again."
+            raise RunError(f"{path} is damaged. {fix}") from error

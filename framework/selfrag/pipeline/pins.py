@@ -4,7 +4,7 @@ from pathlib import Path
 
 from selfrag.domain.resolve import merge, nest
 from selfrag.domain.settings import Settings
-from selfrag.errors import ModelError
+from selfrag.errors import ModelError, SettingsError
 from selfrag.models.loading import pin
 
 
@@ -24,6 +24,12 @@ def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
     return {key: name for key, name in names.items() if name}
 
 
+def require_independent_judge(judge: str, settings: Settings) -> None:
+    for key, used in models_in_use(settings, training=True).items():
+        if used.partition("@")[0] == judge.partition("@")[0]:
+            raise SettingsError(f"eval.judge is also this run's {key}, and would judge its own work. Set another.")
+
+
 def pin_once(key: str, name: str, pins: dict[str, str]) -> str:
     """The pinned name from ``pins``, to which it is added if it is new."""
     if name not in pins or Path(name).is_dir():
@@ -36,5 +42,11 @@ def pin_once(key: str, name: str, pins: dict[str, str]) -> str:
 
 def pinned(settings: Settings, pins: dict[str, str], *, training: bool) -> Settings:
     """Every model is fetched now, so that a wrong name fails before any work."""
-    names = {key: pin_once(key, name, pins) for key, name in models_in_use(settings, training=training).items()}
-    return Settings.model_validate(merge(settings.model_dump(), nest(names)))
+    names = models_in_use(settings, training=training)
+    judges = training and settings.tune.judged and not settings.answer.choices
+    names |= {"eval.judge": settings.eval.judge} if judges else {}
+    changes = nest({key: pin_once(key, name, pins) for key, name in names.items()})
+    settings = Settings.model_validate(merge(settings.model_dump(), changes))
+    if judges:
+        require_independent_judge(settings.eval.judge, settings)
+    return settings

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from selfrag.domain.discovery import bundled_root, load_domain
 from selfrag.errors import RunError, SettingsError
-from selfrag.pipeline.carding import publish_card
+from selfrag.pipeline.carding import update_card
 from selfrag.pipeline.folder import RunFolder
 from selfrag.pipeline.opening import open_run
 from selfrag.pipeline.runner import places_of, run_stage
-from selfrag.pipeline.stages import PIPELINE
+from selfrag.pipeline.stages import stage_named
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool) -> 
     """The plugin at ``source`` says where the documents are. Settings and code stay those of the run."""
     folder.manifest()
     with folder.writing(), closing(open_run(folder, trusted, {})) as context:
-        task, stages = context.task, {stage.name: stage for stage in PIPELINE}
+        task = context.task
         places = [folder.path / place for place in context.manifest["source"]]
         fallback = places[-1] if places else bundled_root() / "domains" / task.domain.name
         try:
@@ -40,13 +40,12 @@ def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool) -> 
         if source:
             context.manifest["source"] = places_of(live.folder, folder)
         corpus, index = (
-            folder.finished(name).metrics if run_stage(stages[name], context) else {} for name in ("corpus", "index")
+            folder.finished(name).metrics if run_stage(stage_named(name), context) else {}
+            for name in ("corpus", "index")
         )
         older = folder.figures_are_older()
         folder.write_manifest(context.manifest)
-        if folder.is_evaluated():
-            run_stage(stages["card"], context)
-            publish_card(context)
+        update_card(context)
     return Refreshed(
         corpus.get("changed", 0),
         corpus.get("removed", 0),

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,16 @@ from selfrag.corpus.questions import read_questions
 from selfrag.errors import DataError, SettingsError
 from selfrag.evaluation.citations import Judge, citation_figures
 from selfrag.evaluation.reflection import reflection_figures
-from selfrag.files import fingerprint
 from selfrag.metrics import normalise
-from selfrag.models.cross_encoder import Entailment
-from selfrag.models.loading import identity, pin
 from selfrag.pipeline.comparing import Comparison
-from selfrag.pipeline.context import STORE, Context
+from selfrag.pipeline.context import Context
 from selfrag.pipeline.drafting import drafts_of
-from selfrag.pipeline.pins import models_in_use
+from selfrag.pipeline.judging import stored_judge
+from selfrag.pipeline.naming import EVERY_PRESET
 from selfrag.pipeline.presets import Presets
 from selfrag.progress import warn
 from selfrag.records import Question
 from selfrag.reporting.tables import caveats
-from selfrag.tuning.store import Shelf
 
 ABLATIONS: dict[str, dict[str, float]] = {
     **{f"{weight}=0": {weight: 0.0} for weight in ("w_rel", "w_sup", "w_use", "w_rank")},
@@ -47,11 +43,13 @@ class Review:
 def review(model: Context, host: Context, wanted: Review, kept: Sequence[str]) -> dict[str, Any]:
     """``model`` answers the questions of ``host`` from its index. They are one run, unless domains are crossed."""
     presets = Presets(model, kept, host.settings)
-    tuned = presets[wanted.preset]
+    every = list(presets.params) if wanted.preset == EVERY_PRESET else []
+    chosen = presets.default if wanted.preset in (None, EVERY_PRESET) else wanted.preset
+    tuned = presets[chosen]
     if host.settings.answer.choices != model.settings.answer.choices:
         raise SettingsError("These two runs differ in answer.choices, so neither can answer the other's questions.")
     test = _own_questions(model, host, wanted.questions) if wanted.questions else host.questions("test")
-    judge = _judge(model)
+    judge = stored_judge(model, model.settings.eval.judged)
     comparison = Comparison(host, test)
     comparison.add_baselines()
     if wanted.finetuned:
@@ -60,13 +58,16 @@ def review(model: Context, host: Context, wanted: Review, kept: Sequence[str]) -
         comparison.add_self_rag("own-model", host.stored_decoder(comparison.retriever), Presets(host)[None])
     decoder = model.stored_decoder(comparison.retriever)
     comparison.add_self_rag(
-        "self-rag", decoder, Presets(model, (), host.settings)["paper"] if "paper" in presets else tuned
+        "self-rag", decoder, Presets(model, (), host.settings)["paper"] if presets.params else tuned
     )
     comparison.add_self_rag("self-rag-tuned", decoder, tuned)
+    others = {f"preset {name}": presets[name] for name in every}
+    for name, preset in others.items():
+        comparison.add_self_rag(name, decoder, preset)
     for name, change in ABLATIONS.items() if wanted.ablations else ():
         comparison.add_self_rag(name, decoder, tuned.changed(**change))
     del decoder  # frees the generator before the judge loads
-    results = {**comparison.figures(), "preset": wanted.preset or presets.default}
+    results = {**comparison.figures(), "preset": chosen}
     sample = not wanted.questions and host.task.data.model_written
     overlaps = 0 if wanted.questions else len(host.corpus.report.overlap)
     results["caveats"] = caveats(results, overlaps, model_written=sample, older=False)
@@ -76,39 +77,21 @@ def review(model: Context, host: Context, wanted: Review, kept: Sequence[str]) -
         results["reflection"] = reflection_figures(drafts, comparison.retriever, grade, closed, model.settings.seed)
     if judge:
         results["judge"] = model.settings.eval.judge
-        _add_citations(results["systems"], comparison, judge, model)
+        _add_citations(results["systems"], (*JUDGED, *others), comparison, judge, model)
     return results
 
 
-def _add_citations(rows: dict[str, Any], comparison: Comparison, judge: Judge, model: Context) -> None:
+def _add_citations(
+    rows: dict[str, Any], names: Sequence[str], comparison: Comparison, judge: Judge, model: Context
+) -> None:
     """Every system is judged on what it said to the same sample of the answerable questions."""
     own, questions = model.settings.eval, comparison.questions
     sample = {question.id for question in model.capped([q for q in questions if q.answers], "test", own.judged)}
     for name, system in comparison.systems.items():
         said = zip(system.predictions, questions, system.texts, strict=True)
-        if name in JUDGED and (pairs := [(p, q) for p, q, text in said if text and q.id in sample]):
+        if name in names and (pairs := [(p, q) for p, q, text in said if text and q.id in sample]):
             predictions, asked = zip(*pairs, strict=True)
             rows[name] |= citation_figures(predictions, asked, judge, own.resamples, model.settings.seed)
-
-
-def _judge(context: Context) -> Judge | None:
-    """None where nothing is to be judged. A word from a closed set is no claim that a passage could entail."""
-    settings = context.settings
-    if not settings.eval.judged or settings.answer.choices:
-        return None
-    name = pin(settings.eval.judge)
-    for key, used in models_in_use(settings, training=True).items():
-        if used.partition("@")[0] == name.partition("@")[0]:
-            raise SettingsError(f"eval.judge is also this run's {key}, and would judge its own work. Set another.")
-    shelf = Shelf(context.folder / STORE, "judged", fingerprint(identity(name)))
-    model = cache(lambda: Entailment(name, settings.device, "eval.judge"))
-
-    def judge(pairs: Sequence[tuple[str, str]]) -> list[float]:
-        items = {fingerprint(pair): pair for pair in sorted(pairs, key=lambda pair: len(pair[0]) + len(pair[1]))}
-        known = shelf.fetch(items, lambda batch: model().probabilities(batch), lambda _, p: p, 16, "judging citations")
-        return [known[fingerprint(pair)] for pair in pairs]
-
-    return judge
 
 
 def _own_questions(model: Context, host: Context, path: Path) -> list[Question]:

@@ -4,7 +4,7 @@ import secrets
 import shlex
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from importlib.metadata import version
@@ -16,10 +16,9 @@ from selfrag.domain.discovery import bundled_root, locations
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.errors import RunError, SettingsError, suggest
-from selfrag.files import file_sha256, fingerprint, replacing, to_json, write_json
-from selfrag.pipeline.carding import publish_card
+from selfrag.files import file_sha256, fingerprint, replacing, to_json, write_json, write_text
 from selfrag.pipeline.context import Context
-from selfrag.pipeline.folder import MANIFEST, RECORD, STAGES, Record, RunFolder
+from selfrag.pipeline.folder import CARD, MANIFEST, RECORD, STAGES, Record, RunFolder
 from selfrag.pipeline.pins import pinned
 from selfrag.pipeline.stages import PIPELINE, Stage
 from selfrag.pipeline.trust import remember
@@ -55,15 +54,21 @@ def run_task(task: Task, path: Path, until: str, overrides: Mapping[str, Any], *
     return ran
 
 
-def run_stage(stage: Stage, context: Context) -> bool:
-    """Run the stage unless it has already seen these inputs. The caller holds the lock."""
+def run_stage(
+    stage: Stage, context: Context, work: Callable[[Path], dict[str, Any]] | None = None, *, announce: bool = True
+) -> bool:
+    """Run the stage unless it has already seen these inputs. The caller holds the lock.
+
+    ``work`` is done in the stage's place, whatever it has seen, and then counts as that stage.
+    """
     folder = context.folder
     after = {name: folder.finished(name).output for name in stage.after}
     key = fingerprint(stage.version, after, stage.inputs(context))
     record = folder.record(stage.name)
-    if record and record.fingerprint == key and stage.is_intact(context):
+    if not work and record and record.fingerprint == key and stage.is_intact(context):
         return False
-    note(f"[{STAGES.index(stage.name) + 1}/{len(STAGES)}] {stage.name}")
+    if announce:
+        note(f"[{STAGES.index(stage.name) + 1}/{len(STAGES)}] {stage.name}")
     if stage.in_place:
         out = folder / stage.name
         out.mkdir(exist_ok=True)
@@ -72,17 +77,24 @@ def run_stage(stage: Stage, context: Context) -> bool:
             write_json(out / RECORD, replace(record, fingerprint=""))
     else:
         out = folder.workspace(stage.name, key)
-    if stage.in_place or not (out / RECORD).exists():
+    if work or stage.in_place or not (out / RECORD).exists():
         start = time.monotonic()
-        metrics = stage.run(context, out)
+        metrics = work(out) if work else stage.run(context, out)
         output = key if stage.in_place else _digest(out, metrics)
         settings = context.settings.model_dump(mode="json")
-        seconds = round(time.monotonic() - start, 1)
+        seconds = round(time.monotonic() - start + (record.seconds if work and record else 0), 1)
         write_json(out / RECORD, Record(key, output, seconds, metrics, settings, _libraries(), after))
     if not stage.in_place:
         folder.commit(stage.name, out)
     folder.write_manifest(context.manifest)
     return True
+
+
+def publish_card(context: Context) -> None:
+    """Copy the card to the top of the run, where the Hub and people look for it."""
+    source = context.folder / "card" / CARD
+    if source.is_file():
+        write_text(context.folder / CARD, source.read_text(encoding="utf-8"))
 
 
 def _manifest(task: Task, folder: RunFolder, overrides: Mapping[str, Any]) -> dict[str, Any]:

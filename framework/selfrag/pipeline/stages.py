@@ -12,6 +12,7 @@ from selfrag.labeling.people import labels_identity, row_files
 from selfrag.models.loading import identity
 from selfrag.pipeline import indexing
 from selfrag.pipeline.context import Context
+from selfrag.pipeline.presets import Choices, Presets
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,13 @@ def _generator(context: Context) -> Any:
 def _tune(context: Context) -> Any:
     settings = context.settings
     own = settings.tune.model_dump(exclude={"preset"})
-    return _shared(context), own, settings.decoding, settings.search, identity(settings.search.reranker)
+    judge = settings.tune.judged and identity(settings.eval.judge)
+    return _shared(context), own, judge, settings.decoding, settings.search, identity(settings.search.reranker)
+
+
+def _eval(context: Context) -> Any:
+    presets, own = Presets(context), context.settings.eval.model_dump(exclude={"judge", "judged"})
+    return _tune(context), own, presets.default, presets[None].weights
 
 
 def _card(context: Context) -> Any:
@@ -79,6 +86,7 @@ def _card(context: Context) -> Any:
         task.data,
         context.folder.figures_are_older(),
         context.corpus.digest,
+        Choices.read(context.folder),
     )
 
 
@@ -90,13 +98,11 @@ PIPELINE = (
     Stage("critic", "learning.critic", ("label",), _critic, version=2),
     Stage("annotate", "learning.annotate", (*_SEARCHED, "critic"), _annotate, version=2),
     Stage("generator", "learning.generator", ("annotate",), _generator),
-    Stage("tune", "tuning.tune", (*_SEARCHED, "generator"), _tune, version=2),
-    Stage(
-        "eval",
-        "evaluating.evaluate",
-        (*_SEARCHED, "generator", "tune"),
-        lambda c: (_tune(c), c.settings.eval.model_dump(exclude={"judge", "judged"}), c.settings.tune.preset),
-        version=2,
-    ),
+    Stage("tune", "tuning.tune", (*_SEARCHED, "generator"), _tune, version=3),
+    Stage("eval", "evaluating.evaluate", (*_SEARCHED, "generator", "tune"), _eval, version=3),
     Stage("card", "carding.card", ("critic", "generator", "tune", "eval"), _card),
 )
+
+
+def stage_named(name: str) -> Stage:
+    return next(stage for stage in PIPELINE if stage.name == name)

@@ -1,53 +1,71 @@
-"""The ``tune`` stage: the study, its presets and their confidence, all on dev."""
+"""The ``tune`` stage: a study on dev, its presets and its report."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from selfrag.evaluation.scoring import Scorer
 from selfrag.files import fingerprint, write_json
-from selfrag.pipeline.context import Context
-from selfrag.tuning.abstention import fit_abstention
-from selfrag.tuning.objectives import Bench
-from selfrag.tuning.presets import choose_presets
-from selfrag.tuning.store import storing
-from selfrag.tuning.study import anchors, run_study
+from selfrag.models.loading import identity, pin
+from selfrag.pipeline.context import STUDY, Context
+from selfrag.pipeline.judging import stored_judge
+from selfrag.reporting.study_report import write_report
+from selfrag.tuning.bench import Bench, plugin_objectives
+from selfrag.tuning.findings import conclude
+from selfrag.tuning.goals import Goal
+from selfrag.tuning.storage import Ledger, opened
+from selfrag.tuning.study import Study
 
 STUDIES = "studies.sqlite3"
-PARTS = ("answerable", "correct")
 
 
 def tune(context: Context, out: Path) -> dict[str, Any]:
-    settings, own = context.settings, context.settings.tune
+    """Bring the study up to ``tune.trials``. Trials beyond those stay, and have their part in the presets."""
+    from selfrag.pipeline.comparing import Comparison
+
+    baselines = Comparison(context, ()).baselines_on_dev()
+    with studying(context, None) as (study, _):
+        study.add(context.settings.tune.trials - len(study.ledger.trials()))
+        return write_findings(context, study, baselines, out)
+
+
+def bench_of(context: Context) -> Bench:
+    own = context.settings.tune
     dev = context.questions("dev", own.questions)
-    bench = Bench(context.stored_decoder(), dev, Scorer.of(context.task))
-    # The name leaves out the number of trials, so that asking for more continues the study.
-    outputs = context.search_version(), context.folder.finished("generator").output
-    inputs = dev, settings.answer, settings.decoding, own.objectives, settings.seed
-    name = f"weights-{fingerprint(outputs, inputs)}"
-    count = max(own.trials, len(anchors(settings.decoding)))
-    with storing(context.folder / STUDIES):
-        trials = run_study(
-            context.folder / STUDIES, name, bench, settings.decoding, own.objectives, count, settings.seed
-        )
-    presets, choice = choose_presets(trials, bench, settings)
-    calibrations = {}
-    for preset, params in presets.items():
-        calibration, threshold = fit_abstention(bench, settings.decoding.model_copy(update=params), settings)
-        # The paper's decoder abstains only where dev shows that some questions have no answer.
-        never = preset == "paper" and not settings.decoding.abstain_below and all(q.answers for q in dev)
-        presets[preset] = {**params, "abstain_below": 0.0 if never else threshold}
-        calibrations[preset] = calibration and {part: asdict(getattr(calibration, part)) for part in PARTS}
-    front = [{"params": trial.params, "objectives": trial.objectives} for trial in trials if trial.on_front]
-    write_json(out / "front.json", front)
-    return {
-        "study": name,
-        "trials": len(trials),
-        "questions": len(dev),
-        "synthetic": dev[0].synthetic,
-        "front": len(front),
-        "presets": presets,
-        "calibrations": calibrations,
-        "dev": {"configured": bench.measure(settings.decoding).objectives, "accurate": trials[choice.trial].objectives},
-        "out_of_bag": {"searched": choice.searched, "anchored": choice.anchored},
-    }
+    judged = {question.id for question in [q for q in dev if q.answers][: own.judged]}
+    scorer, objectives = Scorer.of(context.task), plugin_objectives(context.task.hooks)
+    return Bench(context.stored_decoder(), dev, scorer, stored_judge(context, own.judged), judged, objectives)
+
+
+@contextmanager
+def studying(context: Context, url: str | None) -> Iterator[tuple[Study, int]]:
+    """The study of the present model and settings, and how many fixed settings had to be added to it."""
+    own, bench = context.settings.tune, bench_of(context)
+    goal = Goal.of(own.objectives, own.constraints, bench.figures)
+    with opened(context.folder / STUDIES, url) as storage:
+        # Workers take turns here, so the first fills the store for all.
+        with FileLock(context.folder / ".study.lock"):
+            ledger = Ledger(storage, _study_name(context, bench, goal), goal, bench.figures)
+            study = Study(bench, ledger, goal, context.settings)
+            added = study.add_anchors()
+        yield study, added
+
+
+def write_findings(context: Context, study: Study, baselines: dict[str, float], out: Path) -> dict[str, Any]:
+    summary, details = conclude(study)
+    summary = {"study": study.ledger.name, **summary, "baselines": baselines}
+    write_json(out / STUDY, details)
+    write_report(context.task.domain.spec.card.title or context.task.domain.name, summary, details, out)
+    return summary
+
+
+def _study_name(context: Context, bench: Bench, goal: Goal) -> str:
+    """It covers all that a trial's figures depend on. Constraints, the sampler and the count only steer the search."""
+    settings = context.settings
+    judge = bench.judge and (identity(pin(settings.eval.judge)), sorted(bench.judged))
+    models = context.search_version(), context.generator_version(), judge
+    key = fingerprint(models, bench.questions, settings.answer, settings.decoding, settings.seed)
+    return f"{context.task.domain.name}-{'-'.join(goal.objectives)}-{key[:10]}"

@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from selfrag.domain.plugin import Task
+from selfrag.reporting.study_tables import presets_table, settings_table, verdict
 from selfrag.reporting.tables import (
     METRIC_NAMES,
     caveats,
@@ -29,6 +30,8 @@ class Facts:
     libraries: Mapping[str, str]
     command: str
     older: bool
+    presets: Mapping[str, Mapping[str, Any]]
+    default: str
 
 
 def plain(text: object) -> str:
@@ -59,6 +62,10 @@ def render_card(task: Task, facts: Facts) -> str:
         metric=METRIC_NAMES[results["metric"]],
         table=markdown(results_table(results)),
         trust=markdown(trust_table(results)),
+        presets=markdown(settings_table(facts.presets)),
+        on_dev=markdown(presets_table(facts.metrics["tune"], facts.metrics["tune"]["dev"])),
+        verdict=verdict(facts.metrics["tune"]),
+        outdated=results["params"] != facts.presets[facts.default],
         weak=weak_critics(facts.metrics["critic"], facts.metrics["critic"]),
         trust_notes=trust_notes(results),
         caveats=caveats(

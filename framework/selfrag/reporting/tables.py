@@ -31,7 +31,7 @@ def results_table(results: Mapping[str, Any]) -> list[list[str]]:
             row["never abstaining"] = f"{system['never_abstaining']:.1f}"
             row["unanswerable refused"] = f"{system['unanswerable_refused']:.0f}%"
         rows.append(row)
-    return _with_header(rows)
+    return with_header(rows)
 
 
 def trust_table(results: Mapping[str, Any]) -> list[list[str]]:
@@ -39,12 +39,14 @@ def trust_table(results: Mapping[str, Any]) -> list[list[str]]:
     rows = []
     for name, system in results["systems"].items():
         row = {"system": name, "searched": f"{system['retrieval_rate']:.0f}%"}
+        if any(name.startswith("preset ") for name in results["systems"]):
+            row["tokens"] = f"{system['cost']:.0f}" if "cost" in system else ""
         for key in ("citation_precision", "citation_recall") if "judge" in results else ():
             row[key.replace("_", " ")] = spread(system[key]) if key in system else ""
         row["confident half"] = spread(system["confident_half"], "+")
         row["calibration error"] = f"{system['calibration_error']:.3f}" if "calibration_error" in system else ""
         rows.append(row)
-    return _with_header(rows)
+    return with_header(rows)
 
 
 def trust_notes(results: Mapping[str, Any]) -> list[str]:
@@ -61,7 +63,7 @@ def trust_notes(results: Mapping[str, Any]) -> list[str]:
 
 def reflection_table(results: Mapping[str, Any]) -> list[list[str]]:
     figures = results.get("reflection", {}).items()
-    return _with_header(
+    return with_header(
         [{"own grade": name.replace("_", " "), "AUC": spread(row), "cases": str(row["n"])} for name, row in figures]
     )
 
@@ -74,7 +76,7 @@ def weak_critics(agreements: Mapping[str, Any], groups: Iterable[str]) -> list[s
     ]
 
 
-def _with_header(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
+def with_header(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
     return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
 

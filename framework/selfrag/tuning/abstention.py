@@ -1,33 +1,47 @@
-"""A preset's calibrated confidence, and the level below which it abstains."""
+"""A run's calibrated confidence, and the level below which a setting abstains."""
 
 from selfrag.decoding.confidence import Calibration
-from selfrag.domain.settings import DecodingSettings, Settings
+from selfrag.domain.settings import DecodingSettings
 from selfrag.evaluation.scoring import CORRECT, Prediction, choose_threshold
 from selfrag.labeling.outside import outside_questions
 from selfrag.records import Query
+from selfrag.tuning.bench import Bench
 from selfrag.tuning.calibration import calibrate
-from selfrag.tuning.objectives import Bench
 
 # With no unanswerable questions on dev: abstain below this chance of being right, but on no more than this share.
 HOPELESS, MOST_WITHHELD = 0.05, 0.03
+# A study tries thresholds up to the one that withholds this much more than its floor on coverage allows.
+BEYOND_THE_FLOOR = 0.05
+DIGITS = 4  # so that workers on other machines find the same thresholds
 
 
-def fit_abstention(bench: Bench, weights: DecodingSettings, settings: Settings) -> tuple[Calibration | None, float]:
+def fit_confidence(bench: Bench, weights: DecodingSettings) -> Calibration | None:
     weights = weights.model_copy(update={"abstain_below": 0.0})
-    queries = [Query(question.text, question.filter) for question in bench.questions]
     dev = [
         (signals, bool(q.answers), bool(q.answers) and bench.scorer.score(d.answer.answer, q) >= CORRECT)
-        for d, q in zip(bench.decoder.decode(queries, weights), bench.questions, strict=True)
+        for d, q in zip(bench.decode(weights), bench.questions, strict=True)
         if (signals := d.signals)
     ]
     # Their first segment tells enough, and further ones would each cost a search.
-    probes = [Query(text) for text in outside_questions(for_training=False)[: 2 * len(queries)]]
+    probes = [Query(text) for text in outside_questions(for_training=False)[: 2 * len(bench.questions)]]
     outside = bench.decoder.decode(probes, weights.model_copy(update={"depth": 1}))
-    calibration = calibrate(dev, [signals for d in outside if (signals := d.signals)])
-    if settings.decoding.abstain_below:
-        return calibration, settings.decoding.abstain_below
-    predictions = [Prediction.of(d.answer) for d in bench.decoder.decode(queries, weights, calibration)]
-    if not all(question.answers for question in bench.questions):
-        return calibration, choose_threshold(predictions, bench.questions, bench.scorer, settings.tune.min_coverage)[0]
-    confidences = sorted(prediction.confidence for prediction in predictions if prediction.text) or [0.0]
-    return calibration, min(confidences[int(MOST_WITHHELD * len(confidences))], HOPELESS)
+    return calibrate(dev, [signals for d in outside if (signals := d.signals)])
+
+
+def thresholds(bench: Bench, weights: DecodingSettings, min_coverage: float) -> tuple[float, float]:
+    """The threshold that these weights should abstain below, and the highest that is worth a trial."""
+    if weights.abstain_below:
+        return weights.abstain_below, weights.abstain_below
+    predictions = [Prediction.of(d.answer) for d in bench.decode(weights)]
+    pairs = zip(predictions, bench.questions, strict=True)
+    confidences = sorted(p.confidence for p, q in pairs if p.text and q.answers) or [0.0]
+    if all(question.answers for question in bench.questions):
+        low = min(confidences[int(MOST_WITHHELD * len(confidences))], HOPELESS)
+    else:
+        low = choose_threshold(predictions, bench.questions, bench.scorer, min_coverage)[0]
+    high = confidences[min(int((1 - min_coverage + BEYOND_THE_FLOOR) * len(confidences)), len(confidences) - 1)]
+    return _rounded_down(low), _rounded_down(min(max(high, low + 0.01), 1.0))
+
+
+def _rounded_down(value: float) -> float:
+    return int(value * 10**DIGITS) / 10**DIGITS

@@ -5,58 +5,100 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selfrag.domain.settings import DecodingSettings, Settings
-from selfrag.evaluation.intervals import resample
-from selfrag.tuning.objectives import Bench
-from selfrag.tuning.study import Params, Trial, anchors, params_of
+from selfrag.evaluation.intervals import Interval, clusters, interval, resample
+from selfrag.records import Question
+from selfrag.tuning.bench import means
+from selfrag.tuning.goals import Goal, Table
 
-RESAMPLES = 500
-# How much of the accurate preset's quality the others must keep.
-QUALITY_KEPT = 0.95
+FOLDS, REPEATS, RESAMPLES = 5, 4, 1000
+# How much of the accurate preset's quality the others must keep; less, where that halves the cost.
+QUALITY_KEPT, QUALITY_KEPT_AT_HALF = 0.9, 0.75
+HALF = 0.47  # with a margin, as other questions cost a little more or less
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The mean out-of-bag quality of picking the best of all trials, and the best of the anchors alone."""
+    """``places`` are the presets' trials, and ``held_out`` the figures of choosing so, on documents left out.
 
-    trial: int
-    searched: float
-    anchored: float
+    ``gain`` is the held-out quality of the best trial less that of the best default. One dev question gives neither.
+    """
 
-
-def most_accurate(scores: np.ndarray, draws: np.ndarray, anchor_count: int) -> Choice:
-    """The trial that wins most resamples of dev. It is an anchor, unless searching pays on the questions left out."""
-    in_bag = draws @ scores.T
-    left_out = draws == 0
-    out_of_bag = left_out @ scores.T / np.maximum(left_out.sum(1, keepdims=True), 1)
-    winners = [in_bag[:, :count].argmax(1) for count in (len(scores), anchor_count)]
-    searched, anchored = (100 * out_of_bag[np.arange(len(draws)), best] for best in winners)
-    # About a third of the questions are left out each time, so this is the standard error over all of them.
-    noise = np.std(searched - anchored) * np.sqrt(left_out.mean())
-    best = winners[0] if np.mean(searched - anchored) > noise else winners[1]
-    return Choice(int(np.bincount(best).argmax()), float(searched.mean()), float(anchored.mean()))
+    places: dict[str, int]
+    held_out: dict[str, dict[str, float]]
+    gain: Interval | None
+    kept_default: bool
 
 
-def choose_presets(trials: Sequence[Trial], bench: Bench, settings: Settings) -> tuple[dict[str, Params], Choice]:
-    draws = resample([question for question in bench.questions if question.answers], RESAMPLES, settings.seed)
-    choice = most_accurate(np.array([trial.scores for trial in trials]), draws, len(anchors(settings.decoding)))
-    if bench.questions[0].synthetic:
-        # Written questions echo their passage, and so flatter IsRel. The anchor that trusts the retriever stays.
-        choice = Choice(0, choice.searched, choice.anchored)
-    accurate = trials[choice.trial]
-    floor = QUALITY_KEPT * accurate.objectives["quality"]
-    good = [accurate, *(trial for trial in trials if trial.on_front and trial.objectives["quality"] >= floor)]
-    chosen = {
-        "accurate": accurate,
-        "grounded": max(good, key=lambda trial: trial.objectives["support"]),
-        "fast": min(good, key=lambda trial: (trial.objectives["cost"], -trial.objectives["quality"])),
+def choose_presets(
+    outcomes: np.ndarray,
+    figures: Sequence[str],
+    defaults: Sequence[int],
+    goal: Goal,
+    dev: Sequence[Question],
+    seed: int,
+) -> Choice:
+    """``outcomes`` runs over trials, figures and questions. Some trial must be feasible."""
+
+    def table(counted: np.ndarray | None) -> Table:
+        return dict(zip(figures, means(outcomes, counted).T, strict=True))
+
+    whole = table(None)
+    feasible = goal.feasible(whole)
+    # Written questions echo their passage, and so flatter IsRel. The default that trusts the retriever stays.
+    defaults = [place for place in defaults if feasible[place]][: 1 if dev[0].synthetic else None]
+    answerable = np.array([bool(question.answers) for question in dev])
+    folds = _folds(dev, seed) if answerable.sum() > 1 else []
+    tables = [table(~left_out) for left_out in folds]
+    fronts = [goal.front(part) or goal.front(part, feasible) for part in tables]
+
+    def held_out(fixed: Sequence[int]) -> dict[str, np.ndarray]:
+        """Each preset's outcomes, every question under choices that did not see its document."""
+        found: dict[str, np.ndarray] = {}
+        for index, (left_out, part, front) in enumerate(zip(folds, tables, fronts, strict=True)):
+            for name, place in _pick(part, front, fixed, goal).items():
+                repeats = found.setdefault(name, np.full((REPEATS, *outcomes.shape[1:]), np.nan))
+                repeats[index * REPEATS // len(folds)][:, left_out] = outcomes[place][:, left_out]
+        return found
+
+    searched, anchored, gain = held_out(()), held_out(defaults), None
+    if folds and defaults:
+        lead = (searched["accurate"] - anchored["accurate"])[:, figures.index("quality"), answerable].mean(0)
+        gain = interval(lead / 100, resample([q for q in dev if q.answers], RESAMPLES, seed))
+    kept = bool(defaults) and (dev[0].synthetic or gain is None or gain.low <= 0)
+    estimates = {
+        name: dict(zip(figures, means(np.hstack(list(repeats))).tolist(), strict=True))
+        for name, repeats in (anchored if kept else searched).items()
     }
-    presets = {name: _with_its_gate(trial, bench, settings.decoding) for name, trial in chosen.items()}
-    return {**presets, "paper": params_of(DecodingSettings(k=settings.decoding.k))}, choice
+    return Choice(_pick(whole, goal.front(whole), defaults if kept else (), goal), estimates, gain, kept)
 
 
-def _with_its_gate(trial: Trial, bench: Bench, base: DecodingSettings) -> Params:
-    """Where every dev question searches, a trial's threshold is an accident, and would only upset the gate."""
-    params = {**trial.params, "threshold": base.threshold}
-    same = bench.measure(base.model_copy(update=params)).objectives == trial.objectives
-    return params if same else trial.params
+def _folds(dev: Sequence[Question], seed: int) -> list[np.ndarray]:
+    """Which questions each fold leaves out. A document's questions stay together."""
+    owners, rng = clusters(dev), np.random.default_rng(seed)
+    size = int(owners.max()) + 1
+    count = min(FOLDS, size)
+    shuffles = [rng.permutation(size)[owners] % count for _ in range(REPEATS)]
+    return [shuffle == fold for shuffle in shuffles for fold in range(count)]
+
+
+def _pick(table: Table, front: Sequence[int], fixed: Sequence[int], goal: Goal) -> dict[str, int]:
+    """``accurate`` is the best of ``fixed``, if there are any."""
+    quality, cost = table["quality"].round(4), table["cost"]
+    faith = table.get("support", table.get("evidence", quality)).round(4)
+    accurate = max(fixed or front, key=lambda place: quality[place])
+
+    def keeping(share: float) -> list[int]:
+        return [place for place in front if quality[place] >= share * quality[accurate]] or [accurate]
+
+    good = keeping(QUALITY_KEPT)
+    halves = [place for place in keeping(QUALITY_KEPT_AT_HALF) if cost[place] <= HALF * cost[accurate]]
+    losses = goal.losses(table)[good]
+    regrets = (losses - losses.min(0)) / np.maximum(np.ptp(losses, axis=0), 1e-9)
+    return {
+        "accurate": accurate,
+        "faithful": max([*good, accurate], key=lambda place: (faith[place], quality[place])),
+        "fast": max(halves, key=lambda place: (quality[place], -cost[place]))
+        if halves
+        else min([*good, accurate], key=lambda place: cost[place]),
+        "balanced": good[int(np.square(regrets).sum(1).argmin())],
+    }

@@ -1,79 +1,86 @@
-"""The multi-objective Optuna study of w_G."""
+"""A multi-objective study of the decoder's settings."""
 
-import sqlite3
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import math
+from dataclasses import replace
+from datetime import datetime
 
-import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
-
-from selfrag.domain.settings import DecodingSettings
-from selfrag.progress import track
-from selfrag.tuning.objectives import DIRECTIONS, Bench
-
-Params = dict[str, Any]
+from selfrag.domain.settings import Settings
+from selfrag.files import fingerprint
+from selfrag.progress import meter, warn
+from selfrag.tuning.abstention import fit_confidence, thresholds
+from selfrag.tuning.bench import Bench, means
+from selfrag.tuning.goals import Goal
+from selfrag.tuning.sampling import ROUND, propose
+from selfrag.tuning.space import DEFAULTS, Params, Space
+from selfrag.tuning.storage import Ledger, key_of
 
 
-@dataclass(frozen=True)
-class Trial:
-    params: Params
-    objectives: dict[str, float]
-    scores: list[float]
-    on_front: bool
+class Study:
+    """Making one fills the store with every first segment, and fits the confidence that all its trials share."""
 
+    def __init__(self, bench: Bench, ledger: Ledger, goal: Goal, settings: Settings) -> None:
+        self.bench, self.ledger, self.settings = bench, ledger, settings
+        base, floor = settings.decoding, settings.tune.min_coverage
+        space = Space(base, settings.answer.style == "long")
+        changes: list[Params] = [{"threshold": 0.0}, {"threshold": 0.0, "selector": "geometric"}, {"threshold": 1.0}]
+        bench.prepare([base.model_copy(update={"selector": "weights", **change}) for change in changes])
+        usual = space.weights(space.anchors["with-retriever"])
+        bench.calibration = fit_confidence(bench, usual)
+        self.space = replace(space, abstention=thresholds(bench, usual, floor))
+        self.anchors = {
+            name: point | {"abstain_below": thresholds(bench, space.weights(point), floor)[0]}
+            for name, point in space.anchors.items()
+        }
+        # The paper's decoder abstains only where dev shows that some questions have no answer.
+        if "refusals" not in bench.figures:
+            self.anchors["paper"] = space.anchors["paper"]
+        self.goal = goal.with_floor(self._reachable(100 * floor))
 
-def search_space(base: DecodingSettings) -> dict[str, BaseDistribution]:
-    """``k`` = 1 takes the first passage, whatever the weights."""
-    limits = {"w_rel": 3.0, "w_sup": 3.0, "w_use": 3.0, "w_rank": 6.0, "threshold": 0.9}
-    space = {name: FloatDistribution(0.0, max(limit, getattr(base, name))) for name, limit in limits.items()}
-    return {**space, "k": IntDistribution(1, base.k)}
+    def figures(self, point: Params) -> dict[str, float]:
+        """Those of a point that is no trial."""
+        return dict(zip(self.bench.figures, means(self.bench.measure(self.space.weights(point))).tolist(), strict=True))
 
+    def add_anchors(self) -> int:
+        """Try the fixed settings that the study lacks, and return their number."""
+        tried = {key_of(trial.point) for trial in self.ledger.trials()}
+        missing = {key_of(point): point for point in self.anchors.values() if key_of(point) not in tried}
+        for point in missing.values():
+            self._try(point)
+        return len(missing)
 
-def params_of(weights: DecodingSettings) -> Params:
-    return {name: getattr(weights, name) for name in search_space(weights)}
+    def add(self, count: int, worker: str = "") -> None:
+        """Try ``count`` new points. Workers that share a study need different names, or they propose the same ones.
 
+        A round's points follow from the rounds before it. One worker's study is therefore the same however often it
+        was killed or continued.
+        """
+        own = self.settings.tune
+        with meter("trials", count) as advance:
+            while count > 0:
+                trials = self.ledger.trials()
+                start = len(trials) - len(trials) % ROUND
+                seed = int(fingerprint(self.settings.seed, worker, start), 16) % 2**32
+                tried = {key_of(trial.point) for trial in trials[start:]}
+                points = [
+                    p
+                    for p in propose(trials[:start], self.space, self.goal, own.sampler, seed)
+                    if key_of(p) not in tried
+                ]
+                for point in points[: min(count, ROUND - len(tried))]:
+                    self._try(point)
+                    count -= 1
+                    advance(1)
 
-def anchors(base: DecodingSettings) -> list[Params]:
-    """The first trials: the configured weights, with and without the retriever's score, and the first passage.
+    def _try(self, point: Params) -> None:
+        began = datetime.now()
+        self.ledger.add(point, self.bench.measure(self.space.weights(point)), self.space, self.goal, began)
 
-    Earlier trials win ties. A dev set too small to tell them apart also means a weak IsRel, so the retriever leads.
-    """
-    configured = params_of(base)
-    return [{**configured, "w_rank": 3.0}, {**configured, "w_rank": 1.0}, configured, {**configured, "k": 1}]
-
-
-def run_study(
-    path: Path, name: str, bench: Bench, base: DecodingSettings, objectives: Sequence[str], trials: int, seed: int
-) -> list[Trial]:
-    """Bring the study ``name`` in the SQLite file ``path`` up to ``trials`` trials, and return that many."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = optuna.storages.RDBStorage(
-        "sqlite://", engine_kwargs={"creator": lambda: sqlite3.connect(path, timeout=60)}
-    )
-    directions = [DIRECTIONS[objective] for objective in objectives]
-    stored = optuna.create_study(storage=storage, study_name=name, directions=directions, load_if_exists=True)
-    # Trials are drawn in memory and stored only once complete, so a kill leaves none running.
-    study = optuna.create_study(directions=directions, sampler=optuna.samplers.RandomSampler(seed))
-    study.add_trials(stored.get_trials(states=[TrialState.COMPLETE])[:trials])
-    first, space = anchors(base), search_space(base)
-    if not study.trials:
-        # The first trial pays for nearly all the model's work, and would make the time left look like hours.
-        bench.measure(base.model_copy(update=first[0]))
-    for number in track(range(len(study.trials), trials), "trials"):
-        # Optuna stores no sampler state. A seed for each trial makes a resumed study equal an unbroken one.
-        study.sampler = optuna.samplers.TPESampler(seed=seed * 1_000_003 % 2**31 + number, n_startup_trials=16)
-        if number < len(first):
-            study.enqueue_trial(first[number])
-        trial = study.ask(space)
-        outcome = bench.measure(base.model_copy(update=trial.params))
-        trial.set_user_attr("objectives", outcome.objectives)
-        trial.set_user_attr("scores", outcome.scores)
-        stored.add_trial(study.tell(trial, [outcome.objectives[objective] for objective in objectives]))
-    storage.engine.dispose()
-    front = {trial.number for trial in study.best_trials}
-    return [
-        Trial(t.params, t.user_attrs["objectives"], t.user_attrs["scores"], t.number in front) for t in study.trials
-    ]
+    def _reachable(self, floor: float) -> float:
+        """The default floor must not fail a model whose hard constraints or searches leave it with fewer answers."""
+        most = max(self.figures(self.anchors[name])["coverage"] for name in DEFAULTS)
+        if most + 0.01 >= floor:
+            return round(floor, 6)
+        warn(
+            f"The default settings answer only {most:.0f}% of dev, so that is the floor on coverage, not {floor:.0f}%."
+        )
+        return math.floor(most)

@@ -1,0 +1,58 @@
+"""``selfrag tune``"""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from selfrag.cli import options
+
+
+def tune(
+    run: options.RunName,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="Trials to add. Default: tune.trials.")] = None,
+    objective: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="quality, support, coverage, cost, searches and more. Repeatable."),
+    ] = None,
+    constraint: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help='Such as "support>=90", in quotes. Repeatable.')
+    ] = None,
+    storage: Annotated[
+        str | None, typer.Option(metavar="URL", envvar="SELFRAG_STORAGE", help="Default: SQLite in the run.")
+    ] = None,
+    changes: options.Set = None,
+    as_json: options.Json = False,
+    trust: options.Trust = False,
+) -> None:
+    """Search the trade-off between quality, support and cost on dev, and choose the run's presets."""
+    from selfrag.api import Run
+    from selfrag.cli.output import say, say_json, say_table, say_wrapped
+    from selfrag.domain.resolve import parse_overrides
+    from selfrag.pipeline.opening import locate_run
+    from selfrag.reporting.study_tables import legend, presets_table, verdict
+
+    path = locate_run(run).path
+    found = Run(path).tune(
+        trials=trials,
+        objectives=objective or (),
+        constraints=constraint or (),
+        storage=storage,
+        settings=parse_overrides(changes or ()),
+        trust_plugin_code=trust,
+    )
+    if as_json:
+        say_json(found)
+        return
+    say(
+        f"{found['trials']:,} trials on {found['questions']} dev questions; {found['added']:,} added in "
+        f"{found['seconds']:.0f} s, of which {found['model_seconds']:.0f} s was model time."
+    )
+    bounds = f", with {' and '.join(found['constraints'])}" if found["constraints"] else ""
+    say(f"{len(found['front'])} on the Pareto front of {', '.join(found['objectives'])}{bounds}.\n")
+    say_table(presets_table(found, found["dev"], found["default"]))
+    say()
+    say_wrapped(f"{legend(found)} {verdict(found)}")
+    name = shlex.quote(str(path))
+    say(f"\nThe report is {found['report']}")
+    say(f"Next: selfrag presets {name} --add NAME=TRIAL, or selfrag eval {name} --preset all")

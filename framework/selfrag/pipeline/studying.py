@@ -1,0 +1,110 @@
+"""Adding trials to the study of a trained run, beside any other workers."""
+
+import itertools
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from selfrag.errors import RunError, SettingsError
+from selfrag.files import fingerprint
+from selfrag.pipeline.carding import update_card
+from selfrag.pipeline.context import STUDY, Context
+from selfrag.pipeline.folder import RunFolder
+from selfrag.pipeline.naming import list_presets
+from selfrag.pipeline.opening import open_run
+from selfrag.pipeline.runner import run_stage
+from selfrag.pipeline.stages import stage_named
+from selfrag.pipeline.tuning import studying, write_findings
+from selfrag.reporting.study_report import REPORT
+
+# Any other would tune a model that ``ask`` does not run.
+_CHANGEABLE = ("device", "seed", "tune", "eval.judge", "decoding.k", "decoding.beam")
+
+
+def tune_run(
+    folder: RunFolder, trials: int | None, url: str | None, overrides: Mapping[str, Any], trusted: bool
+) -> dict[str, Any]:
+    """Only the last step, which writes the presets and the report, takes the run's lock."""
+    began = time.perf_counter()
+    if trials is not None and trials < 0:
+        raise SettingsError(f"Cannot add {trials} trials. Give 0 or more; 0 only chooses the presets again.")
+    with closing(open_run(folder, trusted, {})) as own, closing(open_run(folder, trusted, overrides)) as context:
+        _check_overrides(overrides, own, context)
+        context.check_index()
+        inputs = _inputs(folder)
+        with _worker(folder, url) as worker, studying(context, url) as (study, anchors):
+            more = max((context.settings.tune.trials if trials is None else trials) - anchors, 0)
+            study.add(more, worker)
+            with folder.writing(wait=True):
+                if _inputs(folder) != inputs:
+                    raise RunError(f"{folder.path} was retrained or refreshed during the study. Repeat the command.")
+                # Plain RAG's dev score costs more than the study, so it comes from the stage or not at all.
+                last = folder.record("tune")
+                alike = last and last.after == inputs and _dev(own) == _dev(context)
+                baselines = last.metrics.get("baselines", {}) if last and alike else {}
+                run_stage(
+                    stage_named("tune"), own, lambda out: write_findings(context, study, baselines, out), announce=False
+                )
+                update_card(own)
+                results = _results(own)
+    timing = {"seconds": round(time.perf_counter() - began, 2), "model_seconds": round(context.store.seconds, 2)}
+    return {**results, "added": anchors + more, **timing}
+
+
+def _results(context: Context) -> dict[str, Any]:
+    summary, details = context.folder.finished("tune").metrics, context.folder.read(context.folder / "tune" / STUDY)
+    trials = {trial["number"]: trial for trial in details["trials"]}
+    front = [
+        {
+            "trial": trial["number"],
+            "params": trial["params"],
+            "objectives": {name: trial["figures"][name] for name in summary["objectives"]},
+            "figures": trial["figures"],
+        }
+        for trial in map(trials.__getitem__, details["front"])
+    ]
+    shown = {key: value for key, value in summary.items() if key != "calibration"}
+    return {**shown, **list_presets(context), "front": front, "report": str(context.folder / "tune" / REPORT)}
+
+
+def _check_overrides(overrides: Mapping[str, Any], own: Context, context: Context) -> None:
+    for table, values in overrides.items():
+        for key in [f"{table}.{name}" for name in values] if isinstance(values, Mapping) else [table]:
+            if key == "tune.preset":
+                raise SettingsError("To change the default preset, run: selfrag presets RUN --default NAME")
+            if key not in _CHANGEABLE and table not in _CHANGEABLE:
+                raise SettingsError(
+                    f"A study cannot change {key}; give it to selfrag run. It can change {', '.join(_CHANGEABLE)}."
+                )
+    if context.ranked_hits > own.ranked_hits:
+        raise SettingsError(
+            f"This run ranks {own.ranked_hits} hits for a question. Lower decoding.k, or give it to selfrag run."
+        )
+
+
+def _inputs(folder: RunFolder) -> dict[str, str]:
+    return {name: folder.finished(name).output for name in stage_named("tune").after}
+
+
+def _dev(context: Context) -> str:
+    return fingerprint(context.questions("dev", context.settings.tune.questions))
+
+
+@contextmanager
+def _worker(folder: RunFolder, url: str | None) -> Iterator[str]:
+    """A name that no other worker on the study has now. A lone worker on the run's own storage has the stage's."""
+    for slot in itertools.count():
+        lock = FileLock(folder / f".worker-{slot}.lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            continue
+        try:
+            yield fingerprint(socket.gethostname(), str(folder.path.resolve()), slot) if url else str(slot or "")
+        finally:
+            lock.release()
+        return

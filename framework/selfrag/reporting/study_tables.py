@@ -1,0 +1,80 @@
+"""A study's findings as rows of text, for the terminal, the report and the card alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from selfrag.reporting.tables import METRIC_NAMES, spread, with_header
+from selfrag.tokens import GROUPS
+
+_ALWAYS = ("quality", "support", "coverage", "refusals", "cost", "searches")
+_DIGITS = {"cost": 0, "searches": 2}
+_FORBIDDEN = dict(
+    zip(
+        GROUPS["relevance"] + GROUPS["support"],
+        ("irrelevant", "relevant", "full", "partial", "unsupported"),
+        strict=True,
+    )
+)
+
+
+def figure_text(name: str, value: float) -> str:
+    return f"{value:.{_DIGITS.get(name, 1)}f}"
+
+
+def shown_figures(summary: Mapping[str, Any]) -> list[str]:
+    """The usual ones, and any other that an objective or a constraint names."""
+    wanted = {*_ALWAYS, *summary["objectives"], *(bound.split()[0] for bound in summary["constraints"])}
+    return [name for name in summary["dev"]["accurate"]["figures"] if name in wanted]
+
+
+def presets_table(summary: Mapping[str, Any], dev: Mapping[str, Any], default: str = "") -> list[list[str]]:
+    rows = []
+    for name, found in dev.items():
+        row = {"preset": name + " (default)" * (name == default), "trial": str(found["trial"])}
+        for figure in shown_figures(summary):
+            row[figure] = figure_text(figure, found["figures"][figure]) if found["figures"] else ""
+            if figure in ("quality", "support"):
+                row[f"{figure}, held out"] = (
+                    figure_text(figure, held[figure]) if (held := found.get("held_out")) else ""
+                )
+        rows.append(row if found["figures"] else row | {"trial": "of another study"})
+    return with_header(rows)
+
+
+def settings_row(params: Mapping[str, Any]) -> dict[str, str]:
+    """The weight-free selectors read no weights."""
+    row = {}
+    for name, value in params.items():
+        if name == "forbid":
+            row[name] = ", ".join(_FORBIDDEN.get(token, token) for token in value)
+        elif name.startswith("w_") and params["selector"] != "weights":
+            row[name] = ""
+        else:
+            row[name] = f"{value:.{3 if name == 'abstain_below' else 2}f}" if isinstance(value, float) else str(value)
+    return row
+
+
+def settings_table(presets: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
+    columns = dict.fromkeys(presets["accurate"], "")
+    rows = ({"preset": name} | columns | settings_row(params) for name, params in presets.items())
+    return with_header([{key: row[key] for key in ("preset", *columns)} for row in rows])
+
+
+def legend(summary: Mapping[str, Any]) -> str:
+    support = f" Support is the judge's, on {summary['judged']} questions." if summary["judged"] else ""
+    return (
+        f"On dev. Quality is {METRIC_NAMES[summary['metric']]}, and cost is tokens per question.{support} "
+        '"Held out" is what choosing a preset in this way earns on documents that had no part in the choice.'
+    )
+
+
+def verdict(summary: Mapping[str, Any]) -> str:
+    gain = summary["gain"]
+    if summary["synthetic"] and summary["kept_default"]:
+        return "Dev is synthetic and flatters the model's own grades, so the accurate preset keeps a default setting."
+    if gain is None:
+        return "Dev is too small to cross-validate." if summary["kept_default"] else "No default meets the constraints."
+    lead = f"Cross-validated by document, the best trial differs from the best default by {spread(gain, '+')}"
+    if not summary["kept_default"]:
+        return f"{lead}, so the accurate preset takes it."
+    return f"{lead}. That is no clear gain, so the accurate preset keeps the default."

@@ -1,0 +1,49 @@
+"""Proposing the next round of trials from the trials so far."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import optuna
+from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
+
+from selfrag.tuning.goals import Goal
+from selfrag.tuning.space import Params, Space
+from selfrag.tuning.storage import Trial, frozen, key_of, table_of
+
+ROUND = 25
+# A sampler sees this many trials of the front and as many of the latest, so a long study does not slow down.
+HISTORY = 75
+POPULATION = 40
+_GENERATION = "NSGAIISampler:generation"
+
+
+def propose(trials: Sequence[Trial], space: Space, goal: Goal, sampler: str, seed: int) -> list[Params]:
+    """``ROUND`` untried points. Optuna stores no sampler state, so they depend on these arguments alone."""
+    study = optuna.create_study(directions=goal.directions, sampler=_sampler(sampler, seed, len(trials)))
+    for trial in _history(trials, goal):
+        known = frozen(space.clipped(trial.point), trial.figures, space.distributions, goal)
+        # As one finished generation, from which NSGA-II picks its parents.
+        known.system_attrs[_GENERATION] = 0
+        study.add_trial(known)
+    tried, points = {key_of(trial.point) for trial in trials}, list[Params]()
+    while len(points) < ROUND:
+        point = study.ask(space.distributions).params
+        if key_of(point) not in tried:
+            tried.add(key_of(point))
+            points.append(point)
+    return points
+
+
+def _sampler(name: str, seed: int, known: int) -> BaseSampler:
+    if name == "random" or known < POPULATION:
+        return RandomSampler(seed)
+    if name == "tpe":
+        return TPESampler(seed=seed, multivariate=True)
+    return NSGAIISampler(seed=seed, population_size=POPULATION)
+
+
+def _history(trials: Sequence[Trial], goal: Goal) -> list[Trial]:
+    front = goal.front(table_of(trials)) if trials else []
+    spread = np.linspace(0, len(front) - 1, min(len(front), HISTORY)).round().astype(int)
+    places = {*(front[place] for place in spread), *range(len(trials))[-HISTORY:]}
+    return [trials[place] for place in sorted(places)]

@@ -1,0 +1,78 @@
+"""The settings that a study searches, and the fixed ones that it always tries."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from selfrag import tokens
+from selfrag.domain.settings import DecodingSettings
+
+# Values by the names of ``decoding.*`` settings.
+Params = dict[str, Any]
+
+WEIGHTS = {"w_rel": 3.0, "w_sup": 3.0, "w_use": 3.0, "w_rank": 6.0}
+WIDEST_BEAM = 3
+# Each adds to the run's own ``decoding.forbid``.
+HARD_CONSTRAINTS = {
+    "none": (),
+    "unsupported": (tokens.NO_SUPPORT,),
+    "not fully supported": (tokens.PARTIALLY, tokens.NO_SUPPORT),
+    "irrelevant": (tokens.IRRELEVANT,),
+    "irrelevant or unsupported": (tokens.IRRELEVANT, tokens.NO_SUPPORT),
+}
+BASELINES = ("paper", "first-passage", "pareto", "geometric")
+# ``accurate`` falls back on the best of these. Earlier ones win ties: a dev set too small to tell them apart also
+# means a weak IsRel, so the retriever leads.
+DEFAULTS = ("retriever-first", "with-retriever", "configured", "first-passage")
+
+
+@dataclass(frozen=True)
+class Space:
+    """A point has Optuna's plain values, which are those of the settings but for ``forbid``."""
+
+    base: DecodingSettings
+    long: bool
+    abstention: tuple[float, float] = (0.0, 1.0)
+
+    @cached_property
+    def distributions(self) -> dict[str, BaseDistribution]:
+        base = self.base
+        return {
+            **{name: FloatDistribution(0.0, max(limit, getattr(base, name))) for name, limit in WEIGHTS.items()},
+            "threshold": FloatDistribution(0.0, 1.0),
+            "k": IntDistribution(1, base.k),
+            "beam": IntDistribution(1, max(base.beam, WIDEST_BEAM)),
+            **({"depth": IntDistribution(1, base.depth)} if self.long else {}),
+            "forbid": CategoricalDistribution(list(HARD_CONSTRAINTS)),
+            "abstain_below": FloatDistribution(*self.abstention),
+            "selector": CategoricalDistribution(["weights", "pareto", "geometric"]),
+        }
+
+    @property
+    def anchors(self) -> dict[str, Params]:
+        own = {name: getattr(self.base, name) for name in self.distributions} | {"forbid": "none"}
+        paper = DecodingSettings().model_dump(include={*WEIGHTS, "threshold", "beam", "selector"})
+        return {
+            "retriever-first": own | {"w_rank": 3.0, "selector": "weights"},
+            "with-retriever": own | {"w_rank": 1.0, "selector": "weights"},
+            "configured": own,
+            "first-passage": own | {"k": 1},
+            "paper": own | paper,
+            "pareto": own | {"selector": "pareto"},
+            "geometric": own | {"selector": "geometric"},
+        }
+
+    def params(self, point: Mapping[str, Any]) -> Params:
+        return {**point, "forbid": list(dict.fromkeys([*self.base.forbid, *HARD_CONSTRAINTS[point["forbid"]]]))}
+
+    def weights(self, point: Mapping[str, Any]) -> DecodingSettings:
+        params = self.params(point)
+        return self.base.model_copy(update={**params, "forbid": tuple(params["forbid"])})
+
+    def clipped(self, point: Mapping[str, Any]) -> Params:
+        """Fixed settings, and trials under another floor on coverage, may abstain outside the searched range."""
+        low, high = self.abstention
+        return {**point, "abstain_below": min(max(point["abstain_below"], low), high)}

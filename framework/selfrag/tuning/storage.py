@@ -1,0 +1,161 @@
+"""A study's trials in Optuna's own storage."""
+
+import base64
+import re
+import sqlite3
+import time
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import FloatDistribution
+from optuna.exceptions import ExperimentalWarning, StorageInternalError
+from optuna.storages import RDBStorage
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy.engine import make_url
+from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
+
+from selfrag.errors import RunError, SettingsError
+from selfrag.tuning.bench import means
+from selfrag.tuning.goals import Goal, Table
+from selfrag.tuning.space import Params, Space
+from selfrag.tuning.store import storing
+
+FORMAT = 1
+OUTCOME = "selfrag:outcome"
+_ATTEMPTS = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    """``outcome`` is what ``Bench.measure`` gave, and ``figures`` are its means."""
+
+    number: int
+    point: Params
+    outcome: np.ndarray
+    figures: dict[str, float]
+
+
+def table_of(trials: Sequence[Trial]) -> Table:
+    return {name: np.array([trial.figures[name] for trial in trials]) for name in trials[0].figures}
+
+
+def key_of(point: Params) -> tuple[Any, ...]:
+    return tuple(sorted(point.items()))
+
+
+class Ledger:
+    """A trial is written whole, once it is measured. So a kill loses no finished one, and leaves none running."""
+
+    def __init__(self, storage: RDBStorage, name: str, goal: Goal, figures: Sequence[str]) -> None:
+        self._study = optuna.create_study(
+            storage=storage, study_name=name, directions=goal.directions, load_if_exists=True
+        )
+        if (found := self._study.user_attrs.get("format")) is None:
+            with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+                self._study.set_metric_names(list(goal.objectives))
+            self._study.set_user_attr("format", FORMAT)
+        elif found != FORMAT:
+            raise RunError(f'The study "{name}" has format {found!r}, not {FORMAT}. Upgrade selfrag.')
+        self.name, self._figures = name, figures
+        self._read: dict[int, Trial] = {}
+
+    def trials(self) -> list[Trial]:
+        """Every worker's. Those that other programs added, and a second one of the same point, are left out."""
+        distinct: dict[Any, Trial] = {}
+        for stored in self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
+            if OUTCOME in stored.system_attrs:
+                if stored.number not in self._read:
+                    self._read[stored.number] = self._revived(stored)
+                distinct.setdefault(key_of(stored.params), self._read[stored.number])
+        return list(distinct.values())
+
+    def add(self, point: Params, outcome: np.ndarray, space: Space, goal: Goal, began: datetime) -> None:
+        figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
+        trial = frozen(point, figures, {**space.distributions, "abstain_below": FloatDistribution(0, 1)}, goal)
+        trial.set_user_attr("figures", {name: round(value, 2) for name, value in figures.items()})
+        trial.system_attrs[OUTCOME] = base64.b64encode(zlib.compress(outcome.astype("<f4").tobytes(), 1)).decode()
+        trial.datetime_start = began
+        self._study.add_trial(trial)
+
+    def _revived(self, stored: FrozenTrial) -> Trial:
+        packed = zlib.decompress(base64.b64decode(stored.system_attrs[OUTCOME]))
+        outcome = np.frombuffer(packed, "<f4").reshape(len(self._figures), -1)
+        figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
+        return Trial(stored.number, stored.params, outcome, figures)
+
+
+def frozen(point: Params, figures: dict[str, float], distributions: dict[str, Any], goal: Goal) -> FrozenTrial:
+    return optuna.trial.create_trial(
+        params=point,
+        distributions=distributions,
+        values=[figures[name] for name in goal.objectives],
+        constraints={str(bound): float(bound.excess(np.array(figures[bound.figure]))) for bound in goal.constraints},
+    )
+
+
+@contextmanager
+def opened(path: Path, url: str | None) -> Iterator[RDBStorage]:
+    """The storage at ``url``, or else the SQLite file at ``path``. No message shows the URL's password."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with storing(path) if url is None else _reaching(url):
+        # A path may hold characters that a URL cannot.
+        own = {"creator": lambda: sqlite3.connect(path, timeout=60)}
+        storage = _connect("sqlite://", own) if url is None else _connect(*_completed(url))
+        try:
+            yield storage
+        finally:
+            storage.remove_session()
+            storage.engine.dispose()
+
+
+def _completed(url: str) -> tuple[str, dict[str, Any]]:
+    url = re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url)
+    return url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else {"pool_pre_ping": True}
+
+
+def _connect(url: str, options: dict[str, Any]) -> RDBStorage:
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return RDBStorage(url, engine_kwargs=options)
+        except SQLAlchemyError as error:
+            # Workers that start together all try to create the tables.
+            if not isinstance(error, IntegrityError) and "already exists" not in str(error):
+                raise
+            time.sleep(0.5)
+    return RDBStorage(url, engine_kwargs=options)
+
+
+@contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    try:
+        parts = make_url(url)
+    except (ArgumentError, ValueError):
+        raise SettingsError(
+            "--storage takes a database URL, such as sqlite:///study.db or postgresql://USER@HOST/DATABASE."
+        ) from None
+    if parts.get_backend_name() == "sqlite" and parts.database in (None, "", ":memory:"):
+        raise SettingsError("That SQLite URL names no file, so its trials would be lost. Write sqlite:///study.db.")
+    shown = parts.set(query={}).render_as_string(hide_password=True)
+    try:
+        yield
+    except ImportError as error:
+        if "DB access module" not in str(error):
+            raise
+        raise SettingsError(
+            f"No driver for {shown} is installed ({error.__cause__}). For PostgreSQL, in the selfrag checkout, run: "
+            'pip install ".[postgres]"'
+        ) from None
+    except (SQLAlchemyError, StorageInternalError) as error:
+        cause = error.__cause__ if isinstance(error, StorageInternalError) else error
+        reason = str(getattr(cause, "orig", cause)).strip().splitlines()[0]
+        raise RunError(
+            f"Cannot use {shown}: {reason}. Check the URL and the server, and try again: finished trials are kept."
+        ) from None

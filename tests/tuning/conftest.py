@@ -1,0 +1,100 @@
+import math
+import random
+from contextlib import ExitStack
+
+import pytest
+
+from selfrag import tokens
+from selfrag.decoding.beam import Decoder
+from selfrag.domain.settings import Settings
+from selfrag.evaluation.scoring import Scorer
+from selfrag.metrics import token_f1
+from selfrag.records import Hit, Passage, Question
+from selfrag.segments import Candidate, Step
+from selfrag.tuning.bench import Bench
+from selfrag.tuning.goals import Goal
+from selfrag.tuning.replay import StoredGenerator, StoredRetriever
+from selfrag.tuning.storage import Ledger, opened
+from selfrag.tuning.store import Store
+from selfrag.tuning.study import Study
+
+ANIMALS = ["foxes", "whales", "frogs", "herons", "otters", "moles", "wasps", "newts", "lynxes", "crabs"]
+
+
+class World:
+    """A generator, retriever and judge whose every reply is a seeded function of all that it was asked."""
+
+    def __init__(self):
+        self.asked = 0
+
+    def gates(self, instructions):
+        return [self._probs(random.Random(text), 3, second=6) for text in instructions]
+
+    def segments(self, requests):
+        self.asked += len(requests)
+        return [self._candidate(request) for request in requests]
+
+    def retrieve(self, queries, k):
+        found = []
+        for query in queries:
+            rng = random.Random(repr(query))
+            passages = [
+                Passage(a, "d", "T", f"{a} and {a[::-1]} near {ANIMALS[len(a)]}") for a in rng.sample(ANIMALS, 9)
+            ]
+            found.append([Hit(passage, -n / 2, 1 - n / 8) for n, passage in enumerate(passages)][:k])
+        return found
+
+    def judge(self, pairs):
+        return [random.Random(repr(pair)).uniform(0.3, 1) for pair in pairs]
+
+    def _candidate(self, request):
+        rng = random.Random(repr(request))
+        relevance = self._probs(rng, 2, second=3) if request.mode == tokens.RETRIEVAL else None
+        support = self._probs(rng, 3) if request.passage else None
+        text = f"{request.passage.id if request.passage else 'nothing'} live {rng.choice(['here', 'there'])}"
+        verdicts = relevance and tokens.RELEVANT, support and tokens.likeliest("support", support)
+        following = self._probs(rng, 3) if rng.random() < 0.5 else None
+        step = Step(request.mode, text, request.passage, *verdicts)
+        size = 100 if request.passage else 10
+        return Candidate(step, math.log(rng.uniform(0.1, 1)), relevance, support, self._probs(rng, 5), following, size)
+
+    @staticmethod
+    def _probs(rng, count, second=1):
+        weights = [rng.uniform(0.01, 1) * (second if place == 1 else 1) for place in range(count)]
+        return tuple(weight / sum(weights) for weight in weights)
+
+
+@pytest.fixture(scope="session")
+def make_world():
+    return World
+
+
+@pytest.fixture(scope="session")
+def stored():
+    def decoder(path, load, retriever, version="1"):
+        store = Store(path)
+        return Decoder(StoredGenerator(store, version, load), StoredRetriever(store, version, retriever, 9))
+
+    return decoder
+
+
+@pytest.fixture
+def open_study(stored, tmp_path):
+    """Opens a study of twelve questions, anew each time, as another process would."""
+
+    def open_(name="s", objectives=(), constraints=(), file="studies.db", **tune):
+        world = World()
+        dev = [
+            Question(str(n), f"Where is {n}?", (f"{ANIMALS[n % 10]} live here",), doc=str(n // 2)) for n in range(12)
+        ]
+        decoder = stored(tmp_path / "store", lambda: world, world)
+        bench = Bench(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
+        settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune=tune)
+        goal = Goal.of(objectives, constraints, bench.figures)
+        storage = stack.enter_context(opened(tmp_path / file, None))
+        study = Study(bench, Ledger(storage, name, goal, bench.figures), goal, settings)
+        study.add_anchors()
+        return study
+
+    with ExitStack() as stack:
+        yield open_
