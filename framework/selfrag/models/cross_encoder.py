@@ -11,6 +11,7 @@ from selfrag.errors import ModelError
 from selfrag.models.batching import map_batches, pad
 from selfrag.models.codec import Codec
 from selfrag.models.loading import load_model, load_tokenizer
+from selfrag.models.precision import has_bfloat16
 
 Pair = tuple[str, str]
 
@@ -96,8 +97,12 @@ def nli_columns(config: Any) -> dict[str, int]:
 
 
 class Entailment:
-    def __init__(self, name: str, device: str, setting: str = "teacher.nli") -> None:
+    """``quick`` takes bfloat16 where the device has units for it, which moves a probability by some hundredths."""
+
+    def __init__(self, name: str, device: str, setting: str = "teacher.nli", *, quick: bool = False) -> None:
         self._encoder = CrossEncoder.load(name, device, 256)
+        if quick and has_bfloat16(self._encoder.model.device):
+            self._encoder.model.to(torch.bfloat16)
         self._columns = nli_columns(self._encoder.model.config)
         if not self._columns:
             raise ModelError(f'"{name}" is no NLI model. Set {setting} to one with an "entailment" class.')

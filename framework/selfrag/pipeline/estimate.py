@@ -23,7 +23,7 @@ EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70
 # Token-by-token decoding is bound by memory and not by arithmetic.
 DECODING_PENALTY = 2.5
 WRITTEN_KEPT = 0.7
-WINDOW_TOKENS = 120
+WINDOW_TOKENS, SENTENCE_TOKENS = 120, 30
 _EMBEDDING_ROWS = 20_000
 
 
@@ -71,8 +71,18 @@ def estimate_seconds(context: Context, people_labels: int) -> float:
         _cost(s.search.reranker).answering((dev + test) * segments * s.search.depth, pair, 0),
         generator.answering((dev + test) * (s.decoding.k + s.decoding.beam * (segments - 1)), pair, answer / segments),
         generator.answering(dev * (2 + sum(s.eval.rag_k)) + test * fmean(s.eval.rag_k), pair, answer / 2),
+        _judging(s, dev, answer),
     ]
     return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * _operations_per_second(s))
+
+
+def _judging(settings: Settings, dev: int, answer: float) -> float:
+    """A study judges each sentence of each candidate. An encoder-decoder judge reads it with both halves."""
+    if not settings.tune.judged or settings.answer.choices:
+        return 0.0
+    pairs = min(dev, settings.tune.judged) * (settings.decoding.k + 1) * max(answer / SENTENCE_TOKENS, 1)
+    halves = 2 if load_config(settings.eval.judge).is_encoder_decoder else 1
+    return pairs * (WINDOW_TOKENS + SENTENCE_TOKENS) * halves * _cost(settings.eval.judge).read
 
 
 def _tokens(texts: Sequence[str], default: float) -> float:

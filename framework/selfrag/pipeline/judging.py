@@ -28,7 +28,7 @@ def stored_judge(context: Context, questions: int) -> Judge | None:
     def model() -> "Entailment":
         from selfrag.models.cross_encoder import Entailment
 
-        return Entailment(name, settings.device, "eval.judge")
+        return Entailment(name, settings.device, "eval.judge", quick=True)
 
     def judge(pairs: Sequence[tuple[str, str]]) -> list[float]:
         items = {fingerprint(pair): pair for pair in sorted(pairs, key=lambda pair: len(pair[0]) + len(pair[1]))}
