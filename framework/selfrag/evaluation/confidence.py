@@ -35,7 +35,7 @@ def confident_half(confidences: np.ndarray, scores: np.ndarray, draws: np.ndarra
     """How far the most confident half scores above the whole."""
     counts = np.vstack([np.ones(len(scores)), draws])
     gains = 100 * (top_mean(confidences, scores, 0.5, counts) - counts @ scores / counts.sum(1))
-    return Interval(float(gains[0]), *map(float, np.percentile(gains[1:], [2.5, 97.5])))
+    return Interval.around(gains[0], gains[1:])
 
 
 def calibration_error(confidences: np.ndarray, correct: Sequence[bool] | np.ndarray) -> float:

@@ -18,6 +18,11 @@ class Interval:
     low: float
     high: float
 
+    @classmethod
+    def around(cls, score: float, resampled: Sequence[float] | np.ndarray) -> "Interval":
+        low, high = np.percentile(resampled, [2.5, 97.5])
+        return cls(float(score), float(low), float(high))
+
 
 def clusters(questions: Sequence[Question]) -> np.ndarray:
     """Each question's document as a number. Too few documents give no interval, so questions then stand alone."""
@@ -36,5 +41,5 @@ def resample(questions: Sequence[Question], count: int, seed: int) -> np.ndarray
 
 def interval(values: Sequence[float] | np.ndarray, draws: np.ndarray) -> Interval:
     """Pass differences between two systems' scores for a paired interval."""
-    low, high = np.percentile(draws @ np.asarray(values, dtype=float) / draws.sum(1), [2.5, 97.5])
-    return Interval(100 * float(np.mean(values)), 100 * float(low), 100 * float(high))
+    resampled = draws @ np.asarray(values, dtype=float) / draws.sum(1)
+    return Interval.around(100 * float(np.mean(values)), 100 * resampled)

@@ -75,4 +75,4 @@ def _probes(cases: Cases, found: Sequence[Passage], rng: random.Random) -> Itera
 def _auc(scores: np.ndarray, labels: np.ndarray, draws: np.ndarray) -> Interval:
     samples = [(scores, labels), *((scores.repeat(row), labels.repeat(row)) for row in draws)]
     found = [100 * auc(x.tolist(), y.tolist()) for x, y in samples if y.any() and not y.all()]
-    return Interval(found[0], *map(float, np.percentile(found, [2.5, 97.5])))
+    return Interval.around(found[0], found)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from selfrag.errors import ModelError, SettingsError
 from selfrag.files import cache_dir, fingerprint
+from selfrag.progress import note
 
 if TYPE_CHECKING:
     import torch
@@ -32,6 +33,7 @@ def fetch(name: str) -> Path:
             return folder
     except (OSError, ValueError):
         pass
+    note(f"fetching {repo}")  # the Hub's own bar does not say whose files it counts
     try:
         folder = Path(snapshot_download(repo, **options))
     except Exception as error:
