@@ -17,13 +17,13 @@ import numpy as np
 import optuna
 from optuna.distributions import FloatDistribution
 from optuna.exceptions import ExperimentalWarning, StorageInternalError
-from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 
 from selfrag.errors import RunError, SettingsError
 from selfrag.tuning.bench import means
+from selfrag.tuning.database import Database
 from selfrag.tuning.goals import Goal, Table
 from selfrag.tuning.space import Params, Space
 from selfrag.tuning.store import storing
@@ -54,7 +54,7 @@ def key_of(point: Params) -> tuple[Any, ...]:
 class Ledger:
     """A trial is written whole, once it is measured. So a kill loses no finished one, and leaves none running."""
 
-    def __init__(self, storage: RDBStorage, name: str, goal: Goal, figures: Sequence[str]) -> None:
+    def __init__(self, storage: Database, name: str, goal: Goal, figures: Sequence[str]) -> None:
         self._study = optuna.create_study(
             storage=storage, study_name=name, directions=goal.directions, load_if_exists=True
         )
@@ -102,7 +102,7 @@ def frozen(point: Params, figures: dict[str, float], distributions: dict[str, An
 
 
 @contextmanager
-def opened(path: Path, url: str | None) -> Iterator[RDBStorage]:
+def opened(path: Path, url: str | None) -> Iterator[Database]:
     """The storage at ``url``, or else the SQLite file at ``path``. No message shows the URL's password."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with storing(path) if url is None else _reaching(url):
@@ -121,16 +121,16 @@ def _completed(url: str) -> tuple[str, dict[str, Any]]:
     return url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else {"pool_pre_ping": True}
 
 
-def _connect(url: str, options: dict[str, Any]) -> RDBStorage:
+def _connect(url: str, options: dict[str, Any]) -> Database:
     for _ in range(_ATTEMPTS - 1):
         try:
-            return RDBStorage(url, engine_kwargs=options)
+            return Database(url, engine_kwargs=options)
         except SQLAlchemyError as error:
             # Workers that start together all try to create the tables.
             if not isinstance(error, IntegrityError) and "already exists" not in str(error):
                 raise
             time.sleep(0.5)
-    return RDBStorage(url, engine_kwargs=options)
+    return Database(url, engine_kwargs=options)
 
 
 @contextmanager

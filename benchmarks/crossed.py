@@ -1,0 +1,47 @@
+"""Each run's model on a seeded sample of each run's test set, with that set's index. No model abstains.
+
+python benchmarks/crossed.py runs/biomedical runs/legal runs/support [--questions 100] [--on runs/legal]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from selfrag.evaluation.intervals import interval, resample
+from selfrag.evaluation.scoring import Scorer
+from selfrag.models.cpu import tune_process
+from selfrag.pipeline.context import Context
+from selfrag.pipeline.opening import locate_run, open_run
+from selfrag.pipeline.presets import Presets
+from selfrag.records import Query, Question
+
+
+def scores_of(model: Context, host: Context, test: list[Question]) -> np.ndarray:
+    """A threshold that was fitted to one domain would only punish the model in another."""
+    preset, scorer = Presets(model, (), host.settings)[None].changed(abstain_below=0.0), Scorer.of(host.task)
+    decoded = model.stored_decoder(host.stored_retriever()).decode(
+        [Query(q.text, q.filter) for q in test], preset.weights
+    )
+    return np.array([scorer.score(d.answer.answer, q) for d, q in zip(decoded, test, strict=True)])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=Path, nargs="+")
+    parser.add_argument("--questions", type=int, default=100)
+    parser.add_argument("--on", type=Path, help="only this run's test set")
+    options = parser.parse_args()
+    tune_process()
+    runs = {path: open_run(locate_run(path), False, {}) for path in options.runs}
+    for host in [runs[options.on]] if options.on else runs.values():
+        test = host.capped([q for q in host.questions("test") if q.answers], "test", options.questions)
+        own, draws = scores_of(host, host, test), resample(test, host.settings.eval.resamples, 0)
+        for model in runs.values():
+            scores = own if model is host else scores_of(model, host, test)
+            found, gap = interval(scores, draws), interval(scores - own, draws)
+            print(
+                f"{model.task.domain.name} on {host.task.data_name}: {found.score:.1f} "
+                f"({found.low:.1f} to {found.high:.1f}); {gap.score:+.1f} ({gap.low:+.1f} to {gap.high:+.1f})",
+                flush=True,
+            )

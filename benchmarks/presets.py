@@ -1,0 +1,34 @@
+"""Every preset on test, with paired differences from ``accurate``. Quicker than ``eval``: it runs no baseline.
+
+python benchmarks/presets.py runs/biomedical
+"""
+
+import sys
+
+import numpy as np
+
+from selfrag.evaluation.intervals import interval, resample
+from selfrag.evaluation.scoring import Scorer
+from selfrag.models.cpu import tune_process
+from selfrag.pipeline.opening import locate_run, open_run
+from selfrag.pipeline.presets import Presets
+from selfrag.records import Query
+
+if __name__ == "__main__":
+    tune_process()
+    context = open_run(locate_run(sys.argv[1]), False, {})
+    presets, decoder, scorer = Presets(context), context.stored_decoder(), Scorer.of(context.task)
+    test = [question for question in context.questions("test") if question.answers]
+    queries, draws = [Query(q.text, q.filter) for q in test], resample(test, context.settings.eval.resamples, 0)
+    scores, costs = {}, {}
+    for name in sorted(presets.params, key=lambda name: name != "accurate"):
+        decoded = decoder.decode(queries, presets[name].weights, presets[name].calibration)
+        scores[name] = np.array([scorer.score(d.answer.answer, q) for d, q in zip(decoded, test, strict=True)])
+        costs[name] = np.mean([d.tokens for d in decoded])
+        own, gap = interval(scores[name], draws), interval(scores[name] - scores["accurate"], draws)
+        print(
+            f"{name} | {own.score:.1f} ({own.low:.1f} to {own.high:.1f}) | "
+            f"{gap.score:+.1f} ({gap.low:+.1f} to {gap.high:+.1f}) | "
+            f"{costs[name]:.0f} tokens, {costs[name] / costs['accurate']:.0%}",
+            flush=True,
+        )
