@@ -53,6 +53,20 @@ def test_each_preset_takes_its_end_of_the_front_and_none_wins_by_abstaining():
     assert choice.places == {"accurate": 0, "faithful": 1, "fast": 2, "balanced": 3}
 
 
+@pytest.mark.parametrize(
+    ("rows", "fast"),
+    [
+        ([(41, 80, 392.3), (37, 90, 391.9), (35, 80, 198), (34, 90, 197.8)], 2),  # a little over half
+        ([(41, 80, 392.3), (37, 90, 391.9), (20, 80, 198)], 0),  # no points are given up for half a token
+        ([(41, 80, 600), (39, 80, 320), (35, 80, 200)], 2),
+        ([(41, 80, 600), (38, 80, 400), (35, 80, 380)], 1),
+    ],
+)
+def test_fast_loses_quality_only_for_a_real_saving(rows, fast):
+    quality, support, cost = np.array(rows).T
+    assert choose(outcomes(quality[:, None].repeat(100, 1), support, 100, cost)).places["fast"] == fast
+
+
 def test_one_dev_question_keeps_the_default():
     choice = choose(outcomes([[0], [100]]), DEV[:1])
     assert (choice.places["accurate"], choice.gain, choice.held_out) == (0, None, {})

@@ -14,6 +14,8 @@ FOLDS, REPEATS, RESAMPLES = 5, 4, 1000
 # How much of the accurate preset's quality the others must keep; less, where that halves the cost.
 QUALITY_KEPT, QUALITY_KEPT_AT_HALF = 0.9, 0.75
 HALF = 0.47  # with a margin, as other questions cost a little more or less
+# One passage in place of two costs a little over half, and choosing another passage changes the cost by a token or two.
+ABOUT_HALF, AS_CHEAP = 0.55, 1.03
 
 
 @dataclass(frozen=True)
@@ -91,14 +93,14 @@ def _pick(table: Table, front: Sequence[int], fixed: Sequence[int], goal: Goal) 
         return [place for place in front if quality[place] >= share * quality[accurate]] or [accurate]
 
     good = keeping(QUALITY_KEPT)
-    halves = [place for place in keeping(QUALITY_KEPT_AT_HALF) if cost[place] <= HALF * cost[accurate]]
+    halves = [place for place in keeping(QUALITY_KEPT_AT_HALF) if cost[place] <= ABOUT_HALF * cost[accurate]]
+    cheap = halves or [*good, accurate]
+    limit = max(HALF * cost[accurate], AS_CHEAP * cost[cheap].min())
     losses = goal.losses(table)[good]
     regrets = (losses - losses.min(0)) / np.maximum(np.ptp(losses, axis=0), 1e-9)
     return {
         "accurate": accurate,
         "faithful": max([*good, accurate], key=lambda place: (faith[place], quality[place])),
-        "fast": max(halves, key=lambda place: (quality[place], -cost[place]))
-        if halves
-        else min([*good, accurate], key=lambda place: cost[place]),
+        "fast": max((p for p in cheap if cost[p] <= limit), key=lambda place: (quality[place], -cost[place])),
         "balanced": good[int(np.square(regrets).sum(1).argmin())],
     }
