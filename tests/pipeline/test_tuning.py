@@ -58,6 +58,16 @@ def test_tune_adds_trials_with_no_model_and_a_later_run_keeps_them(cli, copied, 
     assert "of another study" in cli("presets", run)
 
 
+def test_presets_that_come_from_another_study_are_announced_and_can_be_had_back(copied, tmp_path, capsys):
+    run = selfrag.Run(copied[1])
+    before = run.presets()
+    run.tune(trials=0, storage=f"sqlite:///{tmp_path}/other.db")
+    assert "another study, of 7 trials. The last one keeps its 8" in capsys.readouterr().err
+    run.tune(trials=0)
+    assert run.presets() == before
+    assert "another study" not in capsys.readouterr().err
+
+
 def test_a_named_trial_becomes_the_default_of_ask_eval_and_the_card(cli, copied, quick):
     domain, run = copied
     trials = json.loads((run / "tune" / "study.json").read_bytes())["trials"]
@@ -98,7 +108,8 @@ def test_a_named_trial_becomes_the_default_of_ask_eval_and_the_card(cli, copied,
         (["presets", "--add", "fast=1"], "built-in"),
         (["presets", "--add", "<b>=1"], "Cannot name"),
         (["presets", "--default", "fastest"], 'Did you mean "fast"'),
-        (["presets", "--remove", "fast"], 'named no preset "fast"'),
+        (["presets", "--remove", "fast"], '"fast" is built in'),
+        (["presets", "--remove", "mine"], 'named no preset "mine". Add one'),
     ],
 )
 def test_a_mistake_is_named_and_changes_no_preset(arguments, message, cli, copied):

@@ -25,7 +25,7 @@ def change_presets(
     folder.manifest()
     with folder.writing() if changing else nullcontext(), closing(open_run(folder, trusted, {})) as context:
         if not folder.is_tuned():
-            raise RunError(f"{folder.path} has no study of its present model. Run: selfrag tune {folder.path}")
+            raise RunError(f"{folder.path} has no presets for its present model. Run: selfrag tune {folder.path}")
         if changing:
             _changed(context, add, remove, default).write(folder)
             update_card(context)
@@ -52,8 +52,11 @@ def _changed(context: Context, add: Mapping[str, int], remove: Collection[str], 
     choices, summary = Choices.read(context.folder), context.folder.finished("tune").metrics
     named, trials = dict(choices.named), _trials(context)
     for name in remove:
+        if name in summary["presets"]:
+            raise SettingsError(f'"{name}" is built in. Only a preset that you added can be removed.')
         if named.pop(name, None) is None:
-            raise SettingsError(f'You have named no preset "{name}". {suggest(name, named)}')
+            fix = suggest(name, named) if named else "Add one with --add NAME=TRIAL."
+            raise SettingsError(f'You have named no preset "{name}". {fix}')
     for name, number in add.items():
         if not _NAME.fullmatch(name):
             raise SettingsError(

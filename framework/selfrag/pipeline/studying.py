@@ -19,6 +19,7 @@ from selfrag.pipeline.opening import open_run
 from selfrag.pipeline.runner import run_stage
 from selfrag.pipeline.stages import stage_named
 from selfrag.pipeline.tuning import studying, write_findings
+from selfrag.progress import warn
 from selfrag.reporting.study_report import REPORT
 
 # Any other would tune a model that ``ask`` does not run.
@@ -51,6 +52,8 @@ def tune_run(
                 )
                 update_card(own)
                 results = _results(own)
+                if last and last.after == inputs:
+                    _say_if_replaced(last.metrics, results)
     timing = {"seconds": round(time.perf_counter() - began, 2), "model_seconds": round(context.store.seconds, 2)}
     return {**results, "added": anchors + more, **timing}
 
@@ -69,6 +72,15 @@ def _results(context: Context) -> dict[str, Any]:
     ]
     shown = {key: value for key, value in summary.items() if key != "calibration"}
     return {**shown, **list_presets(context), "front": front, "report": str(context.folder / "tune" / REPORT)}
+
+
+def _say_if_replaced(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """A study has the same name in every storage, so fewer trials mean another storage."""
+    if before["study"] != now["study"] or before["trials"] > now["trials"]:
+        warn(
+            f"The presets now come from another study, of {now['trials']:,} trials. The last one keeps its "
+            f"{before['trials']:,}: to go back, tune with its options and storage, and --trials 0."
+        )
 
 
 def _check_overrides(overrides: Mapping[str, Any], own: Context, context: Context) -> None:

@@ -65,7 +65,13 @@ def legend(summary: Mapping[str, Any]) -> str:
     return (
         f"On dev. Quality is {METRIC_NAMES[summary['metric']]}, and cost is tokens per question.{support} "
         '"Held out" is what choosing a preset in this way earns on documents that had no part in the choice.'
+        f"{_saving(summary['dev'])}"
     )
+
+
+def _saving(dev: Mapping[str, Any]) -> str:
+    same = dev["fast"]["trial"] == dev["accurate"]["trial"]
+    return " Nothing cheaper than accurate was good enough, so fast is the same trial." if same else ""
 
 
 def verdict(summary: Mapping[str, Any]) -> str:
