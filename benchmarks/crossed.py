@@ -15,6 +15,7 @@ from selfrag.pipeline.context import Context
 from selfrag.pipeline.opening import locate_run, open_run
 from selfrag.pipeline.presets import Presets
 from selfrag.records import Query, Question
+from selfrag.reporting.tables import spread
 
 
 def scores_of(model: Context, host: Context, test: list[Question]) -> np.ndarray:
@@ -39,9 +40,5 @@ if __name__ == "__main__":
         own, draws = scores_of(host, host, test), resample(test, host.settings.eval.resamples, 0)
         for model in runs.values():
             scores = own if model is host else scores_of(model, host, test)
-            found, gap = interval(scores, draws), interval(scores - own, draws)
-            print(
-                f"{model.task.domain.name} on {host.task.data_name}: {found.score:.1f} "
-                f"({found.low:.1f} to {found.high:.1f}); {gap.score:+.1f} ({gap.low:+.1f} to {gap.high:+.1f})",
-                flush=True,
-            )
+            found, gap = vars(interval(scores, draws)), vars(interval(scores - own, draws))
+            print(f"{model.task.domain.name} on {host.task.data_name}: {spread(found)}; {spread(gap, '+')}", flush=True)

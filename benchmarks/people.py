@@ -15,12 +15,14 @@ import numpy as np
 
 from selfrag import Run, load_domain, tokens
 from selfrag.domain.prompts import Prompts
+from selfrag.evaluation.intervals import Interval
 from selfrag.files import read_rows
 from selfrag.labeling.people import people_labels
 from selfrag.labeling.prompted import PromptedTeacher
 from selfrag.metrics import macro_f1
 from selfrag.models.evidence import evidence_window
 from selfrag.models.replies import RememberingChat
+from selfrag.reporting.tables import spread
 
 WICE = {"supported": tokens.FULLY, "partially_supported": tokens.PARTIALLY, "not_supported": tokens.NO_SUPPORT}
 
@@ -28,8 +30,9 @@ WICE = {"supported": tokens.FULLY, "partially_supported": tokens.PARTIALLY, "not
 def report(name: str, said: Sequence[object], wanted: Sequence[object]) -> None:
     pairs = np.array([list(map(str, said)), list(map(str, wanted))])
     draws = np.random.default_rng(0).integers(len(wanted), size=(1000, len(wanted)))
-    low, high = np.percentile([100 * macro_f1(*pairs[:, draw].tolist()) for draw in draws], [2.5, 97.5])
-    print(f"{name}: macro-F1 {100 * macro_f1(*pairs.tolist()):.1f} ({low:.1f} to {high:.1f}) on {len(wanted)}")
+    resampled = [100 * macro_f1(*pairs[:, draw].tolist()) for draw in draws]
+    found = Interval.around(100 * macro_f1(*pairs.tolist()), resampled)
+    print(f"{name}: macro-F1 {spread(vars(found))} on {len(wanted)}")
 
 
 def wice(run: str, file: str) -> None:

@@ -13,6 +13,7 @@ from selfrag.models.cpu import tune_process
 from selfrag.pipeline.opening import locate_run, open_run
 from selfrag.pipeline.presets import Presets
 from selfrag.records import Query
+from selfrag.reporting.tables import spread
 
 if __name__ == "__main__":
     tune_process()
@@ -25,10 +26,9 @@ if __name__ == "__main__":
         decoded = decoder.decode(queries, presets[name].weights, presets[name].calibration)
         scores[name] = np.array([scorer.score(d.answer.answer, q) for d, q in zip(decoded, test, strict=True)])
         costs[name] = np.mean([d.tokens for d in decoded])
-        own, gap = interval(scores[name], draws), interval(scores[name] - scores["accurate"], draws)
+        own, gap = vars(interval(scores[name], draws)), vars(interval(scores[name] - scores["accurate"], draws))
         print(
-            f"{name} | {own.score:.1f} ({own.low:.1f} to {own.high:.1f}) | "
-            f"{gap.score:+.1f} ({gap.low:+.1f} to {gap.high:+.1f}) | "
+            f"{name} | {spread(own)} | {spread(gap, '+')} | "
             f"{costs[name]:.0f} tokens, {costs[name] / costs['accurate']:.0%}",
             flush=True,
         )
