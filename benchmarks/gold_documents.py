@@ -6,10 +6,10 @@ python benchmarks/gold_documents.py DOMAIN [--set KEY=VALUE ...]
 import argparse
 
 from selfrag import load_domain
-from selfrag.domain.resolve import parse_overrides
 from selfrag.metrics import wilson
 from selfrag.pipeline.lookup import indexed
 from selfrag.records import SPLITS, Query
+from selfrag.settings.layers import parse_overrides
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

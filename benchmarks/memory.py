@@ -8,13 +8,13 @@ RUN is one of the domain that recurring.py writes, with self_search.enabled=true
 import sys
 from pathlib import Path
 
-from selfrag.domain.resolve import nest, parse_overrides
 from selfrag.pipeline.comparing import Comparison
 from selfrag.pipeline.contest import Contest
 from selfrag.pipeline.folder import RunFolder
 from selfrag.pipeline.opening import open_run
 from selfrag.pipeline.presets import Presets
 from selfrag.reporting.tables import spread
+from selfrag.settings.layers import nest, parse_overrides
 
 
 def main(run: Path, changes: list[str]) -> None:

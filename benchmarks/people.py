@@ -16,13 +16,13 @@ import numpy as np
 from selfrag import Run, load_domain, tokens
 from selfrag.domain.prompts import Prompts
 from selfrag.evaluation.intervals import Interval
-from selfrag.evidence import evidence_window
 from selfrag.files import read_rows
-from selfrag.labeling.people import people_labels
+from selfrag.labeling.human_labels import human_labels
 from selfrag.labeling.prompted import PromptedTeacher
 from selfrag.metrics import macro_f1
-from selfrag.models.replies import RememberingChat
+from selfrag.models.chat_cache import CachedChat
 from selfrag.reporting.tables import spread
+from selfrag.text.sentences import evidence_window
 
 WICE = {"supported": tokens.FULLY, "partially_supported": tokens.PARTIALLY, "not_supported": tokens.NO_SUPPORT}
 
@@ -50,12 +50,12 @@ def wice(run: str, file: str) -> None:
 def prompts(folder: str, model: str, count: str) -> None:
     """On SciFact's training claims, so that dev stays unseen. A reply with no label is wrong."""
     domain = load_domain("biomedical")
-    rows = people_labels(domain.task(None, "laptop", {"teacher.label_folders.scifact": folder}))
+    rows = human_labels(domain.task(None, "laptop", {"teacher.label_folders.scifact": folder}))
     sample = random.Random(0).sample([row for row in rows if not row.held_out], int(count))
     cases = [replace(row.case, passage=evidence_window(row.case.passage, row.case.sentence)) for row in sample]
     with tempfile.TemporaryDirectory() as empty:
         for name, source in (("biomedical", domain.folder), ("generic", Path(empty))):
-            said = PromptedTeacher(RememberingChat(model, "", "auto"), Prompts(source), 0).label(cases)
+            said = PromptedTeacher(CachedChat(model, "", "auto"), Prompts(source), 0).label(cases)
             said = [tokens.NO_SUPPORT if label == tokens.PARTIALLY else label for label in said]
             report(f"{name}, {said.count(None)} with no label", said, [row.label for row in sample])
 

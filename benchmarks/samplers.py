@@ -28,13 +28,13 @@ def search(study: Study, sampler: str, seed: int, count: int) -> tuple[list[Tria
         if len(trials) >= count:
             return trials[:count], seconds
         start = time.perf_counter()
-        points = propose(trials, study.space, study.goal, sampler, seed * 100_000 + len(trials))
+        points = propose(trials, study.space, study.criteria, sampler, seed * 100_000 + len(trials))
         seconds += time.perf_counter() - start
 
 
 def front_of(study: Study, trials: list[Trial]) -> np.ndarray:
     table = table_of(trials)
-    return study.goal.losses(table)[study.goal.front(table)]
+    return study.criteria.losses(table)[study.criteria.front(table)]
 
 
 if __name__ == "__main__":

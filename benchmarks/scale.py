@@ -18,11 +18,11 @@ from pathlib import Path
 
 import numpy as np
 
-from selfrag.domain.settings import IndexSettings
 from selfrag.models.embedder import Embedder
 from selfrag.records import Passage, Query
 from selfrag.search.analysis import Analysis
 from selfrag.search.embedded import EmbeddedIndex
+from selfrag.settings.schema import IndexSettings
 
 VOCABULARY = 500_000
 TITLE_WORDS, TEXT_WORDS = 3, (60, 100)

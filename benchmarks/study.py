@@ -35,11 +35,11 @@ def one_evaluation(run: Path, study_seconds: float) -> None:
     """The configured weights on dev, with the study's own figures and batches. Loading counts, as in the study."""
     start = time.perf_counter()
     from selfrag.pipeline.opening import locate_run, open_run
-    from selfrag.pipeline.tuning import bench_of
+    from selfrag.pipeline.tuning import objective_of
 
     context = open_run(locate_run(run), False, {})
-    bench = bench_of(context)
-    for name, work in (("answers alone", bench.decode), ("with the judge", bench.measure)):
+    objective = objective_of(context)
+    for name, work in (("answers alone", objective.decode), ("with the judge", objective.measure)):
         work(context.settings.decoding)
         seconds = time.perf_counter() - start
         print(f"one dev evaluation, {name}: {seconds:.1f} s; the study took {study_seconds / seconds:.2f} times that")
@@ -47,10 +47,10 @@ def one_evaluation(run: Path, study_seconds: float) -> None:
 
 def live_trials(run: Path, count: int, study_seconds: float) -> None:
     """Loading and the judge are left out here, though the study paid for them."""
-    from selfrag.domain.settings import DecodingSettings
     from selfrag.files import read_json
     from selfrag.pipeline.opening import locate_run, open_run
     from selfrag.records import Query
+    from selfrag.settings.schema import DecodingSettings
 
     context, trials = open_run(locate_run(run), False, {}), read_json(run / "tune" / "study.json")["trials"]
     decoder, base = context.decoder(context.generator(), context.retriever()), context.settings.decoding

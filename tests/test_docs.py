@@ -3,8 +3,8 @@ import re
 from functools import reduce
 from pathlib import Path
 
-from selfrag.domain.profiles import PROFILES
-from selfrag.domain.settings import Settings
+from selfrag.settings.recipes import PROFILES
+from selfrag.settings.schema import Settings
 
 ROOT = Path(__file__).parents[1]
 ELSEWHERE = ("documents", "chunking", "questions", "index", "search")

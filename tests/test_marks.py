@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.marks import supporting_spans
+from selfrag.text.highlight import supporting_spans
 
 PASSAGE = "The family has nine species. Most of the species infect birds, and one of the nine infects pigs."
 

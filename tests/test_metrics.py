@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.metrics import METRICS, coverage, exact_match, macro_f1, normalise, rouge_l, token_f1, words
+from selfrag.metrics import METRICS, exact_match, macro_f1, rouge_l, token_f1
+from selfrag.text.words import coverage, normalise, words
 
 SENTENCES = st.lists(st.sampled_from(["cat", "dog", "the", "ran", "far"]), max_size=90)
 

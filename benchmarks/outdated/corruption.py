@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, replace
 
 from selfrag.files import fingerprint
-from selfrag.labeling.alterations import alterations
-from selfrag.metrics import words
 from selfrag.records import Passage, Question
+from selfrag.text.perturb import alterations
+from selfrag.text.words import words
 
 MOST_WORDS = 12
 # A fact is its question turned into a statement. So it has the asker's wording, and not the passage's.

@@ -15,14 +15,14 @@ import torch
 from selfrag import Run
 from selfrag.api import QUESTIONS_AT_ONCE
 from selfrag.decoding.beam import Decoder
-from selfrag.domain.settings import DecodingSettings
-from selfrag.evaluation.reading import RAG_PROMPTS, Reader, Reading
+from selfrag.evaluation.plain_rag import RAG_PROMPTS, Reader, Reading
 from selfrag.models.precision import matrix_rate, ready_to_answer
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.opening import locate_run, open_run
 from selfrag.progress import track
 from selfrag.records import Hit, Query
 from selfrag.segments import Request
+from selfrag.settings.schema import DecodingSettings
 from speedup.pack import Pack
 from speedup.sides import Side, operations
 from speedup.stock import StockGenerator, generate, load_stock

@@ -9,9 +9,9 @@ import transformers
 from selfrag import tokens
 from selfrag.models.backbone import Backbone
 from selfrag.models.batching import pad
-from selfrag.models.codec import Codec
-from selfrag.models.layouts import Prompt
 from selfrag.models.loading import fetch, load_config, load_tokenizer
+from selfrag.models.prompt_format import Prompt
+from selfrag.models.tokenizer import Codec
 from selfrag.segments import Candidate, Probs, Request, Step
 
 

@@ -9,20 +9,20 @@ from typing import Any
 import torch
 import transformers
 
-from selfrag.domain.resolve import merge
-from selfrag.domain.settings import Settings
 from selfrag.files import read_rows
 from selfrag.models.adapter import GeneratorAdapter
 from selfrag.models.backbone import Backbone
 from selfrag.models.cpu import flushing
-from selfrag.models.layouts import Lesson
 from selfrag.models.loading import pick_device
 from selfrag.models.precision import in_bfloat16, matrix_rate
+from selfrag.models.prompt_format import TokenizedExample
 from selfrag.pipeline.context import TEXTS
 from selfrag.segments import Annotated, annotated_from_row
+from selfrag.settings.layers import merge
+from selfrag.settings.schema import Settings
 from selfrag.training.generator import examples_of, train_generator, weight_of
-from selfrag.training.loop import WARM_UP_STEPS
 from selfrag.training.loss import batch_loss
+from selfrag.training.trainer import WARM_UP_STEPS
 from speedup.answering import opened
 from speedup.sides import Side, operations
 from speedup.stock import load_stock
@@ -118,7 +118,7 @@ class Trainee:
             return batch_loss(backbone, examples, weight).item() / weight_of(examples, weight)
 
 
-def _stock_row(backbone: Backbone, lesson: Lesson) -> dict[str, list[int]]:
+def _stock_row(backbone: Backbone, lesson: TokenizedExample) -> dict[str, list[int]]:
     """The same labelled places, under the plain cross-entropy."""
     labels = {choice.place: backbone.codec.token(choice.token) for choice in lesson.choices}
     labels |= {place: lesson.target[place] for place, weight in enumerate(lesson.weights) if weight}
@@ -166,8 +166,8 @@ def measure(run: Path, count: int, grouped: bool) -> dict[str, Any]:
     with Side(Trainee, settings, train, dev) as side:
         curves["stock"], peaks["stock"] = side.call("stock", grouped), side.peak_mb()
         needed, rate = side.call("work")
-    goal = max(curve[-1][1] for curve in curves.values())
-    to_goal = {name: next(seconds for seconds, loss in curve if loss <= goal) for name, curve in curves.items()}
+    criteria = max(curve[-1][1] for curve in curves.values())
+    to_goal = {name: next(seconds for seconds, loss in curve if loss <= criteria) for name, curve in curves.items()}
     whole = {name: curve[-1][0] for name, curve in curves.items()}
     ratios = {"one_pass": whole["stock"] / whole["ours"], "to_the_same_loss": to_goal["stock"] / to_goal["ours"]}
     return {

@@ -28,8 +28,8 @@ _HOMES = {
     "Document": "records",
     "Question": "records",
     "SelfRAGError": "errors",
-    "export": "publishing.exporting",
-    "publish": "publishing.uploading",
+    "export": "publishing.export",
+    "publish": "publishing.hub",
     "create_app": "serving.app",
 }
 

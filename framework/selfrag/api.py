@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from selfrag.corpus.asked import check_questions
+from selfrag.corpus.questions.limits import check_questions
 from selfrag.domain import discovery
 from selfrag.domain.plugin import Domain
-from selfrag.domain.resolve import nest
 from selfrag.errors import DataError, SettingsError
 from selfrag.pipeline.answering import Answerer
 from selfrag.pipeline.context import Context
@@ -22,6 +21,7 @@ from selfrag.pipeline.runner import run_launched
 from selfrag.pipeline.trust import came_with_a_run, require_trust
 from selfrag.progress import meter
 from selfrag.records import Answer, Query
+from selfrag.settings.layers import nest
 
 if TYPE_CHECKING:
     from selfrag.pipeline.previewing import Previewed
@@ -71,8 +71,8 @@ class Run:
         from selfrag.pipeline.studying import tune_run
 
         wanted = {"tune.objectives": objectives, "tune.constraints": constraints}
-        goal = {key: [given] if isinstance(given, str) else list(given) for key, given in wanted.items() if given}
-        return tune_run(folder_of(self), trials, storage, nest({**(settings or {}), **goal}), trust_plugin_code)
+        criteria = {key: [given] if isinstance(given, str) else list(given) for key, given in wanted.items() if given}
+        return tune_run(folder_of(self), trials, storage, nest({**(settings or {}), **criteria}), trust_plugin_code)
 
     def presets(
         self,
@@ -149,7 +149,7 @@ class Run:
         run, target = folder_of(self), Path(folder).expanduser()
         run.manifest()
         run.finished("generator")
-        from selfrag.models.merging import GGUF_FILE, write_merged
+        from selfrag.models.export.merged import GGUF_FILE, write_merged
 
         write_merged(run / "generator", target, gguf=gguf)
         return target / GGUF_FILE if gguf else target

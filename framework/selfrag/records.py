@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from selfrag.marks import supporting_spans
+from selfrag.text.highlight import supporting_spans
 from selfrag.tokens import Group
 
 Split = Literal["train", "dev", "test"]

@@ -97,7 +97,7 @@ def annotated_from_row(row: dict[str, Any]) -> Annotated:
 
 
 @dataclass(frozen=True, slots=True)
-class Cue:
+class GenerationRequest:
     """Asks how an answer goes on after ``lead``, from these passages or from memory, for ``most`` words if not 0.
 
     With ``forced`` it asks only how likely that word is next. An empty one stands for the answer's end.
@@ -111,7 +111,7 @@ class Cue:
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
+class Generation:
     """Words, each with the space before it and with the probability of its least likely token, if that is known.
 
     ``end`` is the probability of stopping after them, and None where they were cut short.
@@ -128,7 +128,7 @@ class Written:
 
 
 @dataclass(frozen=True, slots=True)
-class Reminder:
+class SelfSearchRequest:
     """Asks a self-search model to go on after ``lead``: greedily, or else sampling with that seed."""
 
     instruction: str
@@ -137,7 +137,7 @@ class Reminder:
 
 
 @dataclass(frozen=True, slots=True)
-class Recalled:
+class SelfSearchOutput:
     """``certainty`` is the geometric mean of the probabilities of its ten least likely tokens."""
 
     text: str

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.corpus.chunking import Chunker
-from selfrag.corpus.packing import size_of
-from selfrag.corpus.sentences import load_nlp, split_sentences
+from selfrag.corpus.chunking.chunker import Chunker
+from selfrag.corpus.chunking.packing import size_of
+from selfrag.corpus.chunking.sentences import load_nlp, split_sentences
 from selfrag.domain.hooks import Hooks
-from selfrag.domain.settings import Chunking
 from selfrag.records import Document
+from selfrag.settings.schema import Chunking
 
 NO_HOOKS = Hooks(Path("no-plugin.py"))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from selfrag.corpus.gold_paths import match_documents
+from selfrag.corpus.questions.document_names import match_documents
 from selfrag.records import Passage
 
 PASSAGES = [

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.corpus.prepare import prepare_questions
-from selfrag.domain.settings import Settings
+from selfrag.corpus.questions.prepare import prepare_questions
 from selfrag.errors import DataError
 from selfrag.records import Passage, Question
+from selfrag.settings.schema import Settings
 
 TEXTS = {
     "ferry1": "The ferry leaves the north pier at dawn and crosses the bay in under an hour. It seats 10,000 gulls.",

@@ -5,10 +5,10 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from selfrag.corpus.questions import read_questions
-from selfrag.domain.settings import QuestionSettings
+from selfrag.corpus.questions.reader import read_questions
 from selfrag.errors import DataError
 from selfrag.records import Question
+from selfrag.settings.schema import QuestionSettings
 
 CONTEXT = (
     "Gate 4 opened in 1990 for the ferries of the north. Gate 9 was shut in 1990 after the great storm. It rusted."

@@ -14,8 +14,8 @@ from pyarrow import parquet
 from selfrag.corpus.readers.html import read_html
 from selfrag.corpus.readers.markdown import read_markdown
 from selfrag.corpus.readers.rst import read_rst
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError
+from selfrag.settings.schema import DocumentSettings
 
 
 def shown(passages):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.corpus.prepare import prepare_questions
-from selfrag.domain.settings import Settings
+from selfrag.corpus.questions.prepare import prepare_questions
 from selfrag.records import Passage, Question
+from selfrag.settings.schema import Settings
 
 PASSAGES = [Passage(f"p{n}", f"d{n}", "", f"The code is c{n}.") for n in range(600)]
 

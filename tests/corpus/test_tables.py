@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from selfrag.corpus.tables import read_table
-from selfrag.domain.settings import DocumentSettings
+from selfrag.corpus.tables.reader import read_table
 from selfrag.errors import DataError
+from selfrag.settings.schema import DocumentSettings
 
 KNOWN = ("question", "answer")
 ROWS = [{"question": "Who, then?", "answer": 'Al; "Bo"'}, {"question": "Why?", "answer": ""}]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfrag.corpus.text_decoding import decode_text
+from selfrag.corpus.encoding import decode_text
 from selfrag.errors import DataError
 
 MIXED = "Où est le café? 서울에 있습니다.\nSecond line\n"

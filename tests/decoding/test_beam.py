@@ -11,9 +11,9 @@ from selfrag.decoding.confidence import Calibration, Logistic
 from selfrag.decoding.paths import Path
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import passages_to_read
-from selfrag.domain.settings import DecodingSettings as Weights
 from selfrag.records import Hit, Passage, Query
 from selfrag.segments import Candidate, Request, Step
+from selfrag.settings.schema import DecodingSettings as Weights
 
 SEARCH, KEEP, SKIP = (0.1, 0.9, 0.0), (0.1, 0.1, 0.8), (0.99, 0.01, 0.0)
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from selfrag import tokens
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.facts import Facts, VerifiedRetriever, as_evidence, claim_of
-from selfrag.domain.settings import DecodingSettings as Weights
 from selfrag.records import Conflict, Hit, Passage, Query
 from selfrag.segments import Candidate, Step
+from selfrag.settings.schema import DecodingSettings as Weights
 
 OLD, NEW = (
     Passage(name, name, "", f"Read on. A refund takes {days} days.") for name, days in (("old", 30), ("new", 14))

@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from selfrag.domain.plugin import Domain
-from selfrag.domain.profiles import PROFILES
-from selfrag.domain.resolve import parse_overrides
-from selfrag.domain.settings import Settings
 from selfrag.errors import SettingsError
+from selfrag.settings.layers import parse_overrides
+from selfrag.settings.recipes import PROFILES
+from selfrag.settings.schema import Settings
 
 
 def refusal(call, *arguments):

@@ -15,11 +15,11 @@ from selfrag.corpus.build import build_corpus
 from selfrag.corpus.snapshot import Corpus
 from selfrag.domain.discovery import bundled_root, load_domain
 from selfrag.domain.prompts import Prompts
-from selfrag.domain.scaffold import create_domain
-from selfrag.domain.scaffold_text import NOTES, toml_value
-from selfrag.domain.settings import Settings
+from selfrag.domain.scaffold.create import create_domain
+from selfrag.domain.scaffold.render import NOTES, toml_value
 from selfrag.errors import SettingsError
 from selfrag.records import Document
+from selfrag.settings.schema import Settings
 
 BUNDLED = sorted(path.parent.name for path in bundled_root().glob("domains/*/domain.toml"))
 

@@ -1,12 +1,12 @@
 import pytest
 
 from selfrag.domain.scorer import Scorer
-from selfrag.domain.settings import Settings
 from selfrag.evaluation.compare import System, compare, majority
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.evaluation.scoring import Prediction, choose_threshold
 from selfrag.metrics import exact_match, token_f1
 from selfrag.records import Question
+from selfrag.settings.schema import Settings
 
 F1 = Scorer("f1", token_f1)
 

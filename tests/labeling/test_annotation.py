@@ -3,17 +3,17 @@ import random
 import pytest
 
 from selfrag import tokens
-from selfrag.corpus.sentences import load_nlp
+from selfrag.corpus.chunking.sentences import load_nlp
 from selfrag.domain.hooks import Hooks
-from selfrag.domain.settings import AnnotateSettings, AnswerSettings, Settings
 from selfrag.errors import DataError
-from selfrag.labeling.annotate import Outranked, annotate
-from selfrag.labeling.drafts import Draft, Drafter, Piece
-from selfrag.labeling.spans import choose_span, draw_length
-from selfrag.labeling.synthetic import write_questions
+from selfrag.labeling.annotate import GoldOverride, annotate
+from selfrag.labeling.examples import AnswerExample, ExampleBuilder, Piece
+from selfrag.labeling.synthetic.questions import synthesize_questions
+from selfrag.labeling.synthetic.spans import choose_span, draw_length
 from selfrag.labeling.teachers import teach
-from selfrag.metrics import coverage
 from selfrag.records import Case, Hit, Passage, Question
+from selfrag.settings.schema import AnnotateSettings, AnswerSettings, Settings
+from selfrag.text.words import coverage
 
 PAIR = Passage("pair", "a", "Pairing", "Hold the button for three seconds. The light turns blue when it is paired.")
 RESET = Passage("reset", "a", "Reset", "If pairing fails, remove the battery and try again.")
@@ -40,7 +40,9 @@ def nlp(tmp_path_factory):
 
 
 def draft(nlp, question=QUESTION, **answer):
-    drafter = Drafter(Everything(), {"pair": PAIR, "reset": RESET}, AnswerSettings(**answer), nlp, random.Random(0))
+    drafter = ExampleBuilder(
+        Everything(), {"pair": PAIR, "reset": RESET}, AnswerSettings(**answer), nlp, random.Random(0)
+    )
     return drafter.drafts([question], 0)
 
 
@@ -72,7 +74,7 @@ def test_the_tokens_are_the_critics_even_against_gold(nlp):
 
 def test_marked_evidence_outranks_the_critic_in_all_but_support(nlp):
     contrary = {"relevance": tokens.IRRELEVANT, "support": tokens.PARTIALLY}
-    judge = Outranked(Judge(lambda case: contrary[case.group]), False, AnnotateSettings(quotes=False))
+    judge = GoldOverride(Judge(lambda case: contrary[case.group]), False, AnnotateSettings(quotes=False))
     row = annotate(draft(nlp), judge, 0.0, False, random.Random(0))[0]
     assert row.wire().endswith(f"[Relevant]{PAIR.text}[Partially supported][Utility:5]")
     assert judge.counts == {"gold": 3, "critic": 1}
@@ -83,7 +85,7 @@ def test_marked_evidence_outranks_the_critic_in_all_but_support(nlp):
     [("The light  turns blue", True), ("light turns", False), ("The light turns blue when it is not paired.", False)],
 )
 def test_only_a_quotation_is_supported_without_asking_the_critic(text, quoted):
-    judge = Outranked(Judge(lambda _: tokens.NO_SUPPORT), False, AnnotateSettings())
+    judge = GoldOverride(Judge(lambda _: tokens.NO_SUPPORT), False, AnnotateSettings())
     case = Case("support", "Why?", PAIR.content, sentence=text, gold=tokens.FULLY)
     assert judge.label([case]) == [tokens.FULLY if quoted else tokens.NO_SUPPORT]
 
@@ -102,7 +104,7 @@ def many_drafts():
     questions = [
         Question(f"q{n}", f"Question {n}?", ("three seconds",), f"doc{n // 2}", gold=("pair",)) for n in range(30)
     ]
-    return [Draft(question, (Piece("for three seconds", (PAIR,)),), (OTHER,)) for question in questions]
+    return [AnswerExample(question, (Piece("for three seconds", (PAIR,)),), (OTHER,)) for question in questions]
 
 
 def test_dropped_replies_are_counted_and_whole_documents_are_held_out():
@@ -154,11 +156,11 @@ def test_written_questions_are_marked_and_split_by_document(nlp):
             return [[Hit(passage, 1.0) for passage in passages[::2]] for _ in queries]
 
     settings = Settings(questions={"synthetic_count": 80, "rearranged_count": 20})
-    written = write_questions(passages, ["train", "dev", "test"], [], Writer(), nlp, FindsEven(), settings)
+    written = synthesize_questions(passages, ["train", "dev", "test"], [], Writer(), nlp, FindsEven(), settings)
     assert {q.text.startswith("What does rule") for q in written} == {True, False}
     assert all(int(q.gold[0][1:]) % 2 == 0 and "main idea" not in q.text for q in written)
     assert {q.split for q in written} == {"train", "dev", "test"}
     assert len({(q.doc, q.split) for q in written}) == len({q.doc for q in written})
     assert all(q.synthetic and coverage(q.answers[0], passages[int(q.gold[0][1:])].text) == 1 for q in written)
     with pytest.raises(DataError, match="usable questions"):
-        write_questions([Passage("p", "d", "", "1 2 3")], ["train"], [], Writer(), nlp, FindsEven(), settings)
+        synthesize_questions([Passage("p", "d", "", "1 2 3")], ["train"], [], Writer(), nlp, FindsEven(), settings)

@@ -1,8 +1,8 @@
 import pytest
 
 from selfrag import tokens
-from selfrag.evidence import claims_in
 from selfrag.labeling.grading import Sample, grade
+from selfrag.text.sentences import claims_in
 
 FACT = "Owls hunt mice at night."
 LONG = "Rain fell on the hills all day. " * 3000 + FACT + " Snow came after that." * 3000

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selfrag.decoding.arithmetic import worked_out
-from selfrag.labeling.alterations import alterations
-from selfrag.labeling.outside import outside_questions
-from selfrag.labeling.rearranged import rearrangements
-from selfrag.labeling.self_contained import self_contained
-from selfrag.metrics import normalise
+from selfrag.labeling.gate_data.no_retrieval import self_contained
+from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
+from selfrag.labeling.synthetic.rearranged import rearrangements
+from selfrag.text.perturb import alterations
+from selfrag.text.words import normalise
 
 WORDS = "The filter it is are can has not shows by to that of and , ; ( ) [3] 12 40% pumps cleaned Acme because"
 
@@ -75,4 +75,4 @@ def test_what_measures_the_gate_and_the_confidence_is_never_trained_on():
     trained = {normalise(request) for request, _ in self_contained(5000, random.Random(0))}
     unseen = (Path(__file__).parents[2] / "benchmarks" / "no_search.txt").read_text(encoding="utf-8").splitlines()
     assert not trained & set(map(normalise, unseen))
-    assert not set(outside_questions(for_training=True)) & set(outside_questions(for_training=False))
+    assert not set(out_of_domain_questions(for_training=True)) & set(out_of_domain_questions(for_training=False))

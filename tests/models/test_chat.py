@@ -8,8 +8,8 @@ import pytest
 from selfrag.errors import ModelError
 from selfrag.models import chat, endpoint
 from selfrag.models.chat import open_chat
+from selfrag.models.chat_cache import CachedChat
 from selfrag.models.loading import load_tokenizer
-from selfrag.models.replies import RememberingChat
 
 DECODER, SEQ2SEQ = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
 KEY_VARIABLE, KEY = "SELFRAG_TEACHER_API_KEY", "key-of-this-test"
@@ -47,10 +47,10 @@ def test_markers_in_a_prompt_stay_text(decoder, seq2seq):
 def test_padding_and_sorting_change_no_reply(decoder, seq2seq):
     prompts = ["What is the capital of France?", "Tom lives in Oslo, and works there as a baker. Where does Tom live?"]
     for model in (decoder, seq2seq):
-        together = model.complete(prompts, max_tokens=7)
-        assert together == [model.complete([prompt], max_tokens=7)[0] for prompt in prompts]
-        assert "Oslo" in together[1]
-        assert "Oslo" not in together[0]
+        run_on_all = model.complete(prompts, max_tokens=7)
+        assert run_on_all == [model.complete([prompt], max_tokens=7)[0] for prompt in prompts]
+        assert "Oslo" in run_on_all[1]
+        assert "Oslo" not in run_on_all[0]
         assert model.complete([], max_tokens=7) == []
 
 
@@ -168,9 +168,9 @@ def test_replies_outlive_a_failure_and_none_is_asked_for_twice(server, monkeypat
     monkeypatch.setattr(chat, "REQUESTS_AT_ONCE", 1)
     server.queue = [(200, '{"choices": [{"message": {"content": "first"}}]}'), (400, "out of credit")]
     with pytest.raises(ModelError, match="out of credit"):
-        RememberingChat("m", server.url, "cpu").complete(["a" * 40, "b" * 40], max_tokens=5)
+        CachedChat("m", server.url, "cpu").complete(["a" * 40, "b" * 40], max_tokens=5)
     assert "about 20 tokens to read, and at most 10 to write" in capsys.readouterr().err
-    again = RememberingChat("m", server.url, "cpu")
+    again = CachedChat("m", server.url, "cpu")
     assert [again.complete(["a" * 40, "b" * 40], max_tokens=5) for _ in range(2)] == [["first", "B" * 40]] * 2
     assert len(server.seen) == 3
     assert again.complete(["a" * 40], max_tokens=5, attempt=1) == ["A" * 40]

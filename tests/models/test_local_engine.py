@@ -4,17 +4,18 @@ import pytest
 import torch
 import transformers as hf
 
-from selfrag.domain.settings import EngineSettings
+from selfrag.inference import local
+from selfrag.inference import packed as unpadded
+from selfrag.inference.generator import ReflectiveGenerator
+from selfrag.inference.local import LocalEngine
+from selfrag.inference.packed import Prefixes
+from selfrag.inference.plain import reply
 from selfrag.models.backbone import Backbone
 from selfrag.models.cpu import flushing
 from selfrag.models.cross_encoder import CrossEncoder
-from selfrag.models.engines import local, unpadded
-from selfrag.models.engines.local import LocalEngine
-from selfrag.models.engines.unpadded import Prefixes
-from selfrag.models.generator import ReflectiveGenerator
 from selfrag.models.loading import load_model, load_tokenizer
-from selfrag.models.plain import reply
-from selfrag.models.ragged import ragged_network
+from selfrag.models.packed_forward import packed_network
+from selfrag.settings.schema import EngineSettings
 
 
 def engine_of(name, limit=6, **settings):
@@ -30,8 +31,8 @@ def test_the_pass_with_no_padding_gives_what_the_models_own_gives(
     monkeypatch.setattr(unpadded, "READ_TOKENS", 60)
     monkeypatch.setattr(unpadded, "GROWTH", 2)
     backbone, engine = engine_of(architecture(kind))
-    assert ragged_network(backbone.model)
-    monkeypatch.setattr(local, "ragged_network", lambda _: None)
+    assert packed_network(backbone.model)
+    monkeypatch.setattr(local, "packed_network", lambda _: None)
     ours, padded = ReflectiveGenerator(engine), ReflectiveGenerator(LocalEngine(backbone, EngineSettings(), "cpu"))
     assert ours.gates(["What do owls hunt?"])[0] == pytest.approx(padded.gates(["What do owls hunt?"])[0], abs=1e-4)
     wanted = padded.segments(requests)
@@ -42,11 +43,11 @@ def test_the_pass_with_no_padding_gives_what_the_models_own_gives(
 @pytest.mark.parametrize("kind", ["flan", "llama", "sliding", "gpt2"])
 def test_a_batch_gives_what_each_row_gives_alone(kind, architecture, requests, assert_alike):
     backbone, engine = engine_of(architecture(kind))
-    assert (ragged_network(backbone.model) is None) == (kind in ("sliding", "gpt2"))
+    assert (packed_network(backbone.model) is None) == (kind in ("sliding", "gpt2"))
     alone = ReflectiveGenerator(LocalEngine(backbone, EngineSettings(rows=1, cache_mb=1), "cpu"))
-    together = ReflectiveGenerator(engine).segments(requests)
-    assert_alike(together, alone.segments(requests), 1e-4)
-    assert [sum(candidate.utility) for candidate in together] == pytest.approx([1] * len(requests))
+    run_on_all = ReflectiveGenerator(engine).segments(requests)
+    assert_alike(run_on_all, alone.segments(requests), 1e-4)
+    assert [sum(candidate.utility) for candidate in run_on_all] == pytest.approx([1] * len(requests))
     closed = ReflectiveGenerator(engine, ["yes", "no", "not known"]).segments(requests)
     assert {candidate.step.text for candidate in closed} <= {"yes", "no", "not known"}
 

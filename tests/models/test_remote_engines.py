@@ -10,12 +10,12 @@ import torch
 import transformers as hf
 
 from selfrag import tokens
-from selfrag.domain.settings import Settings
 from selfrag.errors import ModelError, RunError, SettingsError
-from selfrag.models.engines.opening import check_engine, open_engine
-from selfrag.models.generator import ReflectiveGenerator
-from selfrag.models.merging import write_merged
+from selfrag.inference.factory import check_engine, open_engine
+from selfrag.inference.generator import ReflectiveGenerator
+from selfrag.models.export.merged import write_merged
 from selfrag.segments import Annotated, Step
+from selfrag.settings.schema import Settings
 from selfrag.training.generator import train_generator
 
 CHOICES = ["yes", "not known", "병원"]

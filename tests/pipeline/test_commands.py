@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from selfrag.cli.showing import show
+from selfrag.cli.answer_view import show
 from selfrag.domain.discovery import bundled_root
 from selfrag.records import Answer, Passage, Segment
 

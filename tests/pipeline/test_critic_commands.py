@@ -6,7 +6,7 @@ import selfrag
 from selfrag import tokens
 from selfrag.errors import DataError, RunError, SettingsError
 from selfrag.files import read_json, read_rows, write_rows
-from selfrag.labeling.people import people_labels
+from selfrag.labeling.human_labels import human_labels
 from selfrag.pipeline.checking import check_task
 
 ROW = {"question": "What causes cholera?", "passage": "A bacterium, in water; µ.", "answer": "A bacterium does."}
@@ -88,7 +88,7 @@ def test_faulty_labels_are_named(make_domain, tmp_path, text, error, message):
     if text:
         (domain / "mine.csv").write_text(text)
     with pytest.raises(error, match=message):
-        people_labels(selfrag.load_domain(domain).task(None, "laptop", {"teacher.labels": ["mine.csv"]}))
+        human_labels(selfrag.load_domain(domain).task(None, "laptop", {"teacher.labels": ["mine.csv"]}))
 
 
 def test_a_preview_shows_the_domains_prompts_at_work(cli, make_domain, quick, tiny, tmp_path):

@@ -7,17 +7,17 @@ import torch
 
 import selfrag
 from selfrag import tokens
-from selfrag.corpus.facts import read_facts
-from selfrag.domain.settings import FactSettings, IndexSettings, Settings
 from selfrag.errors import DataError
-from selfrag.labeling.conflicts import Verifier
-from selfrag.labeling.contradicting import contradicting_answers
-from selfrag.labeling.fact_search import FactSearch
-from selfrag.labeling.rivalry import rivalry
+from selfrag.facts.negatives import contradicting_answers
+from selfrag.facts.prefilter import rivalry
+from selfrag.facts.reader import read_facts
+from selfrag.facts.search import FactSearch
+from selfrag.facts.verifier import Verifier
 from selfrag.models.backbone import Backbone
 from selfrag.records import Hit, Passage, Query
 from selfrag.search.embedded import EmbeddedIndex
 from selfrag.segments import Annotated, Contradicting, Step
+from selfrag.settings.schema import FactSettings, IndexSettings, Settings
 from selfrag.training.generator import shunning
 from selfrag.training.loss import batch_loss
 

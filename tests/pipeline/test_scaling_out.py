@@ -39,10 +39,10 @@ def test_two_processes_reach_the_loss_of_one_and_resume_after_a_kill(finished, q
     done = subprocess.run([*launch, *run], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert (done.stderr.count("resuming after step"), done.stdout.count("The run is in")) == (1, 1)
-    together = selfrag.Run(out).metrics
+    run_on_all = selfrag.Run(out).metrics
     for figure in ("steps", "first_loss", "last_loss"):
-        assert together["generator"][figure] == pytest.approx(alone.metrics["generator"][figure], rel=1e-3)
-    assert (together["critic"], together["annotate"]) == (alone.metrics["critic"], alone.metrics["annotate"])
+        assert run_on_all["generator"][figure] == pytest.approx(alone.metrics["generator"][figure], rel=1e-3)
+    assert (run_on_all["critic"], run_on_all["annotate"]) == (alone.metrics["critic"], alone.metrics["annotate"])
     for name in ("generator", "critic/support"):
         weights = (load_file(path / name / "adapter_model.safetensors") for path in (out, alone.path))
         torch.testing.assert_close(*weights, atol=5e-3, rtol=0)
@@ -56,14 +56,14 @@ def free_port():
 
 def test_the_gpu_profile_runs_every_stage(finished, tiny, tmp_path, monkeypatch):
     """An untrained teacher writes no label, so each of its replies is turned into one."""
-    complete = teachers.RememberingChat.complete
+    complete = teachers.CachedChat.complete
 
     def with_labels(chat, prompts, **options):
         replies = complete(chat, prompts, **{**options, "max_tokens": 1})
         groups = [max(tokens.GROUPS.values(), key=lambda names: max(map(prompt.rfind, names))) for prompt in prompts]
         return [names[(len(p) + len(r)) % 2] for names, p, r in zip(groups, prompts, replies, strict=True)]
 
-    monkeypatch.setattr(teachers.RememberingChat, "complete", with_labels)
+    monkeypatch.setattr(teachers.CachedChat, "complete", with_labels)
     models = {f"{name}.model": tiny["llama"] for name in ("teacher", "critic", "generator")}
     models |= {"search.reranker": tiny["reranker"], "eval.judge": tiny["nli"]}
     small = {"teacher.rows": 24, "critic.min_steps": 0, "generator.min_steps": 0, "tune.trials": 8, "search.depth": 8}

@@ -97,7 +97,7 @@ def test_an_export_does_not_change_and_overwrites_nothing(private, cli):
 )
 def test_a_secret_in_the_plugins_code_stops_the_export(copied, cli, tmp_path, monkeypatch, line):
     monkeypatch.setenv("SELFRAG_TEACHER_API_KEY", "planted-0123456789")
-    monkeypatch.setattr("selfrag.publishing.exporting.write_card", lambda *_: None)
+    monkeypatch.setattr("selfrag.publishing.export.write_card", lambda *_: None)
     (copied[1] / "plugin" / "plugin.py").write_text(f"\n{line}\n")
     error = cli("export", copied[1], "out", "--trust-plugin-code", code=2)
     assert "plugin/plugin.py, line 2" in error and "planted" not in error

@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from selfrag.domain.plugin import Domain
-from selfrag.search import connection
 from selfrag.search.backends import open_index
+from selfrag.search.elastic import connection
 
 HERE = Path(__file__).parent
 POSES = {"opensearch": None, "elasticsearch-8-client": "8.19.0", "elasticsearch-9-client": "9.1.0"}

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from selfrag.errors import SearchError, SettingsError
 from selfrag.records import Passage, Query
 from selfrag.search.analysis import STEMMERS
-from selfrag.search.foreign import MAX_CHARACTERS, MAX_WORDS, _pieces
+from selfrag.search.elastic.existing_documents import MAX_CHARACTERS, MAX_WORDS, _pieces
 from selfrag.search.protocol import SyncReport
 from selfrag.search.vectors import Vectors
 
 quick = settings(derandomize=True, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck))
 SYNC_FOREVER = """
 import itertools, pathlib, sys
-from selfrag.domain.settings import IndexSettings
+from selfrag.settings.schema import IndexSettings
 from selfrag.records import Passage
 from selfrag.search.embedded import EmbeddedIndex
 index = EmbeddedIndex(IndexSettings(), pathlib.Path(sys.argv[1]), None)

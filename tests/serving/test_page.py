@@ -3,7 +3,7 @@ import os
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from selfrag.marks import supporting_spans
+from selfrag.text.highlight import supporting_spans
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def page(browser):
     """A phone's screen, on which any dialog, script error or request to another host fails the test."""
     page, faults = browser.new_page(viewport={"width": 360, "height": 740}), []
     expect.set_options(timeout=30_000)
-    page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
+    page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.release_workers())
     page.on("pageerror", faults.append)
     page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
     yield page

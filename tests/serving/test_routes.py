@@ -12,10 +12,10 @@ from hypothesis import HealthCheck, given, settings
 from schemathesis.specs.openapi import checks
 
 import selfrag
-from selfrag.domain.settings import IndexSettings
-from selfrag.models.generator import ReflectiveGenerator
-from selfrag.search import connection
+from selfrag.inference.generator import ReflectiveGenerator
+from selfrag.search.elastic import connection
 from selfrag.search.embedded import EmbeddedIndex
+from selfrag.settings.schema import IndexSettings
 
 QUESTION = "What causes cholera?"
 USER = [{"role": "user", "content": QUESTION}]

@@ -6,12 +6,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import selfrag
-from selfrag.domain.settings import EngineSettings
+from selfrag.inference.local import LocalEngine
+from selfrag.inference.word_level import WordWriter
 from selfrag.models.backbone import Backbone
-from selfrag.models.engines.local import LocalEngine
-from selfrag.models.wording import WordWriter
-from selfrag.segments import Cue
-from selfrag.strategies.catalogue import STRATEGIES
+from selfrag.segments import GenerationRequest
+from selfrag.settings.schema import EngineSettings
+from selfrag.strategies.registry import STRATEGIES
 
 QUESTION = "What causes cholera?"
 
@@ -27,9 +27,11 @@ def test_words_are_the_same_written_whole_in_parts_or_forced(name):
     engine = LocalEngine(Backbone.load(name, "cpu", 64, 10), EngineSettings(), "cpu")
     write = WordWriter(engine, lambda cue: engine.layout.plain(cue.instruction))
     asked = "Translate to German: The old house is very small."
-    whole, first = write([Cue(asked), Cue(asked, most=2)])
+    whole, first = write([GenerationRequest(asked), GenerationRequest(asked, most=2)])
     assert len(whole.words) > 3 and (first.words, first.end) == (whole.words[:2], None)
-    rest, forced = write([Cue(asked, lead=first.text), Cue(asked, lead=first.text, forced=whole.words[2])])
+    rest, forced = write(
+        [GenerationRequest(asked, lead=first.text), GenerationRequest(asked, lead=first.text, forced=whole.words[2])]
+    )
     assert first.words + rest.words == whole.words
     assert forced.probabilities[0] == pytest.approx(whole.probabilities[2], abs=1e-3)
 

@@ -3,12 +3,12 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from selfrag.decoding.beam import Decoded
-from selfrag.domain.settings import DecodingSettings, SelfSearchSettings
-from selfrag.recall.steps import render
 from selfrag.records import Answer, Hit, Passage, Query
-from selfrag.segments import Recalled, Written
-from selfrag.strategies.catalogue import STRATEGIES
-from selfrag.strategies.plans import Kit
+from selfrag.segments import Generation, SelfSearchOutput
+from selfrag.self_search.steps import render
+from selfrag.settings.schema import DecodingSettings, SelfSearchSettings
+from selfrag.strategies.plans import Tools
+from selfrag.strategies.registry import STRATEGIES
 from selfrag.strategies.router import Router
 
 A = Passage("a", "a.md", "", "Intro one. Intro two. Intro three. Refunds take 14 days. Ask us. We help.")
@@ -39,9 +39,9 @@ class World:
             len(cue.lead.split()) :
         ]
         if cue.forced is not None:
-            return Written((cue.forced,), (0.9 - float(rest[0][1]),), None, 1)
+            return Generation((cue.forced,), (0.9 - float(rest[0][1]),), None, 1)
         said = rest[: cue.most or None]
-        return Written(
+        return Generation(
             tuple(f" {w}" for w, _ in said), tuple(float(p) for _, p in said), 1.0 if said == rest else None, 1
         )
 
@@ -61,19 +61,19 @@ class World:
 
     def recall(self, reminders):
         self.batches.append(reminders)
-        return [Recalled(self.recalls.pop(0), 0.9, 1) for _ in reminders]
+        return [SelfSearchOutput(self.recalls.pop(0), 0.9, 1) for _ in reminders]
 
     def decode(self, queries, *_, **__):
         return [Decoded(Answer("searched", False, 0.5, 0.0), 1, 1, query.text) for query in queries]
 
-    def run(self, name, count=1, kit=None, filter=None, **thresholds):
+    def run(self, name, count=1, tools=None, filter=None, **thresholds):
         def route(questions):
             return [self.chances] * len(questions)
 
         parts = self.write, self.search, self.glance, self.fallback, self.grade, route, self.recall, self
         strategy, queries = STRATEGIES[name], [Query(QUESTION, filter or {})] * count
         return strategy.decode(
-            queries, Kit(*parts, DecodingSettings(), **kit or {}), {**strategy.grid[0], **thresholds}
+            queries, Tools(*parts, DecodingSettings(), **tools or {}), {**strategy.grid[0], **thresholds}
         )[0]
 
 
@@ -171,12 +171,14 @@ def test_a_second_pass_is_told_the_failed_rules_and_doubt_falls_back_to_search()
     assert "give evidence that holds the answer" in world.batches[1][0].instruction
     assert World(recalls=["", ""]).run("self-search").answer.answer == "searched"
     disagreeing = World(recalls=[render(GOOD), render([*GOOD[:4], "Answer: never"])])
-    assert disagreeing.run("self-search", kit={"signal": "rules, agreement"}).answer.answer == "searched"
+    assert disagreeing.run("self-search", tools={"signal": "rules, agreement"}).answer.answer == "searched"
     assert World().run("self-search", filter={"doc": "a.md"}).answer.answer == "searched"
 
 
 def test_sim_to_real_puts_a_search_result_in_place_of_the_evidence_and_cites_it():
     world = World(recalls=[render([*GOOD[:2], "Refunds never come."]), render(GOOD)])
-    answer = world.run("self-search", kit={"self_search": SelfSearchSettings(real_search=True, answer_words=4)}).answer
+    answer = world.run(
+        "self-search", tools={"self_search": SelfSearchSettings(real_search=True, answer_words=4)}
+    ).answer
     assert world.batches[1][0].lead.endswith("[GATHER_EVIDENCE] Refunds take 14 days.\n[SYNTHESIZE]")
     assert (answer.from_memory, answer.segments[0].passage) == (False, A)

@@ -3,13 +3,13 @@ import random
 import pytest
 
 from selfrag import tokens
-from selfrag.domain.settings import Settings
-from selfrag.evidence import evidence_window
 from selfrag.labeling.cases import Labelled
-from selfrag.labeling.outside import outside_questions
-from selfrag.labeling.self_contained import self_contained
+from selfrag.labeling.gate_data.no_retrieval import self_contained
+from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.models.critic import Critic, base_critic, judge_cases
 from selfrag.records import Case
+from selfrag.settings.schema import Settings
+from selfrag.text.sentences import evidence_window
 from selfrag.training.critic import train_critic
 
 
@@ -53,7 +53,7 @@ def test_peoples_labels_are_measured_apart_from_the_teachers(tiny, tmp_path):
 
 
 def test_the_retrieve_critic_tells_requests_that_need_a_search_from_those_that_do_not(tmp_path):
-    needs = [(text, tokens.RETRIEVAL) for text in outside_questions(for_training=True)]
+    needs = [(text, tokens.RETRIEVAL) for text in out_of_domain_questions(for_training=True)]
     free = [(text, tokens.NO_RETRIEVAL) for text, _ in self_contained(48, random.Random(0))]
     rows = [Labelled(Case("retrieve", text), label, n % 4 == 0) for n, (text, label) in enumerate(needs + free)]
     found = train_critic("retrieve", rows, Settings(), tmp_path)

@@ -4,21 +4,21 @@ import pytest
 import torch
 
 from selfrag import tokens
-from selfrag.domain.settings import EngineSettings, Settings
 from selfrag.errors import ModelError
+from selfrag.inference.generator import ReflectiveGenerator
+from selfrag.inference.local import LocalEngine
+from selfrag.inference.padded import PaddedRollout
 from selfrag.models.adapter import load_adapted
 from selfrag.models.backbone import Backbone
-from selfrag.models.engines.local import LocalEngine
-from selfrag.models.engines.padded import PaddedRollout
-from selfrag.models.generator import ReflectiveGenerator
-from selfrag.models.merging import write_merged
+from selfrag.models.export.merged import write_merged
 from selfrag.records import Passage
 from selfrag.segments import Annotated, Request, Step
+from selfrag.settings.schema import EngineSettings, Settings
+from selfrag.training.distributed import DistributedState
 from selfrag.training.generator import examples_of, train_generator
-from selfrag.training.loop import Course, fit
 from selfrag.training.loss import batch_loss
-from selfrag.training.rig import Rig
-from selfrag.training.team import Team
+from selfrag.training.setup import TrainingSetup
+from selfrag.training.trainer import TrainingPlan, fit
 
 OWLS, TAX = Passage("1", "d", "Owls", "Owls hunt mice at night."), Passage("2", "d", "Tax", "Forms are due in May.")
 FIRST = Step(tokens.RETRIEVAL, "mice", OWLS, tokens.RELEVANT, tokens.FULLY)
@@ -118,7 +118,12 @@ def test_an_answer_and_its_decoy_read_their_passage_once(tiny):
 def test_a_diverging_loss_names_the_fix(tmp_path):
     weight = torch.nn.Parameter(torch.ones(1))
     with pytest.raises(ModelError, match="Lower its learning_rate"):
-        fit([weight], Course([[0]], lambda _: weight.sum() * torch.nan, 0.1, ""), Rig(Settings(), Team()), tmp_path)
+        fit(
+            [weight],
+            TrainingPlan([[0]], lambda _: weight.sum() * torch.nan, 0.1, ""),
+            TrainingSetup(Settings(), DistributedState()),
+            tmp_path,
+        )
 
 
 @pytest.mark.parametrize("model", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])

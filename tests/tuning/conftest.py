@@ -5,17 +5,17 @@ from contextlib import ExitStack
 import pytest
 
 from selfrag import tokens
+from selfrag.cache import Cache
 from selfrag.decoding.beam import Decoder
 from selfrag.domain.scorer import Scorer
-from selfrag.domain.settings import Settings
 from selfrag.metrics import token_f1
 from selfrag.records import Hit, Passage, Question
 from selfrag.segments import Candidate, Step
-from selfrag.tuning.bench import Bench
-from selfrag.tuning.goals import Goal
+from selfrag.settings.schema import Settings
+from selfrag.tuning.criteria import Criteria
+from selfrag.tuning.objective import Objective
 from selfrag.tuning.replay import StoredGenerator, StoredRetriever
 from selfrag.tuning.storage import Ledger, opened
-from selfrag.tuning.store import Store
 from selfrag.tuning.study import Study
 
 ANIMALS = ["foxes", "whales", "frogs", "herons", "otters", "moles", "wasps", "newts", "lynxes", "crabs"]
@@ -72,7 +72,7 @@ def make_world():
 @pytest.fixture(scope="session")
 def stored():
     def decoder(path, load, retriever, version="1"):
-        store = Store(path)
+        store = Cache(path)
         return Decoder(StoredGenerator(store, version, load), StoredRetriever(store, version, retriever, 9))
 
     return decoder
@@ -88,11 +88,11 @@ def open_study(stored, tmp_path):
             Question(str(n), f"Where is {n}?", (f"{ANIMALS[n % 10]} live here",), doc=str(n // 2)) for n in range(12)
         ]
         decoder = stored(tmp_path / "store", lambda: world, world)
-        bench = Bench(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
+        objective = Objective(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
         settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune=tune)
-        goal = Goal.of(objectives, constraints, bench.figures)
+        criteria = Criteria.of(objectives, constraints, objective.figures)
         storage = stack.enter_context(opened(tmp_path / file, None))
-        study = Study(bench, Ledger(storage, name, goal, bench.figures), goal, settings)
+        study = Study(objective, Ledger(storage, name, criteria, objective.figures), criteria, settings)
         study.add_anchors()
         return study
 

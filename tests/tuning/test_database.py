@@ -5,7 +5,7 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages import RDBStorage
 
-from selfrag.tuning.database import Database
+from selfrag.patches.optuna_storage import Database
 
 SPACE = {"w": FloatDistribution(0, 3), "k": IntDistribution(1, 5), "selector": CategoricalDistribution(["a", "é'"])}
 

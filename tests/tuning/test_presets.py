@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from selfrag.errors import SettingsError
 from selfrag.records import Question
-from selfrag.tuning.goals import Constraint, Goal
-from selfrag.tuning.presets import choose_presets
+from selfrag.tuning.criteria import Constraint, Criteria
+from selfrag.tuning.preset_selection import choose_presets
 
 FIGURES = ("quality", "support", "coverage", "cost")
-GOAL = Goal.of((), (), FIGURES).with_floor(90)
+GOAL = Criteria.of((), (), FIGURES).with_floor(90)
 DEV = [Question(str(n), "?", ("a",), doc=str(n // 5)) for n in range(100)]
 
 
@@ -77,7 +77,7 @@ def test_one_dev_question_keeps_the_default():
 def test_the_front_is_what_comparing_every_pair_finds(rows):
     table = dict(zip(("quality", "support", "cost"), np.array(rows, dtype=float).T * [[1], [1], [-1]], strict=True))
     best = {row for row in rows if not any(other != row and min(np.subtract(other, row)) >= 0 for other in rows)}
-    assert sorted(Goal(("quality", "support", "cost")).front(table)) == sorted(map(rows.index, best))
+    assert sorted(Criteria(("quality", "support", "cost")).front(table)) == sorted(map(rows.index, best))
 
 
 @pytest.mark.parametrize("text", ["support>=90", " Support  ≥ 90% ", "support at least 90", "support >= 90.0"])
@@ -102,5 +102,5 @@ def test_bounds_are_strict_or_not_as_written_and_a_users_floor_replaces_the_defa
     values = np.array([89.9, 90, 90.1])
     met = {sign: list(Constraint("x", sign, 90).excess(values) <= 0) for sign in (">=", ">", "<=", "<")}
     assert met == {">=": [0, 1, 1], ">": [0, 0, 1], "<=": [1, 1, 0], "<": [1, 0, 0]}
-    assert list(map(str, Goal.of((), ["coverage>=50"], FIGURES).with_floor(90).constraints)) == ["coverage >= 50"]
-    assert Goal.of(["cost", "Quality", "cost"], (), FIGURES).objectives == ("quality", "cost")
+    assert list(map(str, Criteria.of((), ["coverage>=50"], FIGURES).with_floor(90).constraints)) == ["coverage >= 50"]
+    assert Criteria.of(["cost", "Quality", "cost"], (), FIGURES).objectives == ("quality", "cost")

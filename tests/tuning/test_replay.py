@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selfrag import tokens
+from selfrag.cache import VERSIONS_KEPT, Cache, Namespace
 from selfrag.decoding.beam import Decoder
-from selfrag.domain.settings import DecodingSettings, EngineSettings
 from selfrag.errors import RunError
+from selfrag.inference.generator import ReflectiveGenerator
+from selfrag.inference.local import LocalEngine
 from selfrag.models.backbone import Backbone
-from selfrag.models.engines.local import LocalEngine
-from selfrag.models.generator import ReflectiveGenerator
 from selfrag.records import Query
-from selfrag.tuning.store import VERSIONS_KEPT, Shelf, Store
+from selfrag.settings.schema import DecodingSettings, EngineSettings
 
 QUERIES = [Query("Which fox?"), Query("Which fox?", {"doc": "d"}), Query("Which frog?"), Query("Which frog?")]
 weight = st.floats(0, 4)
@@ -75,7 +75,9 @@ def test_replay_equals_live_decoding_with_a_real_model(family, tiny, make_world,
 
 
 def fetch(path, version, reply):
-    return Shelf(Store(path), "kind", version).fetch({"key": 0}, lambda _: [reply], lambda _, row: row, 1, "")["key"]
+    return Namespace(Cache(path), "kind", version).fetch({"key": 0}, lambda _: [reply], lambda _, row: row, 1, "")[
+        "key"
+    ]
 
 
 def test_each_version_has_its_own_results_and_the_least_recent_go(tmp_path):
@@ -86,8 +88,8 @@ def test_each_version_has_its_own_results_and_the_least_recent_go(tmp_path):
 
 
 def test_workers_agree_on_the_first_result_and_only_computing_counts_as_model_time(tmp_path):
-    store = Store(tmp_path / "store")
-    ours = Shelf(store, "kind", "1")
+    store = Cache(tmp_path / "store")
+    ours = Namespace(store, "kind", "1")
     assert ours.fetch({"key": 0}, lambda _: [fetch(store.path, "1", "theirs") and "ours"], lambda _, r: r, 1, "") == {
         "key": "theirs"
     }

@@ -5,9 +5,9 @@ import optuna
 import pytest
 
 from selfrag.errors import SettingsError
-from selfrag.tuning.findings import conclude
 from selfrag.tuning.sampling import propose
 from selfrag.tuning.storage import Trial, key_of
+from selfrag.tuning.summary import conclude
 
 
 def contents(study):
@@ -18,8 +18,8 @@ def contents(study):
 def test_a_killed_and_continued_study_equals_an_unbroken_one(sampler, open_study, tmp_path):
     options = {"file": "a b?%.db", "sampler": sampler}
     dying, calls = open_study("broken", **options), iter(range(48))
-    measure = dying.bench.measure
-    dying.bench.measure = lambda weights: (next(calls), measure(weights))[1]
+    measure = dying.objective.measure
+    dying.objective.measure = lambda weights: (next(calls), measure(weights))[1]
     before = len(contents(dying))
     with pytest.raises(StopIteration):
         dying.add(100)
@@ -48,7 +48,7 @@ def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, t
         figures = summary["dev"][name]["figures"]
         assert figures["support"] >= 60 and figures["coverage"] >= 90
         weights = study.settings.decoding.model_copy(update=summary["presets"][name])
-        assert np.nanmean(study.bench.measure(weights)[0]) == pytest.approx(figures["quality"], abs=1e-3)
+        assert np.nanmean(study.objective.measure(weights)[0]) == pytest.approx(figures["quality"], abs=1e-3)
     paper = {"w_rel": 1, "w_sup": 1, "w_use": 0.5, "w_rank": 0, "threshold": 0.2, "beam": 2, "abstain_below": 0}
     assert paper.items() <= summary["presets"]["paper"].items()
     assert summary["presets"]["first-passage"]["k"] == 1
@@ -62,7 +62,7 @@ def test_support_is_the_judges_and_an_uncited_answer_has_none(open_study):
     point = study.anchors["paper"]
     assert 0 < study.figures(point)["support"] < 100
     assert study.figures(point | {"threshold": 1.0})["support"] == 0
-    strict = replace(study.bench, judge=lambda pairs: [0.0] * len(pairs))
+    strict = replace(study.objective, judge=lambda pairs: [0.0] * len(pairs))
     support = strict.measure(study.space.weights(point))[strict.figures.index("support")]
     assert list(support[:8]) == [0] * 8 and np.isnan(support[8:]).all()
 
@@ -77,6 +77,6 @@ def test_constraints_that_no_trial_meets_say_how_near_the_best_came(open_study):
 def test_a_sampler_learns_from_the_trials(sampler, open_study):
     study, trials = open_study(objectives=["quality", "cost"], min_coverage=0), []
     for seed in range(5):
-        points = propose(trials, study.space, study.goal, sampler, seed)
+        points = propose(trials, study.space, study.criteria, sampler, seed)
         trials += [Trial(0, p, None, {"quality": p["w_rank"] - p["w_use"], "cost": p["k"]}) for p in points]
     assert np.mean([trial.figures["quality"] for trial in trials[-25:]]) > 1.5 + 1  # chance gives 1.5

@@ -27,15 +27,15 @@ def ask(
 ) -> None:
     """Answer from a run, with citations."""
     from selfrag.api import SelfRAG
+    from selfrag.cli.answer_view import show
     from selfrag.cli.output import say, say_json, say_wrapped
-    from selfrag.cli.showing import show
-    from selfrag.corpus.asked import check_questions
-    from selfrag.corpus.questions import read_questions
-    from selfrag.domain.resolve import nest, parse_overrides, parse_pairs
+    from selfrag.corpus.questions.limits import check_questions
+    from selfrag.corpus.questions.reader import read_questions
     from selfrag.domain.schema import validate
-    from selfrag.domain.settings import Settings
     from selfrag.files import to_json
     from selfrag.records import Question
+    from selfrag.settings.layers import nest, parse_overrides, parse_pairs
+    from selfrag.settings.schema import Settings
 
     if question is not None and questions is not None:
         raise SettingsError('Give one question in quotes, as in: selfrag ask RUN "What is ...?", or --questions FILE.')

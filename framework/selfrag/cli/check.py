@@ -24,9 +24,9 @@ def check(
     """
     from selfrag.api import load_domain
     from selfrag.cli.output import say_json
-    from selfrag.domain.resolve import parse_overrides
     from selfrag.errors import DataError
     from selfrag.pipeline.checking import check_task
+    from selfrag.settings.layers import parse_overrides
 
     found = check_task(load_domain(domain, trust_plugin_code=trust).task(data, profile, parse_overrides(changes or ())))
     if as_json:

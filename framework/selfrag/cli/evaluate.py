@@ -29,9 +29,9 @@ def evaluate(
     """Score a run beside its baselines: answers, citations, confidence. The run's card is left as it is."""
     from selfrag.api import Run
     from selfrag.cli.output import say, say_json, say_table
-    from selfrag.domain.resolve import parse_overrides
     from selfrag.pipeline.opening import locate_run
     from selfrag.reporting import tables
+    from selfrag.settings.layers import parse_overrides
 
     results = Run(locate_run(run).path).evaluate(
         questions=questions,

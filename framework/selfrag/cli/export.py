@@ -19,7 +19,7 @@ def export(
 ) -> None:
     """Write a run as a folder that stands alone. The documents stay out unless you ask for them."""
     from selfrag.cli.output import say, size_text
-    from selfrag.publishing import exporting
+    from selfrag.publishing import export as exporting
 
     done = exporting.export(run, folder, with_corpus=with_corpus, merged=merged, gguf=gguf, trust_plugin_code=trust)
     size, holding = size_text(sum(done.files.values())), "with" if with_corpus else "without"

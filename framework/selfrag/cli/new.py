@@ -16,7 +16,7 @@ def new(
     package: Annotated[bool, typer.Option("--package", help="Make it an installable package, with a test.")] = False,
 ) -> None:
     """Write a plugin that runs unedited, in ./domains/NAME."""
-    from selfrag.domain.scaffold import create_domain
+    from selfrag.domain.scaffold.create import create_domain
 
     create_domain(name, docs=docs, questions=questions, like=like, package=package)
     print(f"Wrote domains/{name}. Its data and settings are in domains/{name}/domain.toml.")

@@ -24,7 +24,7 @@ def preview(
     from selfrag.api import load_domain
     from selfrag.api import preview as label_some
     from selfrag.cli.output import say_json
-    from selfrag.domain.resolve import parse_overrides
+    from selfrag.settings.layers import parse_overrides
 
     plugin, settings = load_domain(domain, trust_plugin_code=trust), parse_overrides(changes or ())
     found = label_some(plugin, count=count, group=group, data=data, profile=profile, settings=settings)

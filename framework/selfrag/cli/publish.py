@@ -19,7 +19,7 @@ def publish(
 ) -> None:
     """Upload a run's export, or an export, to a private repository on the Hub."""
     from selfrag.cli.output import say, say_table, size_text
-    from selfrag.publishing import uploading
+    from selfrag.publishing import hub as uploading
 
     done = uploading.publish(
         run,

@@ -26,7 +26,7 @@ def run(
     The stages are corpus, index, label, critic, annotate, generator, self_search (if enabled), tune, eval and card.
     """
     from selfrag.api import adapt, load_domain
-    from selfrag.domain.resolve import parse_overrides
+    from selfrag.settings.layers import parse_overrides
 
     plugin = load_domain(domain, trust_plugin_code=trust)
     done = adapt(plugin, data=data, profile=profile, out=out, until=until, settings=parse_overrides(changes or ()))

@@ -20,9 +20,9 @@ def search(
     """Search a domain's passages as its model would. The index is built in your cache if it must be."""
     from selfrag.api import load_domain
     from selfrag.cli.output import say, say_json, say_passage
-    from selfrag.domain.resolve import parse_overrides, parse_pairs
     from selfrag.pipeline.lookup import indexed
     from selfrag.records import Query
+    from selfrag.settings.layers import parse_overrides, parse_pairs
 
     asked = Query(query, parse_pairs(filters or (), "--filter"))
     task = load_domain(domain, trust_plugin_code=trust).task(data, None, parse_overrides(changes or ()))

@@ -19,10 +19,10 @@ def serve(
     trust: options.Trust = False,
 ) -> None:
     """Serve a run: a page, /ask, and OpenAI's chat completions."""
-    from selfrag.domain.resolve import parse_overrides
     from selfrag.progress import note
     from selfrag.serving.app import create_app
-    from selfrag.serving.listening import listen
+    from selfrag.serving.listener import listen
+    from selfrag.settings.layers import parse_overrides
 
     key, settings = os.environ.get("SELFRAG_API_KEY", "").strip(), parse_overrides(changes or ())
     listen(

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from selfrag.corpus.chunking import Chunker
+from selfrag.corpus.chunking.chunker import Chunker
+from selfrag.corpus.incremental import LEDGER, Ledger, digest_of
 from selfrag.corpus.inputs import Inputs
-from selfrag.corpus.ledger import LEDGER, Ledger, digest_of
 from selfrag.corpus.readers.formats import SUFFIXES, Reader
 from selfrag.corpus.snapshot import FORMAT, GLOSSARY, PASSAGES, QUESTIONS, REPORT, SUMMARY, CorpusReport
 from selfrag.corpus.sources import Listing, exclusion
 from selfrag.domain.plugin import Task
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError
 from selfrag.files import read_rows, write_json, write_rows
 from selfrag.progress import note, track, warn
 from selfrag.records import SPLITS, Passage
+from selfrag.settings.schema import DocumentSettings
 
 __all__ = ["CorpusReport", "build_corpus", "source_fingerprint"]
 
@@ -50,7 +50,7 @@ def build_corpus(
 
 
 def _build(task: Task, folder: Path, previous: Path | None, passages: Iterable[Passage] | None) -> CorpusReport:
-    from selfrag.corpus.prepare import prepare_questions
+    from selfrag.corpus.questions.prepare import prepare_questions
 
     inputs = Inputs(task)
     # Questions come first: a fault in their file should not wait for the chunking.

@@ -11,12 +11,12 @@ from selfrag.corpus.manifest import read_manifest
 from selfrag.corpus.readers.hub import PREFIX, dataset_rows
 from selfrag.corpus.snapshot import FORMAT
 from selfrag.corpus.sources import Listing, Source, list_sources, locate
-from selfrag.corpus.tables import cell_text
+from selfrag.corpus.tables.reader import cell_text
 from selfrag.domain.plugin import Task
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError, SettingsError
 from selfrag.files import fingerprint
 from selfrag.records import Document, Question
+from selfrag.settings.schema import DocumentSettings
 
 _SPLIT_NAMES = {"train": "train", "validation": "dev", "valid": "dev", "val": "dev", "dev": "dev", "test": "test"}
 
@@ -99,7 +99,7 @@ class Inputs:
 
     def questions(self, scratch: Path) -> list[Question]:
         """The questions of the data set's files, in order."""
-        from selfrag.corpus.questions import read_questions
+        from selfrag.corpus.questions.reader import read_questions
 
         paths = (_as_file(source, scratch) for source in self._question_files().sources)
         return [question for path in paths for question in read_questions(path, self._task.settings.questions)]

@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 from pydantic import Field, NonNegativeInt, model_validator
 
 from selfrag.domain.schema import read_toml, validate
-from selfrag.domain.settings import Table
 from selfrag.errors import SettingsError
+from selfrag.settings.schema import Table
 
 FORMAT = 1
 # File names hold "#" and "?" more often than download addresses hold fragments, so only "?key=" ends the path.

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from selfrag.corpus.chunking.sections import clean
 from selfrag.corpus.readers.formats import SUFFIXES, is_litter, suffix_of
 from selfrag.corpus.readers.hub import PREFIX, commit_of, is_saved_set
-from selfrag.corpus.sections import clean
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError
 from selfrag.files import file_sha256, fingerprint
+from selfrag.settings.schema import DocumentSettings
 
 MAX_FOLDER_DEPTH = 100
 _OUR_FILES = (

@@ -14,10 +14,10 @@ from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_wanted, passages_to_read, survivors, winners
 from selfrag.decoding.tracing import Branching, trace_of
-from selfrag.domain.settings import DecodingSettings
-from selfrag.metrics import normalise, words
 from selfrag.records import Answer, Conflict, Event, Hit, Query
 from selfrag.segments import Candidate, Probs, Request
+from selfrag.settings.schema import DecodingSettings
+from selfrag.text.words import normalise, words
 
 Verify = Callable[[str, str], Sequence[str]]
 NEAREST = 3

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any, Self
 
 from selfrag.decoding.paths import Path
-from selfrag.metrics import stems
 from selfrag.records import Hit
+from selfrag.text.words import stems
 
 Signals = dict[str, float]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from selfrag.decoding.protocols import Check, Conflicts, Retriever
-from selfrag.domain.settings import DecodingSettings
-from selfrag.evidence import sentence_around
 from selfrag.files import fingerprint
-from selfrag.marks import supporting_spans
-from selfrag.metrics import words
 from selfrag.records import Conflict, Hit, Passage, Query
+from selfrag.settings.schema import DecodingSettings
+from selfrag.text.highlight import supporting_spans
+from selfrag.text.sentences import sentence_around
+from selfrag.text.words import words
 
 # How far down a search may look for passages to take the place of those that contradict a fact.
 RESERVE = 8

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from selfrag.decoding.scores import s_rel, s_sup, s_use
-from selfrag.domain.settings import DecodingSettings
 from selfrag.records import Answer, Conflict, Segment
 from selfrag.segments import Candidate, Step
+from selfrag.settings.schema import DecodingSettings
 
 
 @dataclass(frozen=True, slots=True)

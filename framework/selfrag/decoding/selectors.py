@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from selfrag.decoding.paths import Path
-from selfrag.domain.settings import DecodingSettings
-from selfrag.metrics import stems
 from selfrag.records import Hit
+from selfrag.settings.schema import DecodingSettings
+from selfrag.text.words import stems
 
 # How many hits the weight-free selectors choose their passages from.
 POOL = 8

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from selfrag import tokens
 from selfrag.decoding.paths import Path
-from selfrag.domain.settings import DecodingSettings
 from selfrag.records import Event, Hit, Option
+from selfrag.settings.schema import DecodingSettings
 
 _ACTIONS = {
     tokens.RETRIEVAL: ("search", "Searched the documents."),

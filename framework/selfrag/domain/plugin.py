@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from selfrag.domain.hooks import Hooks
-from selfrag.domain.profiles import PROFILES, default_profile
-from selfrag.domain.resolve import merge, nest
 from selfrag.domain.schema import FORMAT, DataSet, Spec, read_toml, validate
-from selfrag.domain.settings import Settings
 from selfrag.errors import SettingsError, suggest
+from selfrag.settings.layers import merge, nest
+from selfrag.settings.recipes import PROFILES, default_profile
+from selfrag.settings.schema import Settings
 
 
 @dataclass(frozen=True)

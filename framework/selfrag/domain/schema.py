@@ -7,8 +7,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
-from selfrag.domain.settings import Table
 from selfrag.errors import SettingsError, suggest
+from selfrag.settings.schema import Table
 
 FORMAT = 1
 NAME_PATTERN = r"^\w[\w.-]*$"

@@ -6,11 +6,11 @@ from typing import Literal
 
 from selfrag.decoding.protocols import Retriever
 from selfrag.domain.scorer import Scorer
-from selfrag.domain.settings import Settings
-from selfrag.evaluation.reading import CLOSED_BOOK_PROMPTS, RAG_PROMPTS, Reading
+from selfrag.evaluation.plain_rag import CLOSED_BOOK_PROMPTS, RAG_PROMPTS, Reading
 from selfrag.evaluation.scoring import Prediction, choose_threshold
-from selfrag.models.plain import Reply
+from selfrag.inference.plain import Reply
 from selfrag.records import Hit, Query, Question
+from selfrag.settings.schema import Settings
 
 Read = Callable[[Sequence[Reading]], list[Reply]]
 

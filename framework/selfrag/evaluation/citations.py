@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.evaluation.scoring import Prediction
-from selfrag.evidence import claims_in, evidence_window, standing_alone
 from selfrag.records import Question
+from selfrag.text.sentences import claims_in, evidence_window, standing_alone
 
 ENTAILED = 0.5
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from selfrag.decoding.beam import Decoded
 from selfrag.domain.scorer import Scorer
-from selfrag.domain.settings import Settings
-from selfrag.evaluation.confidence import calibration_error, confident_half, error_by_chance, risk_coverage
 from selfrag.evaluation.intervals import clusters, interval, resample
+from selfrag.evaluation.risk_coverage import calibration_error, confident_half, error_by_chance, risk_coverage
 from selfrag.evaluation.scoring import CORRECT, Prediction
 from selfrag.metrics import macro_f1
 from selfrag.records import Question
+from selfrag.settings.schema import Settings
 
 
 @dataclass(frozen=True)

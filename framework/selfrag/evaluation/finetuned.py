@@ -4,16 +4,16 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from selfrag.domain.settings import Settings
-from selfrag.evaluation.reading import Reader, Reading
-from selfrag.labeling.drafts import Draft
+from selfrag.evaluation.plain_rag import Reader, Reading
+from selfrag.labeling.examples import AnswerExample
+from selfrag.settings.schema import Settings
 from selfrag.training.plain import train_plain
 
 # The evidence leads about as often as it does in a search, so the model learns both to prefer the top and to read on.
 EVIDENCE_FIRST = 0.7
 
 
-def finetune(reader: Reader, template: str, drafts: Sequence[Draft], settings: Settings, folder: Path) -> None:
+def finetune(reader: Reader, template: str, drafts: Sequence[AnswerExample], settings: Settings, folder: Path) -> None:
     """Train the base model on each k that dev may choose, and write its adapter into ``folder``."""
     rng = random.Random(settings.seed)
     pairs = []

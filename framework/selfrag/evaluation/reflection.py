@@ -11,12 +11,12 @@ from selfrag import tokens
 from selfrag.decoding.protocols import Retriever
 from selfrag.decoding.scores import s_rel, s_sup
 from selfrag.evaluation.intervals import Interval, resample
-from selfrag.labeling.alterations import alterations
 from selfrag.labeling.cases import Cases
-from selfrag.labeling.drafts import Draft
+from selfrag.labeling.examples import AnswerExample
 from selfrag.metrics import auc
 from selfrag.records import Passage, Query, Question
 from selfrag.segments import Probs, Request
+from selfrag.text.perturb import alterations
 
 SEARCHED, NEGATIVES, RESAMPLES = 5, 2, 300
 
@@ -39,7 +39,7 @@ class _Probe:
 
 
 def reflection_figures(
-    drafts: Sequence[Draft], retriever: Retriever, grade: Grade, closed: bool, seed: int
+    drafts: Sequence[AnswerExample], retriever: Retriever, grade: Grade, closed: bool, seed: int
 ) -> dict[str, Any]:
     """The AUC of each figure for which both kinds of case exist, from 0 to 100."""
     drafts = [draft for draft in drafts if draft.pieces and draft.question.gold]

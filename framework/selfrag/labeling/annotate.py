@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Protocol
 
 from selfrag import tokens
-from selfrag.domain.settings import AnnotateSettings
 from selfrag.labeling.cases import Cases
-from selfrag.labeling.drafts import Draft
+from selfrag.labeling.examples import AnswerExample
 from selfrag.records import Case, Passage
 from selfrag.segments import Annotated, Step
+from selfrag.settings.schema import AnnotateSettings
 
-DECOYS = 0.5
+NEGATIVE_ANSWER_SHARE = 0.5
 QUOTE_WORDS = 3
 UNANSWERABLE_NEGATIVES = 2
 
@@ -25,7 +25,7 @@ class Critic(Protocol):
     def label(self, cases: Sequence[Case]) -> list[str]: ...
 
 
-class Outranked:
+class GoldOverride:
     """A critic that yields to what was marked in the data: which passage is evidence, and which answer is right.
 
     Marked evidence does not say how much of a text it backs, so IsSup stays the critic's, except in a closed set and,
@@ -52,14 +52,14 @@ class Outranked:
 
 
 def annotate(
-    drafts: Sequence[Draft], critic: Critic, negatives: float, closed: bool, rng: random.Random
+    drafts: Sequence[AnswerExample], critic: Critic, negatives: float, closed: bool, rng: random.Random
 ) -> list[Annotated]:
     """``negatives`` is the share of questions that also get a passage which the critic finds irrelevant."""
     dialogues: list[Dialogue] = []
     for draft in drafts:
         cases = Cases(draft, closed)
         if draft.pieces:
-            dialogues.append(_answer(cases, with_decoy=rng.random() < DECOYS))
+            dialogues.append(_answer(cases, with_decoy=rng.random() < NEGATIVE_ANSWER_SHARE))
         else:
             dialogues.append(_gate(cases))
         if not draft.pieces or rng.random() < negatives:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from selfrag import tokens
-from selfrag.labeling.drafts import COPIED, SHARED, Decoy, Draft
-from selfrag.metrics import coverage, words
+from selfrag.labeling.examples import COPIED, SHARED, AnswerExample, NegativeAnswer
 from selfrag.records import Case, Passage
+from selfrag.text.words import coverage, words
 from selfrag.tokens import Group
 
 
@@ -25,7 +25,7 @@ def labelled_from_row(row: dict[str, Any]) -> Labelled:
 
 @dataclass(frozen=True)
 class Cases:
-    draft: Draft
+    draft: AnswerExample
     closed: bool
 
     def retrieve(self, index: int, current: Passage | None) -> Case:
@@ -61,12 +61,12 @@ class Cases:
             "support", question.text, passage.content, self._before(index), text, tokens.FULLY if backed else None
         )
 
-    def decoy_support(self, decoy: Decoy) -> Case:
+    def decoy_support(self, decoy: NegativeAnswer) -> Case:
         passage = self.draft.pieces[0].passages[0]
         gold = decoy.support or (tokens.FULLY if coverage(decoy.text, passage.text) >= COPIED else None)
         return Case("support", self.draft.question.text, passage.content, sentence=decoy.text, gold=gold)
 
-    def utility(self, decoy: Decoy | None = None) -> Case:
+    def utility(self, decoy: NegativeAnswer | None = None) -> Case:
         """The grade follows from the F1 against the gold answer."""
         text, f1 = (decoy.text, decoy.f1) if decoy else (self._before(len(self.draft.pieces)), 1.0)
         return Case("utility", self.draft.question.text, sentence=text, gold=tokens.UTILITY[round(4 * f1)])

@@ -7,11 +7,11 @@ from statistics import fmean
 from selfrag import tokens
 from selfrag.decoding.beam import Verify
 from selfrag.decoding.scores import s_rel, s_sup, s_use
-from selfrag.evidence import claims_in, evidence_window, rough_sentences, standing_alone
-from selfrag.labeling.drafts import packed
-from selfrag.metrics import stems, words
+from selfrag.labeling.examples import packed
 from selfrag.records import Case
 from selfrag.segments import Probs
+from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standing_alone
+from selfrag.text.words import stems, words
 
 CHUNK_WORDS = 120
 CHUNKS_READ = 8

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from selfrag.domain.prompts import Prompts
-from selfrag.metrics import words
 from selfrag.models.chat import Chat
 from selfrag.records import Case
+from selfrag.text.words import words
 from selfrag.tokens import GROUPS, NO_SUPPORT, Group
 
 REPLY_TOKENS = 24

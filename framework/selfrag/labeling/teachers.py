@@ -10,16 +10,16 @@ from selfrag import tokens
 from selfrag.decoding.beam import Verify
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
-from selfrag.domain.settings import Settings
 from selfrag.errors import DataError
 from selfrag.labeling.cases import Cases, Labelled
-from selfrag.labeling.drafts import Draft
+from selfrag.labeling.examples import AnswerExample
 from selfrag.labeling.prompted import PromptedTeacher
-from selfrag.metrics import words
+from selfrag.models.chat_cache import CachedChat
 from selfrag.models.classifying_critic import case_pair
 from selfrag.models.cross_encoder import Entailment, Reranker
-from selfrag.models.replies import RememberingChat
 from selfrag.records import Case
+from selfrag.settings.schema import Settings
+from selfrag.text.words import words
 
 HELD_OUT_EVERY = 5
 PASSAGE_END = 10
@@ -66,12 +66,12 @@ def open_teacher(task: Task) -> Teacher:
     if not own.model:
         return SmallTeacher(task.settings)
     return PromptedTeacher(
-        RememberingChat(own.model, own.url, task.settings.device), Prompts(task.domain.folder), own.retries
+        CachedChat(own.model, own.url, task.settings.device), Prompts(task.domain.folder), own.retries
     )
 
 
 def teach(
-    drafts: Sequence[Draft],
+    drafts: Sequence[AnswerExample],
     teacher: Teacher,
     settings: Settings,
     verify: Verify | None,
@@ -87,7 +87,7 @@ def teach(
     rows: list[Labelled] = []
     report: dict[str, GroupLabels] = {}
     known = {_matter(row.case) for row in people}
-    chosen: list[tuple[Case, Draft]] = []
+    chosen: list[tuple[Case, AnswerExample]] = []
     for group in tokens.GROUPS:
         every = ((case, draft) for draft in drafts for case in Cases(draft, closed).examples(group))
         chosen += islice(((case, draft) for case, draft in every if _matter(case) not in known), own.rows)
@@ -127,7 +127,7 @@ def _verified(case: Case, label: str, verify: Verify | None) -> str:
     return tokens.PARTIALLY if label == tokens.FULLY and verify and verify(case.sentence, case.passage) else label
 
 
-def _held_out(drafts: Sequence[Draft]) -> set[str]:
+def _held_out(drafts: Sequence[AnswerExample]) -> set[str]:
     """Ids of the questions of every fifth document, or of every fifth question where documents are few."""
     many = len({draft.question.doc for draft in drafts}) >= 2 * HELD_OUT_EVERY
     owners = {draft.question.id: (many and draft.question.doc) or draft.question.id for draft in drafts}

@@ -11,11 +11,11 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
-from selfrag.domain.settings import Lora
 from selfrag.errors import RunError
 from selfrag.files import read_json, write_json
 from selfrag.models.backbone import Backbone
 from selfrag.models.loading import load_config, located
+from selfrag.settings.schema import Lora
 
 ROWS_FILE = "token_rows.safetensors"
 CONFIG_FILE = "generator.json"

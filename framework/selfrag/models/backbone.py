@@ -8,9 +8,9 @@ import torch
 
 from selfrag import tokens
 from selfrag.models.batching import map_batches, pad
-from selfrag.models.codec import Codec
-from selfrag.models.layouts import Layout, layout_for
 from selfrag.models.loading import Weights, load_config, load_model, load_tokenizer
+from selfrag.models.prompt_format import PromptFormat, prompt_format_for
+from selfrag.models.tokenizer import Codec
 
 ENCODER_BATCH = 8
 OWN_SHARE = 0.1
@@ -55,8 +55,8 @@ class Backbone:
         return bool(self.model.config.is_encoder_decoder)
 
     @property
-    def layout(self) -> Layout:
-        return layout_for(self.model.config, self.codec, self.max_tokens, self.max_new_tokens)
+    def layout(self) -> PromptFormat:
+        return prompt_format_for(self.model.config, self.codec, self.max_tokens, self.max_new_tokens)
 
     @property
     def token_ids(self) -> list[int]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 from selfrag.errors import ModelError
-from selfrag.models.codec import Codec
 from selfrag.models.endpoint import Endpoint
 from selfrag.models.loading import load_config, load_model, load_tokenizer, pick_device
+from selfrag.models.tokenizer import Codec
 from selfrag.progress import meter, warn
 
 TEMPERATURE = 0.7
@@ -36,8 +36,8 @@ class LocalChat:
     """A prompt that leaves no room for a reply in the model's window gets an empty one, with a warning."""
 
     def __init__(self, name: str, device: str) -> None:
-        from selfrag.models.kernels import pack_weights
         from selfrag.models.precision import ready_to_answer
+        from selfrag.patches.layers import pack_weights
 
         config, target = load_config(name), pick_device(device)
         self._name, self._seq2seq = name, config.is_encoder_decoder

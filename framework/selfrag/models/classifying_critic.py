@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from selfrag import tokens
-from selfrag.evidence import evidence_window, standing_alone
 from selfrag.models.cross_encoder import CrossEncoder, Encoded, Pair, nli_columns
 from selfrag.models.loading import Weights
 from selfrag.records import Case
+from selfrag.text.sentences import evidence_window, standing_alone
 from selfrag.tokens import Group
 
 CLAIM_WORDS = 60

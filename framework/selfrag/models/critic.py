@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import torch
 
 from selfrag import tokens
-from selfrag.domain.settings import CriticSettings, Precision
 from selfrag.errors import RunError
 from selfrag.models.adapter import merged
 from selfrag.models.batching import map_batches
@@ -18,6 +17,7 @@ from selfrag.models.loading import Weights, load_tokenizer
 from selfrag.models.precision import ready_to_answer
 from selfrag.records import Case
 from selfrag.segments import Probs
+from selfrag.settings.schema import CriticSettings, Precision
 from selfrag.tokens import Group
 
 

@@ -9,11 +9,11 @@ import torch
 
 from selfrag.errors import ModelError
 from selfrag.models.batching import map_batches, pad
-from selfrag.models.codec import Codec
 from selfrag.models.cpu import flushing
 from selfrag.models.loading import Weights, load_model, load_tokenizer
 from selfrag.models.precision import has_bfloat16
-from selfrag.models.trimming import trim
+from selfrag.models.tokenizer import Codec
+from selfrag.patches.cross_encoders import trim
 
 Pair = tuple[str, str]
 

@@ -9,8 +9,8 @@ from torch.nn.functional import cross_entropy
 from selfrag import tokens
 from selfrag.errors import ModelError
 from selfrag.models.batching import pad
-from selfrag.models.codec import Codec
 from selfrag.models.loading import Weights, load_model, load_tokenizer
+from selfrag.models.tokenizer import Codec
 from selfrag.records import Case
 from selfrag.released import critic_prompt
 from selfrag.tokens import Group

@@ -144,7 +144,7 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
     """
     import torch
 
-    from selfrag.models.kernels import fuse_layers
+    from selfrag.patches.layers import fuse_layers
 
     target, folder = pick_device(device), fetch(name)
     if sum(path.stat().st_size for path in weight_files(folder)) > _LARGE_BYTES:

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from selfrag.domain.settings import Precision
 from selfrag.models.loading import pick_device
+from selfrag.settings.schema import Precision
 
 
 def has_bfloat16(device: torch.device) -> bool:

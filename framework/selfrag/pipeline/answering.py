@@ -8,7 +8,6 @@ from typing import Any
 
 from selfrag.decoding.beam import Decoded
 from selfrag.domain.scorer import Scorer
-from selfrag.domain.settings import DecodingSettings
 from selfrag.errors import RunError, SettingsError, suggest
 from selfrag.evaluation.scoring import CORRECT
 from selfrag.files import write_json
@@ -18,9 +17,10 @@ from selfrag.pipeline.presets import Preset, Presets
 from selfrag.progress import note, warn
 from selfrag.records import Query
 from selfrag.segments import Probs
+from selfrag.settings.schema import DecodingSettings
 from selfrag.strategies.adaptive import ROUTES
-from selfrag.strategies.catalogue import SELF_RAG, STRATEGIES, planned
 from selfrag.strategies.plans import Thresholds
+from selfrag.strategies.registry import SELF_RAG, STRATEGIES, planned
 from selfrag.strategies.router import Router
 
 CHOSEN = "strategies.json"
@@ -57,7 +57,7 @@ class Answerer:
             chosen = chosen.changed(abstain_below=thresholds.get(ABSTAIN, 0.0))
         if weights:
             chosen = Preset(DecodingSettings(**chosen.weights.model_dump() | dict(weights)), chosen.calibration)
-        return STRATEGIES[name].decode(queries, self.kits.kit(chosen, self._route), thresholds)
+        return STRATEGIES[name].decode(queries, self.kits.tools(chosen, self._route), thresholds)
 
     def available(self) -> list[str]:
         return [name for name in STRATEGIES if not self._obstacle(name)]
@@ -120,12 +120,15 @@ class Answerer:
             self._chosen["router"] = Router.fit([], []).weights
             return
         note(f"training the router on {len(train)} questions, once")
-        kit, scorer = self.kits.kit(self.presets[None].changed(abstain_below=0.0), self._route), Scorer.of(context.task)
+        tools, scorer = (
+            self.kits.tools(self.presets[None].changed(abstain_below=0.0), self._route),
+            Scorer.of(context.task),
+        )
         correct = [[False] * len(ROUTES) for _ in train]
         for place, route in enumerate(ROUTES.values()):
             open_ = [(row, q) for row, q in zip(correct, train, strict=True) if not any(row)]
             for (row, q), said in zip(
-                open_, planned(route)([Query(q.text, q.filter) for _, q in open_], kit, {}), strict=True
+                open_, planned(route)([Query(q.text, q.filter) for _, q in open_], tools, {}), strict=True
             ):
                 row[place] = scorer.score(said.answer.answer, q) >= CORRECT
         self.remember("router", Router.fit([question.text for question in train], correct).weights)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from selfrag.corpus.sentences import load_nlp
+from selfrag.corpus.chunking.sentences import load_nlp
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.domain.scorer import Scorer
 from selfrag.errors import SelfRAGError
 from selfrag.evaluation.recall import Recall, recall
-from selfrag.labeling.people import imported_rows, people_labels
+from selfrag.labeling.human_labels import human_labels, imported_rows
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.fact_checking import check_facts
 from selfrag.pipeline.lookup import indexed
@@ -48,7 +48,7 @@ def check_task(task: Task) -> Findings:
 
 
 def _examine(context: Context, errors: list[str]) -> Findings:
-    from selfrag.labeling.synthetic import choose_answers
+    from selfrag.labeling.synthetic.questions import choose_answers
     from selfrag.pipeline.estimate import estimate_seconds
     from selfrag.pipeline.previewing import teacher_tokens
 
@@ -71,7 +71,7 @@ def _examine(context: Context, errors: list[str]) -> Findings:
         asked = [question for split in reversed(open_splits) for question in context.questions(split)]
         note("measuring recall")
         found = recall(context.retriever(), [question for question in asked if question.answers][:RECALL_QUESTIONS])
-        labels = people_labels(context.task) if trains else []
+        labels = human_labels(context.task) if trains else []
         imported_rows(context.task)
         minutes = estimate_seconds(context, len(labels)) / 60
         tokens = teacher_tokens(context) if prompted and not errors else None

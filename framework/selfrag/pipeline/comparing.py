@@ -6,28 +6,28 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from selfrag.cache import Namespace
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.protocols import Retriever
 from selfrag.domain.scorer import Scorer
 from selfrag.evaluation.baselines import Baselines, Read, Recipe
 from selfrag.evaluation.compare import System, compare, majority
 from selfrag.evaluation.finetuned import finetune
-from selfrag.evaluation.reading import Reader, Reading
+from selfrag.evaluation.plain_rag import Reader, Reading
 from selfrag.evaluation.recall import recall
 from selfrag.evaluation.scoring import choose_threshold
 from selfrag.files import fingerprint
+from selfrag.inference.local import LocalEngine
+from selfrag.inference.plain import Reply
 from selfrag.models.adapter import merged
 from selfrag.models.backbone import Backbone
-from selfrag.models.codec import Codec
-from selfrag.models.engines.local import LocalEngine
-from selfrag.models.layouts import layout_for
 from selfrag.models.loading import identity, load_config, load_tokenizer
-from selfrag.models.plain import Reply
+from selfrag.models.prompt_format import prompt_format_for
+from selfrag.models.tokenizer import Codec
 from selfrag.pipeline.context import FINETUNED, Context
 from selfrag.pipeline.drafting import drafts_of
 from selfrag.pipeline.presets import Preset
 from selfrag.records import Query, Question
-from selfrag.tuning.store import Shelf
 
 
 @dataclass
@@ -117,9 +117,9 @@ class Comparison:
         settings, own = self._settings, self._settings.generator
         limits = own.max_tokens, settings.eval.max_new_tokens, settings.answer.choices
         version = fingerprint(identity(own.model), adapter and adapter.name, limits, settings.engine.precision)
-        shelf = Shelf(self.context.store, f"{kind} reply", version)
+        namespace = Namespace(self.context.store, f"{kind} reply", version)
         engine = cache(partial(self._engine, adapter))
-        read = partial(_read, shelf, lambda readings: self._reader.read(engine(), readings))
+        read = partial(_read, namespace, lambda readings: self._reader.read(engine(), readings))
         return Baselines(read, self._reader.count, self.retriever, self._scorer, settings)
 
     def live(self, name: str) -> Callable[[Question], object]:
@@ -132,7 +132,7 @@ class Comparison:
     def _reader(self) -> Reader:
         settings, own = self._settings, self._settings.generator
         codec, limits = Codec(load_tokenizer(own.model)), (own.max_tokens, settings.eval.max_new_tokens)
-        return Reader(layout_for(load_config(own.model), codec, *limits), settings.answer.choices)
+        return Reader(prompt_format_for(load_config(own.model), codec, *limits), settings.answer.choices)
 
     def _engine(self, adapter: Path | None) -> LocalEngine:
         """Baselines always run in this process: a server holds the adapted model, and not its base."""
@@ -143,9 +143,9 @@ class Comparison:
         return LocalEngine(backbone, settings.engine, settings.device)
 
 
-def _read(shelf: Shelf, read: Read, readings: Sequence[Reading]) -> list[Reply]:
+def _read(namespace: Namespace, read: Read, readings: Sequence[Reading]) -> list[Reply]:
     keys = [fingerprint(r.template, r.question, [passage.id for passage in r.passages]) for r in readings]
     # In order of length, so that each chunk makes a batch with little padding.
     items = dict(sorted(zip(keys, readings, strict=True), key=lambda item: -sum(len(p.text) for p in item[1].passages)))
-    known = shelf.fetch(items, read, lambda _, row: Reply(**row), 64, "baseline")
+    known = namespace.fetch(items, read, lambda _, row: Reply(**row), 64, "baseline")
     return [known[key] for key in keys]

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from selfrag.cache import Cache, Namespace
 from selfrag.decoding.beam import Decoded
 from selfrag.domain.scorer import Scorer
-from selfrag.domain.settings import Settings
 from selfrag.errors import RunError
 from selfrag.evaluation.compare import System
 from selfrag.evaluation.intervals import interval, resample
@@ -22,13 +22,13 @@ from selfrag.pipeline.kits import Kits
 from selfrag.pipeline.relays import direct
 from selfrag.progress import note, warn
 from selfrag.records import Query, Question
-from selfrag.segments import Recalled, Written
-from selfrag.strategies.catalogue import SELF_RAG, STRATEGIES
-from selfrag.tuning.store import Shelf, Store
+from selfrag.segments import Generation, SelfSearchOutput
+from selfrag.settings.schema import Settings
+from selfrag.strategies.registry import SELF_RAG, STRATEGIES
 
 T = TypeVar("T")
 R = TypeVar("R")
-_RESULTS: dict[str, Any] = {"write": Written, "grade": float, "recall": Recalled}
+_RESULTS: dict[str, Any] = {"write": Generation, "grade": float, "recall": SelfSearchOutput}
 # Raise it when the reading of words changes.
 WORDING = 1
 
@@ -37,16 +37,18 @@ WORDING = 1
 class _Shelved:
     """A relay that keeps, in the candidate store, the kinds that have a version."""
 
-    store: Store
+    store: Cache
     versions: dict[str, str] = field(default_factory=dict)
-    _shelves: dict[str, Shelf] = field(default_factory=dict)
+    _shelves: dict[str, Namespace] = field(default_factory=dict)
 
     def __call__(self, kind: str, compute: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
         if kind not in self.versions or not items:
             return direct(kind, compute, items)
-        shelf = self._shelves.get(kind) or self._shelves.setdefault(kind, Shelf(self.store, kind, self.versions[kind]))
+        namespace = self._shelves.get(kind) or self._shelves.setdefault(
+            kind, Namespace(self.store, kind, self.versions[kind])
+        )
         keys, revive = list(map(fingerprint, items)), TypeAdapter(_RESULTS[kind]).validate_python
-        known = shelf.fetch(dict(zip(keys, items, strict=True)), compute, lambda _, row: revive(row), 96, kind)
+        known = namespace.fetch(dict(zip(keys, items, strict=True)), compute, lambda _, row: revive(row), 96, kind)
         return [known[key] for key in keys]
 
 

@@ -9,31 +9,31 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from selfrag.corpus.facts import FACTS, read_facts
-from selfrag.corpus.gold_paths import match_documents, name_problem
+from selfrag.cache import Cache
+from selfrag.corpus.questions.document_names import match_documents, name_problem
 from selfrag.corpus.snapshot import QUESTIONS, Corpus
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.facts import RESERVE, Facts
 from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.decoding.selectors import POOL
 from selfrag.domain.plugin import Task
-from selfrag.domain.settings import IndexSettings, Settings
 from selfrag.errors import DataError, RunError
 from selfrag.evaluation.recall import DEPTHS
+from selfrag.facts.reader import FACTS, read_facts
 from selfrag.files import file_sha256, fingerprint, read_rows
 from selfrag.models.loading import device_kind, identity
 from selfrag.pipeline.folder import RunFolder
 from selfrag.records import SPLITS, Case, Passage, Query, Question, Split, question_from_row
 from selfrag.segments import Probs
-from selfrag.training.team import Team
+from selfrag.settings.schema import IndexSettings, Settings
+from selfrag.training.distributed import DistributedState
 from selfrag.tuning.replay import StoredConflicts, StoredGenerator, StoredRetriever
-from selfrag.tuning.store import Store
 
 if TYPE_CHECKING:
-    from selfrag.labeling.conflicts import Verifier
+    from selfrag.facts.verifier import Verifier
+    from selfrag.inference.generator import ReflectiveGenerator
+    from selfrag.inference.protocol import Engine
     from selfrag.models.critic import Critic
-    from selfrag.models.engines.scripts import Engine
-    from selfrag.models.generator import ReflectiveGenerator
     from selfrag.search.protocol import Index
 
 LABELS = "labels.jsonl"
@@ -54,7 +54,7 @@ class Context:
     task: Task
     folder: RunFolder
     manifest: dict[str, Any] = field(default_factory=dict)
-    team: Team = field(default_factory=Team)
+    distributed: DistributedState = field(default_factory=DistributedState)
     elsewhere: RunFolder | None = None  # another run, whose documents are searched in place of this one's
     _engines: dict[str, "Engine"] = field(default_factory=dict, init=False)
 
@@ -133,7 +133,7 @@ class Context:
 
     def verifier(self) -> "Verifier":
         """Its models load when a text first comes near a fact."""
-        from selfrag.labeling.conflicts import Verifier
+        from selfrag.facts.verifier import Verifier
 
         def critic(cases: Sequence[Case]) -> list[Probs] | None:
             return self.critic.probabilities(cases) if self.critic else None
@@ -141,7 +141,7 @@ class Context:
         return Verifier(self.facts, self.settings.facts, self.settings.device, critic)
 
     def fact_search(self) -> Retriever:
-        from selfrag.labeling.fact_search import FactSearch
+        from selfrag.facts.search import FactSearch
 
         return FactSearch(self.facts, self.settings)
 
@@ -207,8 +207,8 @@ class Context:
         return max(self._most_hits, self.settings.search.depth)
 
     @cached_property
-    def store(self) -> Store:
-        return Store(self.folder / STORE)
+    def store(self) -> Cache:
+        return Cache(self.folder / STORE)
 
     def resolved(self, queries: Sequence[Query]) -> list[Query]:
         """A filter on "doc" need only be roughly right, as in a question file."""
@@ -265,7 +265,7 @@ class Context:
         return self.folder.finished("generator").output, identity(self.settings.generator.model)
 
     def engine(self) -> "Engine":
-        from selfrag.models.engines.opening import open_engine
+        from selfrag.inference.factory import open_engine
 
         version = fingerprint(*self._weights())
         engine = self._engines.get(version) or open_engine(self.folder / "generator", self.settings, version)
@@ -274,7 +274,7 @@ class Context:
         return engine
 
     def generator(self) -> "ReflectiveGenerator":
-        from selfrag.models.generator import ReflectiveGenerator
+        from selfrag.inference.generator import ReflectiveGenerator
 
         return ReflectiveGenerator(self.engine(), self.settings.answer.choices)
 

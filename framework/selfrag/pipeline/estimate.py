@@ -8,13 +8,13 @@ from statistics import fmean
 
 from transformers.modeling_utils import load_state_dict
 
-from selfrag.domain.settings import Lora, Settings
-from selfrag.labeling.synthetic import SHARES
+from selfrag.labeling.synthetic.questions import SHARES
+from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN
 from selfrag.models.loading import fetch, load_config, weight_files
 from selfrag.models.precision import matrix_rate
-from selfrag.models.replies import CHARACTERS_PER_TOKEN
 from selfrag.pipeline.context import Context
 from selfrag.records import SPLITS
+from selfrag.settings.schema import Lora, Settings
 
 # The share of a plain matrix product's speed that whole stages reach, and the seconds spent loading libraries and
 # models. Both are fitted to the bundled domains' runs on two CPU cores.
@@ -41,7 +41,7 @@ class _Cost:
         return count * (read * self.read + DECODING_PENALTY * written * self.write)
 
 
-def estimate_seconds(context: Context, people_labels: int) -> float:
+def estimate_seconds(context: Context, human_labels: int) -> float:
     """For the stages after ``index``. A teacher behind a URL is not counted."""
     s = context.settings
     real = [question for split in SPLITS for question in context.corpus.questions(split)]
@@ -71,7 +71,7 @@ def estimate_seconds(context: Context, people_labels: int) -> float:
         work += [
             _cost("" if s.teacher.url else s.teacher.model).answering(4 * labels, 400 + pair, 8),
             critic.training(labels, read, 0, s.critic) + support.training(labels, claim, 0, s.critic),
-            support.training(people_labels, WINDOW_TOKENS, 0, s.critic) if people_labels else 0,
+            support.training(human_labels, WINDOW_TOKENS, 0, s.critic) if human_labels else 0,
             support.answering(train * (segments + 0.5), claim, 0),
             0 if s.annotate.gold else critic.answering(train, read + pair, 0),
             generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator),

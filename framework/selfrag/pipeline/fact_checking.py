@@ -1,11 +1,11 @@
 """What ``check`` finds in a domain's facts: those that contradict each other, and passages that contradict one."""
 
-from selfrag.corpus.facts import FACTS, read_facts
 from selfrag.decoding.facts import LIKELY
-from selfrag.evidence import shortened
-from selfrag.labeling.conflicts import Verifier
+from selfrag.facts.reader import FACTS, read_facts
+from selfrag.facts.verifier import Verifier
 from selfrag.pipeline.context import Context
 from selfrag.progress import meter
+from selfrag.text.sentences import shortened
 
 AT_ONCE, QUOTED_WORDS = 64, 30
 

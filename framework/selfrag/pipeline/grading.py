@@ -5,17 +5,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from selfrag.corpus.asked import MAX_QUESTION_CHARACTERS
-from selfrag.corpus.judgements import Judgement, judgement, read_judgements
-from selfrag.corpus.tables import Row
+from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
+from selfrag.corpus.tables.judgements import Judgement, judgement, read_judgements
+from selfrag.corpus.tables.reader import Row
 from selfrag.domain.plugin import Domain
-from selfrag.domain.settings import Settings
 from selfrag.errors import DataError
 from selfrag.labeling.grading import Sample, grade
 from selfrag.pipeline.folder import RunFolder
 from selfrag.pipeline.trust import require_trust
 from selfrag.progress import warn
 from selfrag.reporting.tables import weak_critics
+from selfrag.settings.schema import Settings
 
 MAX_CHARACTERS = {"question": MAX_QUESTION_CHARACTERS, "answer": 20_000, "passage": 1_000_000}
 

@@ -12,7 +12,7 @@ from selfrag.progress import warn
 
 def corpus_inputs(context: Context) -> Any:
     if context.settings.index.existing:
-        from selfrag.search.existing import existing_fingerprint
+        from selfrag.search.elastic.existing import existing_fingerprint
 
         return source_fingerprint(context.task), existing_fingerprint(context.settings.index)
     return source_fingerprint(context.task)
@@ -21,7 +21,7 @@ def corpus_inputs(context: Context) -> Any:
 def corpus(context: Context, out: Path) -> dict[str, Any]:
     passages = None
     if context.settings.index.existing:
-        from selfrag.search.existing import scan_existing
+        from selfrag.search.elastic.existing import scan_existing
 
         passages = scan_existing(context.settings.index)
     previous = context.folder / "corpus" if context.folder.record("corpus") else None

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from selfrag.cache import Namespace
 from selfrag.evaluation.citations import Judge
 from selfrag.files import fingerprint
 from selfrag.models.loading import identity, pin
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.pins import require_independent_judge
-from selfrag.tuning.store import Shelf
 
 if TYPE_CHECKING:
     from selfrag.models.cross_encoder import Entailment
@@ -22,7 +22,7 @@ def stored_judge(context: Context, questions: int) -> Judge | None:
         return None
     name = pin(settings.eval.judge)
     require_independent_judge(name, settings)
-    shelf = Shelf(context.store, "judged", fingerprint(identity(name)))
+    namespace = Namespace(context.store, "judged", fingerprint(identity(name)))
 
     @cache
     def model() -> "Entailment":
@@ -32,7 +32,9 @@ def stored_judge(context: Context, questions: int) -> Judge | None:
 
     def judge(pairs: Sequence[tuple[str, str]]) -> list[float]:
         items = {fingerprint(pair): pair for pair in sorted(pairs, key=lambda pair: len(pair[0]) + len(pair[1]))}
-        known = shelf.fetch(items, lambda batch: model().probabilities(batch), lambda _, p: p, 16, "judging citations")
+        known = namespace.fetch(
+            items, lambda batch: model().probabilities(batch), lambda _, p: p, 16, "judging citations"
+        )
         return [known[fingerprint(pair)] for pair in pairs]
 
     return judge

@@ -17,11 +17,11 @@ from selfrag.pipeline.opening import open_documents
 from selfrag.pipeline.presets import Preset
 from selfrag.pipeline.relays import Relay, RelayedGenerator, RelayedRetriever
 from selfrag.records import Case, Hit, Query
-from selfrag.segments import Cue, Probs, Written
-from selfrag.strategies.plans import Batch, Kit
+from selfrag.segments import Generation, GenerationRequest, Probs
+from selfrag.strategies.plans import Batch, Tools
 
 if TYPE_CHECKING:
-    from selfrag.models.generator import ReflectiveGenerator
+    from selfrag.inference.generator import ReflectiveGenerator
 
 HITS = 5
 
@@ -62,11 +62,11 @@ class Kits:
         return Facts(conflicts, search, bool(self._settings.search.reranker))
 
     def generator(self) -> "ReflectiveGenerator":
-        from selfrag.models.generator import ReflectiveGenerator
+        from selfrag.inference.generator import ReflectiveGenerator
 
         return ReflectiveGenerator(self._engine(), self._settings.answer.choices)
 
-    def kit(self, preset: Preset, route: Batch[str, Probs]) -> Kit:
+    def tools(self, preset: Preset, route: Batch[str, Probs]) -> Tools:
         decoder, recalling = self.decoder, self.context.folder.record("self_search")
 
         def search(queries: Sequence[Query]) -> list[tuple[list[Hit], list[Hit]]]:
@@ -76,7 +76,7 @@ class Kits:
             return [(hits, []) for hits in decoder.retriever.retrieve(queries, HITS)]
 
         own_index = not self._settings.strategies.fallback
-        return Kit(
+        return Tools(
             self._relayed("write", "_writer"),
             search,
             self._relayed("glance", "_glance"),
@@ -98,9 +98,9 @@ class Kits:
         return partial(self.relay, kind, lambda items: getattr(self, part)(items))
 
     @cached_property
-    def _writer(self) -> Batch[Cue, Written]:
-        from selfrag.evaluation.reading import Reader, reading_of
-        from selfrag.models.wording import WordWriter, chat_words, reflective_prompt
+    def _writer(self) -> Batch[GenerationRequest, Generation]:
+        from selfrag.evaluation.plain_rag import Reader, reading_of
+        from selfrag.inference.word_level import WordWriter, chat_words, reflective_prompt
 
         settings, own = self._settings, self._settings.strategies
         choices, limit = settings.answer.choices, settings.eval.max_new_tokens
@@ -112,8 +112,8 @@ class Kits:
             return partial(chat_words, chat, lambda cue: reading(cue).prompt(choices), limit)
         if self.context.folder.record("generator"):
             return WordWriter(self._engine(), partial(reflective_prompt, self._engine().layout), choices)
+        from selfrag.inference.local import LocalEngine
         from selfrag.models.backbone import Backbone
-        from selfrag.models.engines.local import LocalEngine
 
         backbone = Backbone.load(settings.generator.model, "cpu", settings.generator.max_tokens, limit)
         engine = LocalEngine(backbone, settings.engine, settings.device)
@@ -149,6 +149,6 @@ class Kits:
 
     @cached_property
     def _recaller(self) -> Callable[..., Any]:
-        from selfrag.models.recaller import Recaller
+        from selfrag.inference.self_search import SelfSearchModel
 
-        return Recaller(self.context.folder / "self_search", self._settings)
+        return SelfSearchModel(self.context.folder / "self_search", self._settings)

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from selfrag import tokens
-from selfrag.corpus.sentences import load_nlp
+from selfrag.corpus.chunking.sentences import load_nlp
+from selfrag.facts.negatives import contradicting_answers
 from selfrag.files import read_json, read_rows, write_json, write_rows
 from selfrag.labeling.cases import labelled_from_row
-from selfrag.labeling.contradicting import contradicting_answers
-from selfrag.labeling.people import imported_rows, people_labels
-from selfrag.labeling.synthetic import write_questions
+from selfrag.labeling.human_labels import human_labels, imported_rows
+from selfrag.labeling.synthetic.questions import synthesize_questions
 from selfrag.labeling.teachers import open_teacher, teach
 from selfrag.models.adapter import adopt
-from selfrag.models.replies import RememberingChat
+from selfrag.models.chat_cache import CachedChat
 from selfrag.pipeline.context import LABELS, TEXTS, WRITTEN, Context
 from selfrag.pipeline.drafting import drafts_of, everyday_drafts
 from selfrag.pipeline.pins import pin_once
@@ -23,7 +23,7 @@ from selfrag.progress import note
 from selfrag.records import Question, question_from_row
 from selfrag.released import generator_row
 from selfrag.segments import Annotated, Contradicting, annotated_from_row
-from selfrag.training.annotating import annotate_drafts
+from selfrag.training.annotate import annotate_drafts
 from selfrag.training.critic import train_critic
 from selfrag.training.generator import train_generator
 
@@ -31,7 +31,7 @@ from selfrag.training.generator import train_generator
 def label(context: Context, out: Path) -> dict[str, Any]:
     context.check_questions()
     trains = context.settings.generator.train
-    people = people_labels(context.task) if trains else []
+    people = human_labels(context.task) if trains else []
     imported_rows(context.task)  # a fault in them should not wait for the critic's training
     if not (out / WRITTEN).exists():
         write_rows(out / WRITTEN, _written_questions(context))
@@ -58,7 +58,7 @@ def critic(context: Context, out: Path) -> dict[str, Any]:
     for group in tokens.GROUPS:
         if not (out / group / "agreement.json").exists():
             own = [row for row in rows if row.case.group == group]
-            agreement = context.team.together(train_critic, group, own, context.settings, out)
+            agreement = context.distributed.run_on_all(train_critic, group, own, context.settings, out)
             write_json(out / group / "agreement.json", agreement)
     return {group: read_json(out / group / "agreement.json") for group in tokens.GROUPS}
 
@@ -71,7 +71,7 @@ def annotate(context: Context, out: Path) -> dict[str, Any]:
     drafts = drafts_of(context, questions, "annotate")
     drafts += everyday_drafts(context, drafts)
     critic_folder, rng = context.folder / "critic", context.rng("negatives")
-    rows, verdicts = context.team.together(annotate_drafts, drafts, settings, critic_folder, rng)
+    rows, verdicts = context.distributed.run_on_all(annotate_drafts, drafts, settings, critic_folder, rng)
     rows += (imported := imported_rows(context.task))
     write_rows(out / TEXTS, ({**generator_row(row, context.task.data_name), **asdict(row)} for row in rows))
     counts = Counter(token for row in rows for s in row.steps for token in (s.mode, s.relevance, s.written_support))
@@ -90,9 +90,9 @@ def generator(context: Context, out: Path) -> dict[str, Any]:
         return {"family": adopt(out, own.model, own.max_tokens)}
     rows = [annotated_from_row(row) for row in read_rows(context.folder / "annotate" / TEXTS)]
     if not (context.facts_digest and context.settings.facts.loss_weight):
-        return asdict(context.team.together(train_generator, rows, context.settings, out))
+        return asdict(context.distributed.run_on_all(train_generator, rows, context.settings, out))
     wrong = _contradicting(context, rows)
-    report = context.team.together(partial(train_generator, wrong=wrong), rows, context.settings, out)
+    report = context.distributed.run_on_all(partial(train_generator, wrong=wrong), rows, context.settings, out)
     return {**asdict(report), "contradicting": len(wrong)}
 
 
@@ -113,9 +113,9 @@ def _written_questions(context: Context) -> list[Question]:
     lengths = [len(question.answers[0].split()) for question in seen if question.answers]
     teacher = settings.teacher
     if teacher.url or not settings.questions.synthetic_count:
-        chat = RememberingChat(teacher.model, teacher.url, settings.device)
+        chat = CachedChat(teacher.model, teacher.url, settings.device)
     else:
         writer = pin_once("questions.writer", settings.questions.writer, context.manifest["models"])
-        chat = RememberingChat(writer, "", settings.device)
+        chat = CachedChat(writer, "", settings.device)
     nlp, retriever = load_nlp(context.task.hooks), context.retriever(rerank=False)
-    return write_questions(corpus.passages(), empty, lengths, chat, nlp, retriever, settings)
+    return synthesize_questions(corpus.passages(), empty, lengths, chat, nlp, retriever, settings)

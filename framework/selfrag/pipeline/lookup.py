@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from selfrag.domain.plugin import Task
-from selfrag.domain.settings import Settings
 from selfrag.files import cache_dir, fingerprint
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.folder import RunFolder
 from selfrag.pipeline.runner import run_task
+from selfrag.settings.schema import Settings
 
 
 def cached_index(task: Task) -> RunFolder:

@@ -8,15 +8,15 @@ from typing import Any
 
 from selfrag.domain.discovery import load_domain
 from selfrag.domain.plugin import Domain, Task
-from selfrag.domain.resolve import merge
 from selfrag.domain.schema import validate
-from selfrag.domain.settings import Settings
 from selfrag.errors import RunError, SettingsError
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.folder import MANIFEST, RunFolder
 from selfrag.pipeline.lookup import cached_index
 from selfrag.pipeline.stages import ANSWERING
 from selfrag.pipeline.trust import came_with_a_run, require_trust
+from selfrag.settings.layers import merge
+from selfrag.settings.schema import Settings
 
 
 def locate_run(name: str | Path) -> RunFolder:

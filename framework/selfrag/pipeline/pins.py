@@ -4,11 +4,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from selfrag import tokens
-from selfrag.domain.resolve import merge, nest
-from selfrag.domain.settings import SelfSearchSettings, Settings
 from selfrag.errors import ModelError, SettingsError, require
 from selfrag.files import read_json
 from selfrag.models.loading import fetch, load_tokenizer, pin
+from selfrag.settings.layers import merge, nest
+from selfrag.settings.schema import SelfSearchSettings, Settings
 
 
 def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
@@ -72,7 +72,7 @@ def pinned(settings: Settings, pins: dict[str, str], *, training: bool, facts: b
     if training and settings.self_search.enabled:
         _require_self_search(settings.self_search)
     if training and settings.engine.kind != "transformers":
-        from selfrag.models.engines.opening import check_engine
+        from selfrag.inference.factory import check_engine
 
         check_engine(settings)
     return settings

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from selfrag.decoding.confidence import RETRIEVER_SIGNALS, Calibration
-from selfrag.domain.settings import DecodingSettings, Settings
 from selfrag.errors import RunError, SettingsError, suggest
 from selfrag.files import write_json
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.folder import RunFolder
 from selfrag.progress import warn
+from selfrag.settings.schema import DecodingSettings, Settings
 
 CHOICES = "presets.json"
 FORMAT = 1

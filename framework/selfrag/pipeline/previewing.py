@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 
 from selfrag import tokens
-from selfrag.corpus.sentences import load_nlp
+from selfrag.corpus.chunking.sentences import load_nlp
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.errors import SettingsError, suggest
 from selfrag.labeling.cases import Cases
 from selfrag.labeling.prompted import REPLY_TOKENS, PromptedTeacher
-from selfrag.labeling.synthetic import choose_answers
-from selfrag.models.replies import CHARACTERS_PER_TOKEN, RememberingChat
+from selfrag.labeling.synthetic.questions import choose_answers
+from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN, CachedChat
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.drafting import drafts_of
 from selfrag.pipeline.lookup import indexed
@@ -43,9 +43,7 @@ def preview_task(task: Task, count: int, group: str | None) -> list[Previewed]:
     cases = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
     if not own.model:
         note(f"No teacher.model is set, so a run does not read these prompts. {STAND_IN}, a weak teacher, stands in.")
-    teacher = PromptedTeacher(
-        RememberingChat(own.model or STAND_IN, own.url, task.settings.device), prompts, own.retries
-    )
+    teacher = PromptedTeacher(CachedChat(own.model or STAND_IN, own.url, task.settings.device), prompts, own.retries)
     replies = teacher.replies([replace(case, gold=None) for case in cases])
     return [Previewed(c, prompts.render(c), reply, label) for c, (label, reply) in zip(cases, replies, strict=True)]
 

@@ -4,9 +4,9 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from selfrag.corpus.facts import FACTS
 from selfrag.domain.discovery import bundled_root, load_domain
 from selfrag.errors import RunError, SettingsError
+from selfrag.facts.reader import FACTS
 from selfrag.pipeline.carding import update_card
 from selfrag.pipeline.folder import RunFolder
 from selfrag.pipeline.opening import open_run

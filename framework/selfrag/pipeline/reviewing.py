@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from selfrag.corpus.asked import check_questions
-from selfrag.corpus.prepare import prepare_questions
-from selfrag.corpus.questions import read_questions
+from selfrag.corpus.questions.limits import check_questions
+from selfrag.corpus.questions.prepare import prepare_questions
+from selfrag.corpus.questions.reader import read_questions
 from selfrag.errors import DataError, SettingsError
 from selfrag.evaluation.citations import Judge, citation_figures
 from selfrag.evaluation.reflection import reflection_figures
-from selfrag.metrics import normalise
 from selfrag.pipeline.comparing import Comparison
 from selfrag.pipeline.contest import Contest, latency
 from selfrag.pipeline.context import Context
@@ -23,7 +22,8 @@ from selfrag.pipeline.presets import Presets
 from selfrag.progress import note, warn
 from selfrag.records import Question
 from selfrag.reporting.tables import caveats
-from selfrag.strategies.catalogue import SELF_RAG
+from selfrag.strategies.registry import SELF_RAG
+from selfrag.text.words import normalise
 
 ABLATIONS: dict[str, dict[str, float]] = {
     **{f"{weight}=0": {weight: 0.0} for weight in ("w_rel", "w_sup", "w_use", "w_rank")},

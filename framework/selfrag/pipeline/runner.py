@@ -12,11 +12,11 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any
 
-from selfrag.corpus.facts import FACTS
 from selfrag.domain.discovery import bundled_root, locations
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.errors import RunError, SettingsError, suggest
+from selfrag.facts.reader import FACTS
 from selfrag.files import file_sha256, fingerprint, replacing, to_json, write_json, write_text
 from selfrag.models.hardware import describe_hardware
 from selfrag.pipeline.context import Context
@@ -25,7 +25,7 @@ from selfrag.pipeline.pins import pinned
 from selfrag.pipeline.stages import Stage, stages_of
 from selfrag.pipeline.trust import remember
 from selfrag.progress import note
-from selfrag.training.team import Team
+from selfrag.training.distributed import DistributedState
 
 LIBRARIES = ("selfrag", "torch", "transformers", "peft", "spacy", "tantivy", "optuna")
 PLUGIN_FILES = ("domain.toml", "plugin.py", FACTS, "prompts/*.jinja")
@@ -33,18 +33,24 @@ PLUGIN_FILES = ("domain.toml", "plugin.py", FACTS, "prompts/*.jinja")
 
 def run_launched(task: Task, path: Path, until: str, overrides: Mapping[str, Any]) -> list[str] | None:
     """``run_task``, shared among the processes of a launcher. All but the first help it, and then return None."""
-    team = Team.join(task.settings.device)
-    if not team.leads:
-        team.follow()
+    distributed = DistributedState.join(task.settings.device)
+    if not distributed.is_main_process:
+        distributed.run_worker()
         return None
     try:
-        return run_task(task, path, until, overrides, team=team)
+        return run_task(task, path, until, overrides, distributed=distributed)
     finally:
-        team.dismiss()
+        distributed.release_workers()
 
 
 def run_task(
-    task: Task, path: Path, until: str, overrides: Mapping[str, Any], *, wait: bool = False, team: Team | None = None
+    task: Task,
+    path: Path,
+    until: str,
+    overrides: Mapping[str, Any],
+    *,
+    wait: bool = False,
+    distributed: DistributedState | None = None,
 ) -> list[str]:
     """Bring the run at ``path`` up to date as far as ``until``, and return the stages that ran."""
     if until not in STAGES:
@@ -66,7 +72,7 @@ def run_task(
         # A model that already answers keeps its own plugin until the new one has worked.
         if not folder.record("generator"):
             snapshot_plugin(task.domain.folder, folder / "plugin")
-        with closing(Context(task, folder, manifest, team or Team())) as context:
+        with closing(Context(task, folder, manifest, distributed or DistributedState())) as context:
             ran = []
             for stage in stages[: names.index(until) + 1]:
                 if run_stage(stage, context):
@@ -74,7 +80,7 @@ def run_task(
                 if stage.name == "index":
                     context.sync_facts(task.domain.folder)
                 if stage.name == names[names.index("tune") - 1]:
-                    context.team.dismiss()  # their devices are then free for an engine
+                    context.distributed.release_workers()  # their devices are then free for an engine
             publish_card(context)
         # Presets that were tuned under the old hooks stay with them.
         if "generator" in ran or STAGES.index(until) >= STAGES.index("tune"):
@@ -112,7 +118,7 @@ def run_stage(
         output = key if stage.in_place else _digest(out, metrics)
         settings = context.settings.model_dump(mode="json")
         seconds = round(time.monotonic() - start + (record.seconds if work and record else 0), 1)
-        hardware = describe_hardware(context.settings.device, context.team.size)
+        hardware = describe_hardware(context.settings.device, context.distributed.size)
         write_json(out / RECORD, Record(key, output, seconds, metrics, settings, _libraries(), after, hardware))
     if not stage.in_place:
         folder.commit(stage.name, out)

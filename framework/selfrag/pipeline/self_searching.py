@@ -13,19 +13,19 @@ import numpy as np
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.evaluation.scoring import CORRECT
 from selfrag.files import read_json, write_json
+from selfrag.inference.self_search import SelfSearchModel
 from selfrag.metrics import auc
-from selfrag.models.recaller import Recaller
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.stages import warm_start_key
 from selfrag.progress import note
-from selfrag.recall.confidence import SIGNALS, confidence
-from selfrag.recall.lessons import worked_steps
-from selfrag.recall.rewards import Parts
-from selfrag.recall.rules import judge
-from selfrag.recall.steps import parse
 from selfrag.records import Question
 from selfrag.reporting.plots import plot_rewards
-from selfrag.segments import Recalled, Reminder
+from selfrag.segments import SelfSearchOutput, SelfSearchRequest
+from selfrag.self_search.confidence import SIGNALS, confidence
+from selfrag.self_search.examples import worked_steps
+from selfrag.self_search.rewards import Parts
+from selfrag.self_search.rules import judge
+from selfrag.self_search.steps import parse
 from selfrag.training.grpo import forget_checkpoints, reinforce, rewarder
 from selfrag.training.warm_start import warm_start
 
@@ -40,7 +40,7 @@ def self_search(context: Context, out: Path) -> dict[str, Any]:
     if not (out / DONE).is_file():
         began, steps = time.monotonic(), []
         if own.steps:
-            steps = context.team.together(
+            steps = context.distributed.run_on_all(
                 reinforce, train, context.task.domain.folder, context.settings, out / "warm", out
             )
         else:
@@ -51,8 +51,8 @@ def self_search(context: Context, out: Path) -> dict[str, Any]:
     trained = read_json(out / DONE)
     plot_rewards(trained["steps"], out / "rewards.png")
     note("  recalling the dev questions")
-    recall = Recaller(out, context.settings)
-    greedy, sampled = (recall([Reminder(question.text, seed=seed) for question in dev]) for seed in (None, 0))
+    recall = SelfSearchModel(out, context.settings)
+    greedy, sampled = (recall([SelfSearchRequest(question.text, seed=seed) for question in dev]) for seed in (None, 0))
     write_json(out / "dev.json", [{"question": q.text, **asdict(said)} for q, said in zip(dev, greedy, strict=True)])
     parts = rewarder(context.task)
     before, after = (list(map(parts, dev, texts)) for texts in (warm["dev"], [said.text for said in greedy]))
@@ -76,9 +76,9 @@ def _warm_start(context: Context, train: Sequence[Question], dev: Sequence[Quest
         gold = {passage.id: passage for passage in context.corpus.passages() if passage.id in wanted}
         examples = [(q.text, worked_steps(q, gold.get(q.gold[0]) if q.gold else None, most)) for q in train]
         began = time.monotonic()
-        losses = context.team.together(warm_start, examples, context.settings, out)
+        losses = context.distributed.run_on_all(warm_start, examples, context.settings, out)
         done = {"key": key, "seconds": round(time.monotonic() - began, 1), "losses": losses}
-        said = Recaller(out, context.settings)([Reminder(question.text) for question in dev])
+        said = SelfSearchModel(out, context.settings)([SelfSearchRequest(question.text) for question in dev])
         write_json(out / DONE, done | {"dev": [each.text for each in said]})
     return read_json(out / DONE)
 
@@ -104,8 +104,8 @@ def _figures(
 def _choose_confidence(
     context: Context,
     dev: Sequence[Question],
-    greedy: Sequence[Recalled],
-    sampled: Sequence[Recalled],
+    greedy: Sequence[SelfSearchOutput],
+    sampled: Sequence[SelfSearchOutput],
     right: list[bool],
 ) -> dict[str, Any]:
     """By how well each tells right answers from wrong ones. With no right one on dev, the most wary is taken."""

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from selfrag.domain.prompts import Prompts
-from selfrag.domain.settings import Settings
 from selfrag.files import file_sha256, fingerprint
-from selfrag.labeling.people import labels_identity, row_files
+from selfrag.labeling.human_labels import labels_identity, row_files
 from selfrag.models.loading import identity
 from selfrag.pipeline import indexing
 from selfrag.pipeline.context import FINETUNED, Context
 from selfrag.pipeline.presets import Choices, Presets
+from selfrag.settings.schema import Settings
 
 _REINFORCING = ("steps", "prompts", "rollouts", "rl_learning_rate", "temperature", "paper_share")
 ANSWERING = ("passes", "fallback_below", "real_search")

@@ -13,11 +13,11 @@ from selfrag.models.loading import identity, pin
 from selfrag.pipeline.context import STUDY, Context
 from selfrag.pipeline.judging import stored_judge
 from selfrag.reporting.study_report import write_report
-from selfrag.tuning.bench import Bench, plugin_objectives
-from selfrag.tuning.findings import conclude
-from selfrag.tuning.goals import Goal
+from selfrag.tuning.criteria import Criteria
+from selfrag.tuning.objective import Objective, plugin_objectives
 from selfrag.tuning.storage import Ledger, opened
 from selfrag.tuning.study import Study
+from selfrag.tuning.summary import conclude
 
 STUDIES = "studies.sqlite3"
 
@@ -32,24 +32,24 @@ def tune(context: Context, out: Path) -> dict[str, Any]:
         return write_findings(context, study, baselines, out)
 
 
-def bench_of(context: Context) -> Bench:
+def objective_of(context: Context) -> Objective:
     own = context.settings.tune
     dev = context.questions("dev", own.questions)
     judged = {question.id for question in [q for q in dev if q.answers][: own.judged]}
     scorer, objectives = Scorer.of(context.task), plugin_objectives(context.task.hooks)
-    return Bench(context.stored_decoder(), dev, scorer, stored_judge(context, own.judged), judged, objectives)
+    return Objective(context.stored_decoder(), dev, scorer, stored_judge(context, own.judged), judged, objectives)
 
 
 @contextmanager
 def studying(context: Context, url: str | None) -> Iterator[tuple[Study, int]]:
     """The study of the present model and settings, and how many fixed settings had to be added to it."""
-    own, bench = context.settings.tune, bench_of(context)
-    goal = Goal.of(own.objectives, own.constraints, bench.figures)
+    own, objective = context.settings.tune, objective_of(context)
+    criteria = Criteria.of(own.objectives, own.constraints, objective.figures)
     with opened(context.folder / STUDIES, url) as storage:
         # Workers take turns here, so the first fills the store for all.
         with FileLock(context.folder / ".study.lock"):
-            ledger = Ledger(storage, _study_name(context, bench, goal), goal, bench.figures)
-            study = Study(bench, ledger, goal, context.settings)
+            ledger = Ledger(storage, _study_name(context, objective, criteria), criteria, objective.figures)
+            study = Study(objective, ledger, criteria, context.settings)
             added = study.add_anchors()
         yield study, added
 
@@ -62,15 +62,15 @@ def write_findings(context: Context, study: Study, baselines: dict[str, float], 
     return summary
 
 
-def _study_name(context: Context, bench: Bench, goal: Goal) -> str:
+def _study_name(context: Context, objective: Objective, criteria: Criteria) -> str:
     """It covers all that a trial's figures depend on. Constraints, the sampler and the count only steer the search."""
     settings = context.settings
-    judge = bench.judge and (identity(pin(settings.eval.judge)), sorted(bench.judged))
+    judge = objective.judge and (identity(pin(settings.eval.judge)), sorted(objective.judged))
     models = (
         context.search_version(),
         context.generator_version(),
         judge,
         context.facts_digest and context.facts_version(),
     )
-    key = fingerprint(models, bench.questions, settings.answer, settings.decoding, settings.seed)
-    return f"{context.task.domain.name}-{'-'.join(goal.objectives)}-{key[:10]}"
+    key = fingerprint(models, objective.questions, settings.answer, settings.decoding, settings.seed)
+    return f"{context.task.domain.name}-{'-'.join(criteria.objectives)}-{key[:10]}"

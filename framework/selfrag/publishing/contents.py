@@ -10,7 +10,6 @@ from typing import Any
 import tomlkit
 
 from selfrag.corpus import snapshot
-from selfrag.domain.settings import Settings
 from selfrag.files import read_json, write_json, write_text
 from selfrag.models.loading import INCLUDED, model_files
 from selfrag.pipeline.carding import summarise
@@ -19,6 +18,7 @@ from selfrag.pipeline.folder import CARD, EXPORT_FORMAT, MANIFEST, RECORD
 from selfrag.pipeline.presets import CHOICES
 from selfrag.publishing.privacy import shared_command, shared_settings, without_paths
 from selfrag.reporting.card import render_card
+from selfrag.settings.schema import Settings
 
 # The settings that name models which answering or grading loads.
 _NEEDED = ("generator.model", "critic.model", "critic.support_model", "search.reranker")

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from selfrag.domain.resolve import merge, nest
 from selfrag.errors import RunError
+from selfrag.settings.layers import merge, nest
 
 # Settings that name a team's files or servers, each with the value that an export has in its place.
 PRIVATE: dict[str, Any] = {

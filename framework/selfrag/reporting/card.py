@@ -12,7 +12,6 @@ from jinja2 import Environment, StrictUndefined
 
 from selfrag.domain.plugin import Task
 from selfrag.evaluation.scoring import CORRECT
-from selfrag.evidence import shortened
 from selfrag.metrics import token_f1
 from selfrag.reporting.card_metadata import with_metadata
 from selfrag.reporting.study_tables import presets_table, settings_table, verdict
@@ -25,6 +24,7 @@ from selfrag.reporting.tables import (
     trust_table,
     weak_critics,
 )
+from selfrag.text.sentences import shortened
 
 RIGHT = 0.9
 EXAMPLE_WORDS = 45

@@ -5,8 +5,8 @@ import unicodedata
 
 import tantivy
 
-from selfrag.domain.settings import IndexSettings
 from selfrag.errors import SettingsError, suggest
+from selfrag.settings.schema import IndexSettings
 
 STEMMERS = (
     *("arabic", "danish", "dutch", "english", "finnish", "french", "german", "hungarian", "italian"),

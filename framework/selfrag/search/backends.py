@@ -4,10 +4,10 @@ from pathlib import Path
 
 from selfrag.domain.plugin import Task
 from selfrag.models.embedder import Embedder
+from selfrag.search.elastic.existing import ExistingSearch
+from selfrag.search.elastic.index import ServerIndex
 from selfrag.search.embedded import EmbeddedIndex
-from selfrag.search.existing import ExistingSearch
 from selfrag.search.protocol import Index
-from selfrag.search.server import ServerIndex
 
 
 def open_index(task: Task, folder: Path, *, name: str) -> Index:

@@ -14,7 +14,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from selfrag.domain.settings import IndexSettings
 from selfrag.errors import SearchError
 from selfrag.files import fingerprint, read_json, write_json
 from selfrag.models.embedder import Embedder
@@ -22,10 +21,11 @@ from selfrag.models.loading import identity
 from selfrag.records import Hit, Query
 from selfrag.search.entries import FORMAT, MAX_DEAD_SHARE, Scan, State, check_filters, text_layout
 from selfrag.search.inverted import Reader, document, open_writer, with_keys
-from selfrag.search.planning import Planner
 from selfrag.search.protocol import PassageSource, SyncReport
+from selfrag.search.query import Planner
 from selfrag.search.ranking import best, search_by_mode, settle
 from selfrag.search.vectors import Vectors
+from selfrag.settings.schema import IndexSettings
 
 
 class EmbeddedIndex:

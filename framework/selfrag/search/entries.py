@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from selfrag.domain.settings import IndexSettings
 from selfrag.errors import FilterError, suggest
 from selfrag.files import fingerprint
 from selfrag.progress import track
 from selfrag.records import Filter, Passage, Query
 from selfrag.search.analysis import Analysis, clean
+from selfrag.settings.schema import IndexSettings
 
 FORMAT = 1
 # Deleted passages linger in BM25's statistics. Past this share of the live ones, an index is rewritten.

@@ -9,13 +9,13 @@ from pathlib import Path
 import tantivy
 from tantivy import Occur, Query
 
-from selfrag.domain.settings import IndexSettings
 from selfrag.files import read_json
 from selfrag.records import Filter, Hit, Passage
 from selfrag.search.analysis import Analysis
 from selfrag.search.entries import Entry, restore, searched_fields, tags
-from selfrag.search.planning import Clause
+from selfrag.search.query import Clause
 from selfrag.search.ranking import best, settle
+from selfrag.settings.schema import IndexSettings
 
 _WRITER_BYTES = 256_000_000
 

@@ -19,7 +19,7 @@ def best(hits: Iterable[Hit], k: int) -> list[Hit]:
     return sorted(hits, key=lambda hit: (-hit.score, hit.passage.id))[:k]
 
 
-def add_up(hits: Iterable[Hit]) -> list[Hit]:
+def all_reduce(hits: Iterable[Hit]) -> list[Hit]:
     """One hit for each passage, with the sum of its scores."""
     sums: dict[str, Hit] = {}
     for hit in hits:
@@ -30,7 +30,7 @@ def add_up(hits: Iterable[Hit]) -> list[Hit]:
 
 def fuse(rankings: Iterable[Sequence[Hit]], k: int) -> list[Hit]:
     votes = (Hit(hit.passage, 1 / (RRF_K + rank)) for hits in rankings for rank, hit in enumerate(hits, 1))
-    return best(add_up(votes), k)
+    return best(all_reduce(votes), k)
 
 
 def search_by_mode(mode: str, bm25: Search, dense: Search, queries: Sequence[Query], k: int) -> list[list[Hit]]:

@@ -11,8 +11,7 @@ from starlette.exceptions import HTTPException
 
 from selfrag import __version__
 from selfrag.api import Run, folder_of
-from selfrag.corpus.asked import MAX_QUESTION_CHARACTERS
-from selfrag.domain.resolve import nest
+from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
 from selfrag.errors import FilterError, SearchError, SelfRAGError, SettingsError, Unreachable
 from selfrag.pipeline.opening import open_run
 from selfrag.progress import warn
@@ -21,6 +20,7 @@ from selfrag.serving.batcher import Left
 from selfrag.serving.guards import Guard, refusal
 from selfrag.serving.openai_routes import openai_routes
 from selfrag.serving.service import Asked, Full, Served, Service
+from selfrag.settings.layers import nest
 
 _PAGE = {
     "/": ("index.html", "text/html"),

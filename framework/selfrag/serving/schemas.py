@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from selfrag.corpus.asked import MAX_QUESTION_CHARACTERS
-from selfrag.domain.settings import DecodingSettings
+from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
 from selfrag.records import Conflict
+from selfrag.settings.schema import DecodingSettings
 
 Weight = Annotated[float | None, Field(ge=0, le=100)]
 Share = Annotated[float | None, Field(ge=0, le=1)]

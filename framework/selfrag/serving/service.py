@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from selfrag.corpus.asked import check_questions
+from selfrag.corpus.questions.limits import check_questions
 from selfrag.decoding.beam import Decoded
 from selfrag.files import to_json
 from selfrag.pipeline.answering import Answerer

@@ -30,7 +30,7 @@ USUAL_ROUTE = 1
 
 def adaptive(attempt: Attempt, thresholds: Thresholds) -> Plan[Decoded]:
     """Another route than one step is taken only if the router gives it more than ``router_above``."""
-    chances = yield from attempt.call(attempt.kit.route, attempt.query.text)
+    chances = yield from attempt.call(attempt.tools.route, attempt.query.text)
     best = max(range(len(ROUTES)), key=chances.__getitem__)
     name, route = list(ROUTES.items())[best if chances[best] > thresholds["router_above"] else USUAL_ROUTE]
     attempt.tell(

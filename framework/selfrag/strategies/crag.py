@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from selfrag.decoding.beam import Decoded
 from selfrag.decoding.confidence import RETRIEVER_SIGNALS
-from selfrag.evidence import sentence_spans
-from selfrag.metrics import keywords
 from selfrag.records import Answer, Hit, Option, Passage, Query
-from selfrag.strategies.plans import Attempt, Kit, Plan, Thresholds, cited, run_plans
+from selfrag.strategies.plans import Attempt, Plan, Thresholds, Tools, cited, run_plans
+from selfrag.text.sentences import sentence_spans
+from selfrag.text.words import keywords
 
 STRIP_SENTENCES = 3
 GRADED = 3
@@ -32,21 +32,21 @@ def crag(attempt: Attempt, thresholds: Thresholds) -> Plan[Decoded]:
     return attempt.conclude([replace(segment, passage=used.whole, relevance=used.grade)], written.probabilities, trust)
 
 
-def self_crag(queries: Sequence[Query], kit: Kit, thresholds: Thresholds) -> list[Decoded]:
+def self_crag(queries: Sequence[Query], tools: Tools, thresholds: Thresholds) -> list[Decoded]:
     """Self-RAG, whose every search returns the corrected strips."""
     attempts, wholes = list[Attempt](), dict[str, Passage]()
 
     class Corrected:
         def retrieve(self, asked: Sequence[Query], k: int) -> list[list[Hit]]:
-            new = [Attempt(kit, query) for query in asked]
+            new = [Attempt(tools, query) for query in asked]
             attempts.extend(new)
-            found = run_plans([_corrected(attempt, thresholds) for attempt in new], kit)
+            found = run_plans([_corrected(attempt, thresholds) for attempt in new], tools)
             wholes.update({strip.passage.id: strip.whole for strips in found for strip in strips})
             return [[Hit(strip.passage, strip.grade, strip.grade) for strip in strips[:k]] for strips in found]
 
     # The facts have had their say in the search behind the strips, whose grades are on no scale that dev has seen.
-    calibration = kit.calibration and replace(kit.calibration, ignored=RETRIEVER_SIGNALS)
-    decoder, weights = replace(kit.decoder, retriever=Corrected()), kit.weights.model_copy(update={"beta": 0.0})
+    calibration = tools.calibration and replace(tools.calibration, ignored=RETRIEVER_SIGNALS)
+    decoder, weights = replace(tools.decoder, retriever=Corrected()), tools.weights.model_copy(update={"beta": 0.0})
     results = []
     for query, decoded in zip(queries, decoder.decode(queries, weights, calibration, traced=True), strict=True):
         searched = {event.query for event in decoded.answer.trace}
@@ -63,7 +63,7 @@ def _corrected(attempt: Attempt, thresholds: Thresholds) -> Plan[list[Strip]]:
     """Best first."""
     upper, lower, question = thresholds["crag_upper"], thresholds["crag_lower"], attempt.query.text
     found = [hit.passage for hit in (yield from attempt.search())[:GRADED]]
-    grades = yield attempt.kit.grade, [(question, passage.content) for passage in found]
+    grades = yield attempt.tools.grade, [(question, passage.content) for passage in found]
     best = max(grades, default=0.0)
     verdict = "correct" if found and best >= upper else "incorrect" if best < lower or not found else "ambiguous"
     options = (
@@ -73,14 +73,14 @@ def _corrected(attempt: Attempt, thresholds: Thresholds) -> Plan[list[Strip]]:
     kept = [passage for passage, grade in zip(found, grades, strict=True) if grade >= lower]
     if verdict != "correct":
         query = Query(" ".join(keywords(question)) or question, attempt.query.filter)
-        more = [hit.passage for hit in (yield from attempt.call(attempt.kit.fallback, query))[:GRADED]]
+        more = [hit.passage for hit in (yield from attempt.call(attempt.tools.fallback, query))[:GRADED]]
         attempt.searches += 1
         attempt.tell(
             "fallback", f"Rewrote the query, and found {len(more)} passages in the fallback index.", query=query.text
         )
         kept += [passage for passage in more if passage not in kept]
     pieces = [(piece, passage) for passage in kept for piece in _strips(passage)]
-    grades = yield attempt.kit.grade, [(question, piece.content) for piece, _ in pieces]
+    grades = yield attempt.tools.grade, [(question, piece.content) for piece, _ in pieces]
     strips = sorted((Strip(*pair, grade) for pair, grade in zip(pieces, grades, strict=True)), key=lambda s: -s.grade)
     attempt.tell("refine", f"Cut {len(kept)} passages into {len(strips)} strips, and ranked them.")
     return strips

@@ -4,11 +4,11 @@ from dataclasses import replace
 from itertools import accumulate
 
 from selfrag.decoding.beam import Decoded
-from selfrag.evidence import sentence_spans
-from selfrag.metrics import normalise
 from selfrag.records import Passage, Segment
-from selfrag.segments import Written
+from selfrag.segments import Generation
 from selfrag.strategies.plans import Attempt, Plan, Thresholds, cited
+from selfrag.text.sentences import sentence_spans
+from selfrag.text.words import normalise
 
 MASKED_BELOW = 0.4
 # More than most sentences have. A longer one is written in parts.
@@ -17,7 +17,7 @@ SENTENCE_WORDS = 48
 
 def flare(attempt: Attempt, thresholds: Thresholds) -> Plan[Decoded]:
     segments, probabilities, said = list[Segment](), list[float](), ""
-    for _ in range(attempt.kit.weights.depth):
+    for _ in range(attempt.tools.weights.depth):
         sentence, read = _sentence((yield from attempt.write((), said, SENTENCE_WORDS))), list[Passage]()
         least = min(sentence.probabilities, default=0.0)
         attempt.tell(
@@ -40,7 +40,7 @@ def flare(attempt: Attempt, thresholds: Thresholds) -> Plan[Decoded]:
     return attempt.conclude(segments, probabilities)
 
 
-def _sentence(written: Written) -> Written:
+def _sentence(written: Generation) -> Generation:
     spans = sentence_spans("".join(written.words))
     if len(spans) < 2:
         return written

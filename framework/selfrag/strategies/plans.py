@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from selfrag.decoding.beam import NEAREST, Decoded, Decoder
 from selfrag.decoding.confidence import Calibration
 from selfrag.decoding.tracing import demotions
-from selfrag.domain.settings import DecodingSettings, SelfSearchSettings
-from selfrag.metrics import coverage, stems
-from selfrag.recall.rules import Verify
 from selfrag.records import Answer, Event, Hit, Passage, Query, Segment
-from selfrag.segments import Cue, Probs, Recalled, Reminder, Written
+from selfrag.segments import Generation, GenerationRequest, Probs, SelfSearchOutput, SelfSearchRequest
+from selfrag.self_search.rules import Verify
+from selfrag.settings.schema import DecodingSettings, SelfSearchSettings
+from selfrag.text.words import coverage, stems
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,16 +22,16 @@ Thresholds = Mapping[str, float]
 
 
 @dataclass(frozen=True)
-class Kit:
+class Tools:
     """``search`` gives the best hits and those that a fact demoted. ``glance`` skips the reranker, and so is quick."""
 
-    write: Batch[Cue, Written]
+    write: Batch[GenerationRequest, Generation]
     search: Batch[Query, tuple[list[Hit], list[Hit]]]
     glance: Batch[Query, list[Hit]]
     fallback: Batch[Query, list[Hit]]
     grade: Batch[tuple[str, str], float]  # the chance that a text is relevant to a question
     route: Batch[str, Probs]
-    recall: Batch[Reminder, Recalled]
+    recall: Batch[SelfSearchRequest, SelfSearchOutput]
     decoder: Decoder
     weights: DecodingSettings
     calibration: Calibration | None = None
@@ -47,7 +47,7 @@ class Kit:
 class Attempt:
     """One question under way, with its trace and its costs."""
 
-    kit: Kit
+    tools: Tools
     query: Query
     events: list[Event] = field(default_factory=list)
     tokens: int = 0
@@ -59,15 +59,17 @@ class Attempt:
 
     def write(
         self, passages: Sequence[Passage] = (), lead: str = "", most: int = 0, forced: str | None = None
-    ) -> Plan[Written]:
-        written = yield from self.call(self.kit.write, Cue(self.query.text, tuple(passages), lead, most, forced))
+    ) -> Plan[Generation]:
+        written = yield from self.call(
+            self.tools.write, GenerationRequest(self.query.text, tuple(passages), lead, most, forced)
+        )
         self.tokens += written.tokens
         return written
 
     def search(self, more: str = "") -> Plan[list[Hit]]:
         """For the question, and any ``more`` words."""
         query = self.query_with(more)
-        hits, demoted = yield from self.call(self.kit.search, query)
+        hits, demoted = yield from self.call(self.tools.search, query)
         self.searches, self.hits = self.searches + 1, self.hits or hits
         self.events += [Event("search", f"Found {len(hits)} passages.", query.text), *demotions(demoted)]
         return hits
@@ -86,7 +88,7 @@ class Attempt:
         quoted = [coverage(s.text, s.passage.text) if s.passage else 0.0 for s in said]
         confidence = trust * fmean(probabilities or quoted) if said else 0.0
         answer = Answer(" ".join(s.text for s in said), False, confidence, 0.0, said, **more)
-        if not said or confidence < self.kit.weights.abstain_below:
+        if not said or confidence < self.tools.weights.abstain_below:
             self.tell(
                 "abstain", f"Abstained: {f'confidence is {confidence:.2f}' if said else 'nothing was found to say'}."
             )
@@ -107,7 +109,7 @@ def cited(text: str, passages: Sequence[Passage]) -> Segment:
     return Segment(text, best is not None, None, None, best)
 
 
-def run_plans(plans: Sequence[Plan[R]], kit: Kit) -> list[R]:
+def run_plans(plans: Sequence[Plan[R]], tools: Tools) -> list[R]:
     """Plans that wait for a model wait until all do, so that its batch is full."""
     results: dict[int, R] = {}
     waiting: dict[int, tuple[Batch[Any, Any], Sequence[Any]]] = {}
@@ -120,7 +122,7 @@ def run_plans(plans: Sequence[Plan[R]], kit: Kit) -> list[R]:
                 results[index] = stop.value
         if not waiting:
             return [results[index] for index in range(len(plans))]
-        last = [kit.write, kit.recall, kit.self_rag]
+        last = [tools.write, tools.recall, tools.self_rag]
         function = min((f for f, _ in waiting.values()), key=lambda f: last.index(f) if f in last else -1)
         asked = {index: waiting.pop(index)[1] for index in sorted(waiting) if waiting[index][0] == function}
         found = iter(function([item for items in asked.values() for item in items]))

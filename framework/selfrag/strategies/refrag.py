@@ -5,7 +5,7 @@ from itertools import groupby
 
 from selfrag.decoding.beam import Decoded
 from selfrag.records import Passage
-from selfrag.segments import Written
+from selfrag.segments import Generation
 from selfrag.strategies.plans import Attempt, Plan, Thresholds, cited
 
 END = ""
@@ -76,7 +76,7 @@ def drafts(attempt: Attempt, _: Thresholds) -> Plan[Decoded]:
 def _other_evidence(attempt: Attempt, evidence: Passage, said: str) -> Plan[Passage | None]:
     """The evidence stays while a search with the present context still finds it."""
     query = attempt.query_with(said)
-    hits = yield from attempt.call(attempt.kit.glance, query)
+    hits = yield from attempt.call(attempt.tools.glance, query)
     attempt.searches += 1
     if not hits or any(hit.passage.id == evidence.id for hit in hits):
         return None
@@ -84,7 +84,7 @@ def _other_evidence(attempt: Attempt, evidence: Passage, said: str) -> Plan[Pass
     return ranked[0].passage if ranked and ranked[0].passage.id != evidence.id else None
 
 
-def _words(written: Written) -> list[Word]:
+def _words(written: Generation) -> list[Word]:
     words = list(zip(written.words, written.probabilities, strict=True))
     return words if written.end is None and words else [*words, (END, 1.0 if written.end is None else written.end)]
 

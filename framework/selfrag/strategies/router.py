@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from selfrag.metrics import words
 from selfrag.segments import Probs
 from selfrag.strategies.adaptive import ROUTES, USUAL_ROUTE
+from selfrag.text.words import words
 
 BUCKETS = 1024
 STEPS, RATE, DECAY = 400, 1.0, 0.003

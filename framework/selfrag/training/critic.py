@@ -9,18 +9,18 @@ from typing import Any
 import torch
 
 from selfrag import tokens
-from selfrag.domain.settings import Settings
 from selfrag.labeling.cases import Labelled
 from selfrag.metrics import macro_f1, wilson
 from selfrag.models.adapter import add_lora, save_lora
 from selfrag.models.classifying_critic import ClassifyingJudge
 from selfrag.models.critic import base_critic
 from selfrag.records import Case
+from selfrag.settings.schema import Settings
 from selfrag.tokens import Group
-from selfrag.training.annotating import shared_critic
-from selfrag.training.loop import Course, fit, plan_batches
-from selfrag.training.rig import Rig
-from selfrag.training.team import Team
+from selfrag.training.annotate import shared_critic
+from selfrag.training.distributed import DistributedState
+from selfrag.training.setup import TrainingSetup
+from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
 SHORT_CASE = 64
 PEOPLE_WEIGHT = 2.0
@@ -44,23 +44,27 @@ class Agreement:
 
 
 def train_critic(
-    group: Group, rows: Sequence[Labelled], settings: Settings, folder: Path, team: Team | None = None
+    group: Group,
+    rows: Sequence[Labelled],
+    settings: Settings,
+    folder: Path,
+    distributed: DistributedState | None = None,
 ) -> Agreement:
     """Write one group's adapter into its own folder in ``folder``, and test it as it will be loaded from there."""
-    team = team or Team()
-    _train(group, [row for row in rows if not row.held_out], Rig(settings, team), folder / group)
-    team.leaders(None)  # the others wait until the adapter is written
-    label = shared_critic(folder, settings, team).label
+    distributed = distributed or DistributedState()
+    _train(group, [row for row in rows if not row.held_out], TrainingSetup(settings, distributed), folder / group)
+    distributed.broadcast(None)  # the others wait until the adapter is written
+    label = shared_critic(folder, settings, distributed).label
     sources = dict.fromkeys(row.source for row in rows if row.held_out)
     found = {source: _agreement(label, [row for row in rows if row.source == source]) for source in sources}
     return replace(found.pop(""), people=found)
 
 
-def _train(group: Group, train: Sequence[Labelled], rig: Rig, folder: Path) -> None:
-    settings, own = rig.settings, rig.settings.critic
+def _train(group: Group, train: Sequence[Labelled], setup: TrainingSetup, folder: Path) -> None:
+    settings, own = setup.settings, setup.settings.critic
     torch.manual_seed(settings.seed)
     continues = any(row.label == tokens.CONTINUE for row in train)
-    judge = base_critic(group, own, rig.first_device, rig.weights, continues=continues)
+    judge = base_critic(group, own, setup.first_device, setup.weights, continues=continues)
     adapted = add_lora(judge.model, own, task_type=judge.task_type)
     if group == "retrieve" and isinstance(judge, ClassifyingJudge):
         # Nothing in a reranker's training resembles this task. Its cases are short, so more passes cost little.
@@ -81,9 +85,9 @@ def _train(group: Group, train: Sequence[Labelled], rig: Rig, folder: Path) -> N
 
     # Length gives some labels away, and a batch of one label teaches little: only long cases are worth sorting.
     batches = plan_batches(examples, lambda example: max(len(example[0]), SHORT_CASE), own, settings.seed)
-    course = Course(batches, loss_of, own.learning_rate, f"training the {group} critic")
-    fit(rig.mount(adapted, judge.model), course, rig, folder)
-    if rig.team.leads:
+    plan = TrainingPlan(batches, loss_of, own.learning_rate, f"training the {group} critic")
+    fit(setup.prepare(adapted, judge.model), plan, setup, folder)
+    if setup.distributed.is_main_process:
         save_lora(adapted, folder, own.model_for(group))
 
 

@@ -11,19 +11,19 @@ from peft import PeftModel
 
 from selfrag.domain.plugin import Domain, Task
 from selfrag.domain.scorer import Scorer
-from selfrag.domain.settings import Settings
 from selfrag.errors import require
 from selfrag.models.adapter import save_lora
 from selfrag.models.cpu import flushing
 from selfrag.models.loading import load_model, load_tokenizer, pick_device
 from selfrag.models.precision import in_bfloat16
 from selfrag.progress import meter, note
-from selfrag.recall.rewards import Parts, reward_parts, weights
-from selfrag.recall.steps import parse
 from selfrag.records import Question
+from selfrag.self_search.rewards import Parts, reward_parts, weights
+from selfrag.self_search.steps import parse
+from selfrag.settings.schema import Settings
 from selfrag.tokens import PROMPT_CLOSE, PROMPT_OPEN
+from selfrag.training.distributed import DistributedState
 from selfrag.training.rollouts import Rollouts
-from selfrag.training.team import Team
 
 CHECKPOINTS = ".checkpoints"
 
@@ -39,7 +39,12 @@ def rewarder(task: Task) -> Callable[[Question, str], Parts]:
 
 
 def reinforce(
-    questions: Sequence[Question], plugin: Path, settings: Settings, warm: Path, folder: Path, team: Team
+    questions: Sequence[Question],
+    plugin: Path,
+    settings: Settings,
+    warm: Path,
+    folder: Path,
+    distributed: DistributedState,
 ) -> list[dict[str, float]]:
     """Train on from the adapter in ``warm``, write it into ``folder``, and return each step's mean rewards."""
     trl, datasets = require("trl", "ssrl"), require("datasets", "ssrl")
@@ -54,7 +59,7 @@ def reinforce(
         return of
 
     # A step needs a whole batch of prompts, so a tiny set is repeated.
-    places = range(max(len(questions), own.prompts * team.size))
+    places = range(max(len(questions), own.prompts * distributed.size))
     rows = [
         {"prompt": PROMPT_OPEN + questions[at].text + PROMPT_CLOSE, "place": at}
         for at in (p % len(questions) for p in places)
@@ -72,8 +77,8 @@ def reinforce(
             processing_class=tokenizer,
             rollout_func=Rollouts(model, settings) if pick_device(settings.device).type == "cpu" else None,
         )
-    _train(trainer, folder / CHECKPOINTS, team)
-    if team.leads:
+    _train(trainer, folder / CHECKPOINTS, distributed)
+    if distributed.is_main_process:
         save_lora(model, folder, own.model)
     logs = [row for row in trainer.state.log_history if "reward" in row]
     return [{"reward": row["reward"], **{name: row[f"rewards/{name}/mean"] for name in blend}} for row in logs]
@@ -106,12 +111,12 @@ def _arguments(trl: Any, settings: Settings, checkpoints: Path, blend: list[floa
 
 
 @flushing()
-def _train(trainer: Any, checkpoints: Path, team: Team) -> None:
+def _train(trainer: Any, checkpoints: Path, distributed: DistributedState) -> None:
     """Resume from the last checkpoint that was written whole."""
     from transformers import PrinterCallback, TrainerCallback
 
     whole = sorted(checkpoints.glob("checkpoint-*/whole"), key=lambda path: int(path.parent.name.split("-")[1]))
-    last = team.leaders(whole[-1].parent if whole else None)
+    last = distributed.broadcast(whole[-1].parent if whole else None)
     done = int(last.name.split("-")[1]) if last else 0
     if last:
         note(f"  GRPO: resuming after step {done}")
@@ -124,7 +129,7 @@ def _train(trainer: Any, checkpoints: Path, team: Team) -> None:
 
             def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
                 trainer.accelerator.wait_for_everyone()
-                if team.leads:
+                if distributed.is_main_process:
                     (checkpoints / f"checkpoint-{state.global_step}" / "whole").touch()
 
         trainer.remove_callback(PrinterCallback)

@@ -9,11 +9,11 @@ from torch.nn.functional import cross_entropy
 from selfrag import tokens
 from selfrag.models.backbone import Backbone
 from selfrag.models.batching import pad
-from selfrag.models.layouts import Lesson
-from selfrag.models.ragged import Memory, Network, Piece, ragged_network
+from selfrag.models.packed_forward import Memory, Network, Piece, packed_network
+from selfrag.models.prompt_format import TokenizedExample
 
 # Lessons that read the same passage, which is then read once.
-Example = Sequence[Lesson]
+Example = Sequence[TokenizedExample]
 # A lesson's number in the batch, and a place in its target whose token is to be predicted.
 Spot = tuple[int, int]
 
@@ -27,7 +27,7 @@ def batch_loss(
     choices = [(row, choice) for row, lesson in enumerate(lessons) for choice in lesson.choices]
     shunned = [(row, place) for row, lesson in enumerate(lessons) for place in lesson.shunned]
     spots = written + [(row, choice.place) for row, choice in choices] + shunned
-    network = None if padded else ragged_network(backbone.model)
+    network = None if padded else packed_network(backbone.model)
     logits = _ragged_logits(network, examples, spots) if network else _padded_logits(backbone, examples, spots)
     of_words, of_choices, of_shunned = logits.split([len(written), len(choices), len(shunned)])
     labels = logits.new_tensor([lessons[row].target[place] for row, place in written], dtype=torch.long)

@@ -7,10 +7,10 @@ from typing import Any, cast
 
 import torch
 
-from selfrag.domain.settings import Settings
+from selfrag.inference.local import LocalEngine
+from selfrag.inference.protocol import Job, Scores, Script
 from selfrag.models.backbone import Backbone
-from selfrag.models.engines.local import LocalEngine
-from selfrag.models.engines.scripts import Job, Scores, Script
+from selfrag.settings.schema import Settings
 from selfrag.tokens import PROMPT_CLOSE, PROMPT_OPEN
 
 

@@ -7,16 +7,16 @@ from pathlib import Path
 import torch
 from peft import LoraConfig, get_peft_model
 
-from selfrag.domain.settings import Settings
 from selfrag.models.adapter import save_lora
 from selfrag.models.backbone import Backbone
-from selfrag.models.layouts import Lesson
-from selfrag.recall.rules import judge
-from selfrag.recall.steps import EVIDENCE, STEPS, parse, render, revision
-from selfrag.training.loop import Course, fit, plan_batches
+from selfrag.models.prompt_format import TokenizedExample
+from selfrag.self_search.rules import judge
+from selfrag.self_search.steps import EVIDENCE, STEPS, parse, render, revision
+from selfrag.settings.schema import Settings
+from selfrag.training.distributed import DistributedState
 from selfrag.training.loss import batch_loss
-from selfrag.training.rig import Rig
-from selfrag.training.team import Team
+from selfrag.training.setup import TrainingSetup
+from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
 REVISED = 0.15
 # The last steps copy, which is soon learnt. So between the first epoch and the last, most lessons stop before them.
@@ -26,16 +26,20 @@ WHOLE = 0.15
 Worked = tuple[str, Sequence[str]]
 
 
-def warm_start(examples: Sequence[Worked], settings: Settings, folder: Path, team: Team) -> list[float]:
+def warm_start(
+    examples: Sequence[Worked], settings: Settings, folder: Path, distributed: DistributedState
+) -> list[float]:
     """Write the adapter into ``folder``, and return each step's loss."""
-    own, rig, rng = settings.self_search, Rig(settings, team), random.Random(settings.seed)
-    backbone = Backbone.load(own.model, rig.first_device, own.max_new_tokens, own.max_new_tokens, weights=rig.weights)
+    own, setup, rng = settings.self_search, TrainingSetup(settings, distributed), random.Random(settings.seed)
+    backbone = Backbone.load(
+        own.model, setup.first_device, own.max_new_tokens, own.max_new_tokens, weights=setup.weights
+    )
     torch.manual_seed(settings.seed)
     # Facts are held in the feed-forward layers, so those are adapted too.
     model = get_peft_model(
         backbone.model, LoraConfig("CAUSAL_LM", r=own.rank, lora_alpha=own.alpha, target_modules="all-linear")
     ).eval()
-    parameters = rig.mount(model, backbone.model)
+    parameters = setup.prepare(model, backbone.model)
     once, batches = own.model_copy(update={"epochs": 1, "min_steps": 0}), []
     epochs = max(own.epochs, min(own.min_steps * own.batch_size // len(examples), own.epochs * 2))
     for epoch in range(epochs):
@@ -43,26 +47,26 @@ def warm_start(examples: Sequence[Worked], settings: Settings, folder: Path, tea
         lessons = [[_lesson(backbone, each, rng.choice(examples), rng, rng.random() < share)] for each in examples]
         batches += plan_batches(lessons, lambda example: len(example[0].target), once, settings.seed + epoch)
     scale = sum(sum(lesson.weights) for batch in batches for (lesson,) in batch) / len(batches)
-    course = Course(
+    plan = TrainingPlan(
         batches,
-        lambda part: batch_loss(backbone, part, 0.0, padded=rig.wraps_blocks) / scale,
+        lambda part: batch_loss(backbone, part, 0.0, padded=setup.wraps_blocks) / scale,
         own.learning_rate,
         "warm start",
     )
-    losses = fit(parameters, course, rig, folder)
-    if team.leads:
+    losses = fit(parameters, plan, setup, folder)
+    if distributed.is_main_process:
         save_lora(model, folder, own.model)
     return losses
 
 
-def _lesson(backbone: Backbone, example: Worked, other: Worked, rng: random.Random, whole: bool) -> Lesson:
+def _lesson(backbone: Backbone, example: Worked, other: Worked, rng: random.Random, whole: bool) -> TokenizedExample:
     """Some lessons revise an answer that was taken from another question."""
     (question, contents), codec = example, backbone.codec
     if rng.random() < REVISED:
         wrong = parse(render([*contents[:-1], other[1][-1]]))
         if faults := [verdict.fault for verdict in judge(question, wrong, None) if verdict.failed]:
             question = revision(question, wrong.answer, faults)
-    lesson = Lesson(())
+    lesson = TokenizedExample(())
     lesson.add(backbone.layout.opening(question).target, 0.0)
     text = render(contents) if whole else render(contents[: STEPS.index(EVIDENCE) + 1]) + "\n["
     lesson.add([*codec.encode(text), *[codec.tokenizer.eos_token_id] * whole][: backbone.max_new_tokens], 1.0)

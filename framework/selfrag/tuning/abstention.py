@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import cycle
 
 from selfrag.decoding.confidence import Calibration, Signals
-from selfrag.domain.settings import DecodingSettings
 from selfrag.evaluation.scoring import CORRECT, Prediction, choose_threshold
-from selfrag.labeling.outside import outside_questions
+from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.records import Query
-from selfrag.tuning.bench import Bench
+from selfrag.settings.schema import DecodingSettings
 from selfrag.tuning.calibration import calibrate, tell_apart
+from selfrag.tuning.objective import Objective
 
 # With no unanswerable questions on dev: abstain below this chance of being right, but on no more than this share.
 HOPELESS, MOST_WITHHELD = 0.05, 0.03
@@ -20,38 +20,38 @@ UNFILTERED = 64  # dev questions that are also asked without their filter
 DIGITS = 4  # so that workers on other machines find the same thresholds
 
 
-def fit_confidence(bench: Bench, weights: DecodingSettings) -> Calibration | None:
+def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibration | None:
     weights = weights.model_copy(update={"abstain_below": 0.0})
     dev = [
-        (signals, bool(q.answers), bool(q.answers) and bench.scorer.score(d.answer.answer, q) >= CORRECT)
-        for d, q in zip(bench.decode(weights), bench.questions, strict=True)
+        (signals, bool(q.answers), bool(q.answers) and objective.scorer.score(d.answer.answer, q) >= CORRECT)
+        for d, q in zip(objective.decode(weights), objective.questions, strict=True)
         if (signals := d.signals)
     ]
 
     def probed(queries: Iterable[Query]) -> list[Signals]:
         """The first segment tells enough, and further ones would each cost a search."""
-        decoded = bench.decoder.decode(list(queries), weights.model_copy(update={"depth": 1}))
+        decoded = objective.decoder.decode(list(queries), weights.model_copy(update={"depth": 1}))
         return [signals for d in decoded if (signals := d.signals)]
 
-    outside = outside_questions(for_training=False)[: 2 * len(bench.questions)]
-    calibration = calibrate(dev, probed(map(Query, outside, cycle(q.filter for q in bench.questions))))
-    if calibration and any(q.filter for q in bench.questions):
-        answerable = [Query(q.text) for q in bench.questions if q.answers][:UNFILTERED]
+    outside = out_of_domain_questions(for_training=False)[: 2 * len(objective.questions)]
+    calibration = calibrate(dev, probed(map(Query, outside, cycle(q.filter for q in objective.questions))))
+    if calibration and any(q.filter for q in objective.questions):
+        answerable = [Query(q.text) for q in objective.questions if q.answers][:UNFILTERED]
         return replace(calibration, unfiltered=tell_apart(probed(answerable), probed(map(Query, outside))))
     return calibration
 
 
-def thresholds(bench: Bench, weights: DecodingSettings, min_coverage: float) -> tuple[float, float]:
+def thresholds(objective: Objective, weights: DecodingSettings, min_coverage: float) -> tuple[float, float]:
     """The threshold that these weights should abstain below, and the highest that is worth a trial."""
     if weights.abstain_below:
         return weights.abstain_below, weights.abstain_below
-    predictions = [Prediction.of(d.answer) for d in bench.decode(weights)]
-    pairs = zip(predictions, bench.questions, strict=True)
+    predictions = [Prediction.of(d.answer) for d in objective.decode(weights)]
+    pairs = zip(predictions, objective.questions, strict=True)
     confidences = sorted(p.confidence for p, q in pairs if p.text and q.answers) or [0.0]
-    if all(question.answers for question in bench.questions):
+    if all(question.answers for question in objective.questions):
         low = min(confidences[int(MOST_WITHHELD * len(confidences))], HOPELESS)
     else:
-        low = choose_threshold(predictions, bench.questions, bench.scorer, min_coverage)[0]
+        low = choose_threshold(predictions, objective.questions, objective.scorer, min_coverage)[0]
     high = confidences[min(int((1 - min_coverage + BEYOND_THE_FLOOR) * len(confidences)), len(confidences) - 1)]
     return _rounded_down(low), _rounded_down(min(max(high, low + 0.01), 1.0))
 

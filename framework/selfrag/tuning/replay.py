@@ -5,17 +5,17 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
+from selfrag.cache import Cache, Namespace
 from selfrag.decoding.protocols import Check, Conflicts, Generator, Retriever
 from selfrag.records import Conflict, Hit, Passage, Query
 from selfrag.segments import Candidate, Probs, Request, Step
-from selfrag.tuning.store import Shelf, Store
 
 
 class StoredGenerator:
     """``load`` is called only if a branch is missing."""
 
-    def __init__(self, store: Store, version: str, load: Callable[[], Generator]) -> None:
-        self._gates, self._segments = Shelf(store, "gate", version), Shelf(store, "segment", version)
+    def __init__(self, store: Cache, version: str, load: Callable[[], Generator]) -> None:
+        self._gates, self._segments = Namespace(store, "gate", version), Namespace(store, "segment", version)
         self._load = load
         self._known: dict[Hashable, Candidate] = {}
 
@@ -44,8 +44,8 @@ class StoredGenerator:
 class StoredRetriever:
     """Keeps the top ``k`` of each query, which serve any smaller k."""
 
-    def __init__(self, store: Store, version: str, retriever: Retriever, k: int) -> None:
-        self._shelf = Shelf(store, "hits", f"{version}/{k}")
+    def __init__(self, store: Cache, version: str, retriever: Retriever, k: int) -> None:
+        self._shelf = Namespace(store, "hits", f"{version}/{k}")
         self._retriever, self._k = retriever, k
         self._known: dict[Hashable, list[Hit]] = {}
 
@@ -63,8 +63,8 @@ class StoredRetriever:
 
 
 class StoredConflicts:
-    def __init__(self, store: Store, version: str, conflicts: Conflicts) -> None:
-        self._shelf, self._conflicts = Shelf(store, "conflict", version), conflicts
+    def __init__(self, store: Cache, version: str, conflicts: Conflicts) -> None:
+        self._shelf, self._conflicts = Namespace(store, "conflict", version), conflicts
 
     def __call__(self, checks: Sequence[Check]) -> list[Conflict | None]:
         keys = list(map("\n".join, checks))

@@ -6,7 +6,7 @@ import numpy as np
 import optuna
 from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
 
-from selfrag.tuning.goals import Goal
+from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.space import Params, Space
 from selfrag.tuning.storage import Trial, frozen, key_of, table_of
 
@@ -17,11 +17,11 @@ POPULATION = 40
 _GENERATION = "NSGAIISampler:generation"
 
 
-def propose(trials: Sequence[Trial], space: Space, goal: Goal, sampler: str, seed: int) -> list[Params]:
+def propose(trials: Sequence[Trial], space: Space, criteria: Criteria, sampler: str, seed: int) -> list[Params]:
     """``ROUND`` untried points. Optuna stores no sampler state, so they depend on these arguments alone."""
-    study = optuna.create_study(directions=goal.directions, sampler=_sampler(sampler, seed, len(trials)))
-    for trial in _history(trials, goal):
-        known = frozen(space.clipped(trial.point), trial.figures, space.distributions, goal)
+    study = optuna.create_study(directions=criteria.directions, sampler=_sampler(sampler, seed, len(trials)))
+    for trial in _history(trials, criteria):
+        known = frozen(space.clipped(trial.point), trial.figures, space.distributions, criteria)
         # As one finished generation, from which NSGA-II picks its parents.
         known.system_attrs[_GENERATION] = 0
         study.add_trial(known)
@@ -42,8 +42,8 @@ def _sampler(name: str, seed: int, known: int) -> BaseSampler:
     return NSGAIISampler(seed=seed, population_size=POPULATION)
 
 
-def _history(trials: Sequence[Trial], goal: Goal) -> list[Trial]:
-    front = goal.front(table_of(trials)) if trials else []
+def _history(trials: Sequence[Trial], criteria: Criteria) -> list[Trial]:
+    front = criteria.front(table_of(trials)) if trials else []
     spread = np.linspace(0, len(front) - 1, min(len(front), HISTORY)).round().astype(int)
     places = {*(front[place] for place in spread), *range(len(trials))[-HISTORY:]}
     return [trials[place] for place in sorted(places)]

@@ -8,7 +8,7 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from selfrag import tokens
-from selfrag.domain.settings import DecodingSettings
+from selfrag.settings.schema import DecodingSettings
 
 # Values by the names of ``decoding.*`` settings.
 Params = dict[str, Any]

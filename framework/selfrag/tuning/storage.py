@@ -21,12 +21,12 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 
+from selfrag.cache import storing
 from selfrag.errors import RunError, SettingsError
-from selfrag.tuning.bench import means
-from selfrag.tuning.database import Database
-from selfrag.tuning.goals import Goal, Table
+from selfrag.patches.optuna_storage import Database
+from selfrag.tuning.criteria import Criteria, Table
+from selfrag.tuning.objective import means
 from selfrag.tuning.space import Params, Space
-from selfrag.tuning.store import storing
 
 FORMAT = 1
 OUTCOME = "selfrag:outcome"
@@ -35,7 +35,7 @@ _ATTEMPTS = 4
 
 @dataclass(frozen=True)
 class Trial:
-    """``outcome`` is what ``Bench.measure`` gave, and ``figures`` are its means."""
+    """``outcome`` is what ``Objective.measure`` gave, and ``figures`` are its means."""
 
     number: int
     point: Params
@@ -54,13 +54,13 @@ def key_of(point: Params) -> tuple[Any, ...]:
 class Ledger:
     """A trial is written whole, once it is measured. So a kill loses no finished one, and leaves none running."""
 
-    def __init__(self, storage: Database, name: str, goal: Goal, figures: Sequence[str]) -> None:
+    def __init__(self, storage: Database, name: str, criteria: Criteria, figures: Sequence[str]) -> None:
         self._study = optuna.create_study(
-            storage=storage, study_name=name, directions=goal.directions, load_if_exists=True
+            storage=storage, study_name=name, directions=criteria.directions, load_if_exists=True
         )
         if (found := self._study.user_attrs.get("format")) is None:
             with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-                self._study.set_metric_names(list(goal.objectives))
+                self._study.set_metric_names(list(criteria.objectives))
             self._study.set_user_attr("format", FORMAT)
         elif found != FORMAT:
             raise RunError(f'The study "{name}" has format {found!r}, not {FORMAT}. Upgrade selfrag.')
@@ -77,9 +77,9 @@ class Ledger:
                 distinct.setdefault(key_of(stored.params), self._read[stored.number])
         return list(distinct.values())
 
-    def add(self, point: Params, outcome: np.ndarray, space: Space, goal: Goal, began: datetime) -> None:
+    def add(self, point: Params, outcome: np.ndarray, space: Space, criteria: Criteria, began: datetime) -> None:
         figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
-        trial = frozen(point, figures, {**space.distributions, "abstain_below": FloatDistribution(0, 1)}, goal)
+        trial = frozen(point, figures, {**space.distributions, "abstain_below": FloatDistribution(0, 1)}, criteria)
         trial.set_user_attr("figures", {name: round(value, 2) for name, value in figures.items()})
         trial.system_attrs[OUTCOME] = base64.b64encode(zlib.compress(outcome.astype("<f4").tobytes(), 1)).decode()
         trial.datetime_start = began
@@ -92,12 +92,14 @@ class Ledger:
         return Trial(stored.number, stored.params, outcome, figures)
 
 
-def frozen(point: Params, figures: dict[str, float], distributions: dict[str, Any], goal: Goal) -> FrozenTrial:
+def frozen(point: Params, figures: dict[str, float], distributions: dict[str, Any], criteria: Criteria) -> FrozenTrial:
     return optuna.trial.create_trial(
         params=point,
         distributions=distributions,
-        values=[figures[name] for name in goal.objectives],
-        constraints={str(bound): float(bound.excess(np.array(figures[bound.figure]))) for bound in goal.constraints},
+        values=[figures[name] for name in criteria.objectives],
+        constraints={
+            str(bound): float(bound.excess(np.array(figures[bound.figure]))) for bound in criteria.constraints
+        },
     )
 
 

@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 from datetime import datetime
 
-from selfrag.domain.settings import Settings
 from selfrag.files import fingerprint
 from selfrag.progress import meter, warn
+from selfrag.settings.schema import Settings
 from selfrag.tuning.abstention import fit_confidence, thresholds
-from selfrag.tuning.bench import Bench, means
-from selfrag.tuning.goals import Goal
+from selfrag.tuning.criteria import Criteria
+from selfrag.tuning.objective import Objective, means
 from selfrag.tuning.sampling import ROUND, propose
 from selfrag.tuning.space import DEFAULTS, Params, Space
 from selfrag.tuning.storage import Ledger, key_of
@@ -18,27 +18,29 @@ from selfrag.tuning.storage import Ledger, key_of
 class Study:
     """Making one fills the store with every first segment, and fits the confidence that all its trials share."""
 
-    def __init__(self, bench: Bench, ledger: Ledger, goal: Goal, settings: Settings) -> None:
-        self.bench, self.ledger, self.settings = bench, ledger, settings
+    def __init__(self, objective: Objective, ledger: Ledger, criteria: Criteria, settings: Settings) -> None:
+        self.objective, self.ledger, self.settings = objective, ledger, settings
         base, floor = settings.decoding, settings.tune.min_coverage
-        space = Space(base, settings.answer.style == "long", facts=bench.decoder.facts is not None)
+        space = Space(base, settings.answer.style == "long", facts=objective.decoder.facts is not None)
         changes: list[Params] = [{"threshold": 0.0}, {"threshold": 0.0, "selector": "geometric"}, {"threshold": 1.0}]
-        bench.prepare([base.model_copy(update={"selector": "weights", **change}) for change in changes])
+        objective.prepare([base.model_copy(update={"selector": "weights", **change}) for change in changes])
         usual = space.weights(space.anchors["with-retriever"])
-        bench.calibration = fit_confidence(bench, usual)
-        self.space = replace(space, abstention=thresholds(bench, usual, floor))
+        objective.calibration = fit_confidence(objective, usual)
+        self.space = replace(space, abstention=thresholds(objective, usual, floor))
         self.anchors = {
-            name: point | {"abstain_below": thresholds(bench, space.weights(point), floor)[0]}
+            name: point | {"abstain_below": thresholds(objective, space.weights(point), floor)[0]}
             for name, point in space.anchors.items()
         }
         # The paper's decoder abstains only where dev shows that some questions have no answer.
-        if "refusals" not in bench.figures:
+        if "refusals" not in objective.figures:
             self.anchors["paper"] = space.anchors["paper"]
-        self.goal = goal.with_floor(self._reachable(100 * floor))
+        self.criteria = criteria.with_floor(self._reachable(100 * floor))
 
     def figures(self, point: Params) -> dict[str, float]:
         """Those of a point that is no trial."""
-        return dict(zip(self.bench.figures, means(self.bench.measure(self.space.weights(point))).tolist(), strict=True))
+        return dict(
+            zip(self.objective.figures, means(self.objective.measure(self.space.weights(point))).tolist(), strict=True)
+        )
 
     def add_anchors(self) -> int:
         """Try the fixed settings that the study lacks, and return their number."""
@@ -63,7 +65,7 @@ class Study:
                 tried = {key_of(trial.point) for trial in trials[start:]}
                 points = [
                     p
-                    for p in propose(trials[:start], self.space, self.goal, own.sampler, seed)
+                    for p in propose(trials[:start], self.space, self.criteria, own.sampler, seed)
                     if key_of(p) not in tried
                 ]
                 for point in points[: min(count, ROUND - len(tried))]:
@@ -73,7 +75,7 @@ class Study:
 
     def _try(self, point: Params) -> None:
         began = datetime.now()
-        self.ledger.add(point, self.bench.measure(self.space.weights(point)), self.space, self.goal, began)
+        self.ledger.add(point, self.objective.measure(self.space.weights(point)), self.space, self.criteria, began)
 
     def _reachable(self, floor: float) -> float:
         """The default floor must not fail a model whose hard constraints or searches leave it with fewer answers."""

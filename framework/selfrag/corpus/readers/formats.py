@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 
+from selfrag.corpus.chunking.sections import clean
+from selfrag.corpus.encoding import decode_text
 from selfrag.corpus.readers.archives import check_parquet, expanded_size, member_name, open_archive
 from selfrag.corpus.readers.hub import dataset_rows
 from selfrag.corpus.readers.outline import literal, title_from_name
 from selfrag.corpus.readers.rows import read_rows, row_documents
-from selfrag.corpus.sections import clean
-from selfrag.corpus.tables import TABLE_SUFFIXES, read_bytes
-from selfrag.corpus.text_decoding import decode_text
-from selfrag.domain.settings import DocumentSettings
+from selfrag.corpus.tables.reader import TABLE_SUFFIXES, read_bytes
 from selfrag.errors import DataError, SelfRAGError
 from selfrag.records import Document
+from selfrag.settings.schema import DocumentSettings
 
 MAX_ARCHIVE_DEPTH = 3
 _TEXT = (".txt", ".text")

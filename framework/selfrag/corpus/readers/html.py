@@ -8,11 +8,11 @@ from typing import Any
 
 from lxml import etree
 
+from selfrag.corpus.encoding import decode_text
 from selfrag.corpus.readers.outline import Outline
-from selfrag.corpus.text_decoding import decode_text
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError
 from selfrag.records import Document
+from selfrag.settings.schema import DocumentSettings
 
 BLOCKS = frozenset(
     "address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure footer form "  # noqa: SIM905

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from selfrag.corpus.tables import Row
+from selfrag.corpus.tables.reader import Row
 from selfrag.errors import DataError, require, suggest
 from selfrag.files import cache_dir, fingerprint, write_text
 

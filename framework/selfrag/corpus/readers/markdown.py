@@ -7,10 +7,10 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
+from selfrag.corpus.encoding import decode_text
 from selfrag.corpus.readers import html
-from selfrag.corpus.text_decoding import decode_text
-from selfrag.domain.settings import DocumentSettings
 from selfrag.records import Document
+from selfrag.settings.schema import DocumentSettings
 
 _FRONT_MATTER = re.compile(
     r"\s*(---|\+\+\+)[ \t]*\n(?=(?:#.*\n)*[\w\"'-]+[ \t]*[:=])((?:.*\n){1,200}?)(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"

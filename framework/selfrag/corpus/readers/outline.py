@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from selfrag.corpus.sections import MAX_HEADING_CHARACTERS, one_line
+from selfrag.corpus.chunking.sections import MAX_HEADING_CHARACTERS, one_line
 from selfrag.records import Document
 
 _HASH_AT_START = re.compile(r"(?:^|(?<=\f))#", re.MULTILINE)

@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pypdfium2 as pdfium
 
+from selfrag.corpus.chunking.sections import one_line
 from selfrag.corpus.readers.outline import literal, title_from_name
-from selfrag.corpus.sections import one_line
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError
 from selfrag.progress import warn
 from selfrag.records import Document
+from selfrag.settings.schema import DocumentSettings
 
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 _NO_TITLE = re.compile(r"^(\(?(untitled|anonymous|unspecified)\)?|microsoft \w+ - .*|.*\.[a-z]{3,4})$", re.IGNORECASE)

@@ -6,14 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from selfrag.corpus.json_records import json_records
+from selfrag.corpus.encoding import decode_text
 from selfrag.corpus.readers.outline import literal
-from selfrag.corpus.tables import Row, cell_text, column_key, read_table
-from selfrag.corpus.text_decoding import decode_text
-from selfrag.domain.settings import DocumentSettings
+from selfrag.corpus.tables.json_records import json_records
+from selfrag.corpus.tables.reader import Row, cell_text, column_key, read_table
 from selfrag.errors import DataError
 from selfrag.files import fingerprint
 from selfrag.records import Document
+from selfrag.settings.schema import DocumentSettings
 
 # In order of preference, spelled as ``column_key`` gives them.
 SYNONYMS = {

@@ -7,11 +7,11 @@ from typing import Any
 from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser
 
+from selfrag.corpus.encoding import decode_text
 from selfrag.corpus.readers.outline import Outline
-from selfrag.corpus.text_decoding import decode_text
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError
 from selfrag.records import Document
+from selfrag.settings.schema import DocumentSettings
 
 _DIRECTIVE = re.compile(r"\.\. +([\w:.+-]+?) ?::(.*)\n?((?:[ \t]+:[^:\n]+:(?: .*)?(?:\n|\Z))*)")
 _ROLE = re.compile(r":[\w:.+-]+:`[~!]?(.*?)(?:\s<[^<>]*>)?`", re.DOTALL)

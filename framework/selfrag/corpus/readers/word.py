@@ -10,9 +10,9 @@ from docx.oxml.ns import qn
 
 from selfrag.corpus.readers.archives import open_archive
 from selfrag.corpus.readers.outline import Outline
-from selfrag.domain.settings import DocumentSettings
 from selfrag.errors import DataError
 from selfrag.records import Document
+from selfrag.settings.schema import DocumentSettings
 
 _PARAGRAPH, _TABLE, _ROW, _CELL, _TEXT = map(qn, ("w:p", "w:tbl", "w:tr", "w:tc", "w:t"))
 _SIGNS = {qn("w:tab"): " ", qn("w:br"): " ", qn("w:cr"): " ", qn("w:noBreakHyphen"): "-"}

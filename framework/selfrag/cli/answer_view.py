@@ -1,0 +1,64 @@
+"""An answer and its trace in the terminal."""
+
+from selfrag.cli.output import say, say_passage, say_wrapped
+from selfrag.records import Answer, Event, Option
+from selfrag.reporting.answers import I_DO_NOT_KNOW, marked_segments
+from selfrag.text.highlight import supporting_spans
+
+DOUBTFUL = 0.2
+_SCORES = ("score", "relevance", "support", "utility", "fluency", "rank")
+
+
+def show(answer: Answer, *, trace: bool = False) -> None:
+    if answer.abstained:
+        say(f"{I_DO_NOT_KNOW[:-1]} (confidence {answer.confidence:.2f}).")
+        if not answer.nearest:
+            say("The search found no passage. Try other words; a filter's value must match exactly, in case too.")
+        for number, passage in enumerate(answer.nearest, 1):
+            say()
+            say_passage(number, passage, "among the nearest passages")
+    else:
+        _show_cited(answer, trace)
+    if trace:
+        say(f"\nTrace (confidence {answer.confidence:.2f})")
+        for number, event in enumerate(answer.trace, 1):
+            _show_event(number, event)
+
+
+def _show_cited(answer: Answer, marked: bool) -> None:
+    texts, cited = marked_segments(answer)
+    say_wrapped(" ".join(texts))
+    for other in answer.alternatives:
+        sources = ", ".join(dict.fromkeys(s.passage.doc for s in other.segments if s.passage)) or "no source"
+        say_wrapped(f"Or (confidence {other.confidence:.2f}; {sources}): {other.answer}")
+    if answer.confidence < DOUBTFUL:
+        say(f"Doubtful (confidence {answer.confidence:.2f}): check it before you rely on it.")
+    for number, passage in enumerate(cited, 1):
+        segments = [s for s in answer.segments if s.passage and s.passage.id == passage.id]
+        grades = {
+            name: [g for s in segments if (g := getattr(s, name)) is not None] for name in ("relevance", "support")
+        }
+        said = " ".join(segment.text for segment in segments)
+        say()
+        detail = ", ".join(f"{name} {min(found):.2f}" for name, found in grades.items() if found) or "not graded"
+        say_passage(number, passage, detail, supporting_spans(said, passage.text) if marked else ())
+
+
+def _show_event(number: int, event: Event) -> None:
+    place = "" if event.segment is None else f"Segment {event.segment + 1}: "
+    say_wrapped(f"{number}. {place}{event.note}" + (f' Query: "{event.query}"' if event.query else ""))
+    for line in event.drafted.splitlines() if event.action == "recall" else ():
+        say_wrapped(line, "     ")
+    for option in event.candidates:
+        _show_option(option)
+
+
+def _show_option(option: Option) -> None:
+    source = f"from {option.passage.doc}" if option.passage else "with no passage"
+    text = f'"{option.text}" ' if option.text else ""
+    say_wrapped(
+        f"{'-' if option.lost else '+'} {text}{source}" + (f"; lost: {option.lost}" if option.lost else ""), "   "
+    )
+    say_wrapped(", ".join(f"{name} {v:.2f}" for name in _SCORES if (v := getattr(option, name)) is not None), "     ")
+    if found := option.conflict:
+        say_wrapped(f'may contradict a fact ({found.chance:.2f}): "{found.fact}" ({found.source})', "     ")

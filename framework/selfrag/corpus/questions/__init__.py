@@ -1,0 +1,1 @@
+"""Question files: reading them, finding their gold evidence, and splitting them."""

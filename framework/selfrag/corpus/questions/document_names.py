@@ -1,0 +1,102 @@
+"""Which document a roughly right name means."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import unquote
+
+from selfrag.corpus.tables.reader import TABLE_SUFFIXES
+from selfrag.records import Passage
+
+_EXTENSION = re.compile(r"\.(md|markdown|mdx|txt|text|rst|x?html?|pdf|docx?|jsonl?|csv|tsv|parquet|aspx|php)$")
+_SCHEME = re.compile(r"^[a-z][a-z0-9+]*://(www\.)?")
+_ROUGH_PATH, _URL, _PATH, _ID = range(4)
+
+Rank = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Name:
+    path: str
+    folders: tuple[str, ...]
+    stem: str
+    extension: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        folded = _SCHEME.sub("", unicodedata.normalize("NFKC", unquote(text)).casefold().strip(" \"'<>"))
+        *folders, file = [part for part in re.split(r"[\\/]", folded) if part not in ("", ".", "..")] or [""]
+        suffix = _EXTENSION.search(file)
+        extension = suffix[0] if suffix else ""
+        stem = _spelling(file.removesuffix(extension))
+        return cls("/".join((*folders, file)), tuple(map(_spelling, folders)), stem, extension)
+
+
+def match_documents(names: Iterable[str], passages: Iterable[Passage]) -> dict[str, list[str]]:
+    """For each name, the sorted ids of the documents that fit it best: one, none, or several if it is ambiguous."""
+    best: dict[str, tuple[Rank, set[str]]] = {name: ((), set()) for name in names}
+    by_stem: dict[str, list[tuple[str, _Name, bool]]] = defaultdict(list)
+    by_title: dict[str, list[str]] = defaultdict(list)
+    for name in best:
+        by_title[_spelling(name)].append(name)
+        # A link's "#section" or "?query" may belong to the id, so the whole name ranks first.
+        for form in dict.fromkeys((name, re.sub(r"[#?].*", "", name))):
+            parsed = _Name.parse(form)
+            by_stem[parsed.stem].append((name, parsed, form == name))
+
+    def offer(name: str, doc: str, rank: Rank) -> None:
+        if rank > best[name][0]:
+            best[name] = rank, {doc}
+        elif rank and rank == best[name][0]:
+            best[name][1].add(doc)
+
+    last = None
+    for passage in passages if best else ():
+        if last == (last := passage.doc):
+            continue
+        if passage.doc in best:
+            offer(passage.doc, passage.doc, (True, _ID))
+        path = _Name.parse(passage.doc)
+        for name, given, whole in by_stem.get(path.stem, ()) if path.stem else ():
+            if rank := _path_rank(given, path):
+                offer(name, passage.doc, (whole, *rank))
+        if passage.url:
+            url = _Name.parse(passage.url)
+            for name, given, whole in by_stem.get(url.stem, ()):
+                if given.path == url.path:
+                    offer(name, passage.doc, (whole, _URL))
+        for name in by_title.get(title, ()) if (title := _spelling(passage.title)) else ():
+            # As good as a bare file name: if the two point to different documents, the name is ambiguous.
+            offer(name, passage.doc, (True, _ROUGH_PATH, 0, False, False))
+    return {name: sorted(docs) for name, (_, docs) in best.items()}
+
+
+def name_problem(what: str, name: str, docs: list[str]) -> str:
+    """Why a name that fits ``docs`` means no single document; empty if it does."""
+    if not docs and name.lower().endswith(TABLE_SUFFIXES):
+        return f'its {what} "{name}" is not in the corpus. Each row of a table is a document: give its id or title.'
+    if not docs:
+        return f'its {what} "{name}" is not in the corpus. Give the path below the documents folder, or the title.'
+    if len(docs) > 1:
+        listed = ", ".join(docs[:3]) + (", …" if len(docs) > 3 else "")
+        return f'its {what} "{name}" is ambiguous: it fits {len(docs)} documents ({listed}). Give the whole path.'
+    return ""
+
+
+def _path_rank(given: _Name, real: _Name) -> Rank:
+    """Empty where the folders contradict each other: ``a/x.md`` never means ``b/x.md``."""
+    if given.path == real.path:
+        return (_PATH,)
+    rest = iter(given.folders)
+    contained = all(folder in rest for folder in real.folders)
+    if given.folders and given.folders[-1] not in real.folders and not contained:
+        return ()
+    shared = len(set(given.folders) & set(real.folders))
+    return _ROUGH_PATH, shared, contained, bool(given.extension) and given.extension == real.extension
+
+
+def _spelling(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+[+#]*", unicodedata.normalize("NFKC", text).casefold()))

@@ -1,0 +1,1 @@
+"""Reading CSV, TSV, XLSX, JSON and Parquet files as rows."""

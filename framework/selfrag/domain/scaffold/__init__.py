@@ -1,0 +1,1 @@
+"""``selfrag new``: writing a plugin that runs unedited."""

@@ -1,0 +1,1 @@
+"""Model-written requests from outside the domain, which train the Retrieve gate."""

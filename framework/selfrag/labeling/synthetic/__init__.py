@@ -1,0 +1,1 @@
+"""Synthetic questions, for the splits that have no real ones."""

@@ -1,0 +1,1 @@
+"""A trained generator in formats that other programs load."""

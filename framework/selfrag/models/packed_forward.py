@@ -1,0 +1,193 @@
+"""Forward passes with no padding, for T5 and the Llama family on a CPU.
+
+The tokens of all sequences lie end to end, so that each layer is a few large matrix products, and attention runs
+sequence by sequence. The model's own modules do the arithmetic, adapters included. A GPU is better served by padding,
+since it pays for each launch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
+# For so many new tokens, two matrix products are quicker than torch's fused attention.
+PLAIN_ATTENTION = range(48, 384)
+
+# What the decoder attends to in a source: the keys and values of each layer.
+Memory = list[tuple[torch.Tensor, torch.Tensor]]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """New tokens of one sequence.
+
+    ``places`` are the positions of its cached tokens and then of ``ids``. ``sees[i, j]`` lets new token i attend to the
+    j-th of those. ``cache`` has a slot for each of them, and those of ``ids`` get filled.
+    """
+
+    ids: Sequence[int]
+    places: torch.Tensor
+    sees: torch.Tensor
+    memory: Memory | None = None
+    cache: torch.Tensor | None = None
+
+
+class Network(Protocol):
+    def read(self, sources: Sequence[Sequence[int]]) -> Sequence[Memory | None]:
+        """What the encoder makes of each source, if there is one."""
+
+    def states(self, pieces: Sequence[Piece]) -> torch.Tensor:
+        """The last layer's state of each new token."""
+
+    def logits(self, states: torch.Tensor) -> torch.Tensor: ...
+
+    def empty_cache(self, tokens: int) -> torch.Tensor:
+        """Indexed by layer, token, head (keys, then values) and feature."""
+
+
+def packed_network(model: Any) -> Network | None:
+    """None where the model's own padded pass must serve."""
+    config = model.config
+    if model.device.type != "cpu":
+        return None
+    if config.model_type == "t5":
+        return _T5(model)
+    # Rotary scaling of the dynamic kinds depends on the longest sequence in the batch.
+    if config.model_type in LLAMA_FAMILY and model.model.rotary_emb.rope_type in ("default", "llama3", "linear"):
+        return None if getattr(config, "sliding_window", None) else _Llama(model)
+    return None
+
+
+def _sequences(tokens: torch.Tensor, counts: list[int]) -> Sequence[torch.Tensor]:
+    """From [token, head, feature] to one [1, head, token, feature] for each sequence."""
+    return [part.transpose(1, 2) for part in tokens[None].split(counts, 1)]
+
+
+def _attend(
+    queries: torch.Tensor, counts: list[int], keys_and_values: Sequence[Any], masks: Sequence[Any], scale: float
+) -> torch.Tensor:
+    parts = [
+        _attention(q, k, v, mask, scale).transpose(1, 2)
+        for q, (k, v), mask in zip(_sequences(queries, counts), keys_and_values, masks, strict=True)
+    ]
+    return torch.cat(parts, 1).view(len(queries), -1)
+
+
+def _attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: Any, scale: float) -> torch.Tensor:
+    group = q.shape[1] // k.shape[1]
+    if mask is None or q.shape[2] not in PLAIN_ATTENTION or q.dtype != torch.float32:
+        return scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=group > 1)
+    keys, values = (each[0].repeat_interleave(group, 0) if group > 1 else each[0] for each in (k, v))
+    scores = torch.baddbmm(mask.squeeze(0), q[0], keys.transpose(1, 2), alpha=scale)
+    return torch.bmm(scores.softmax(-1), values)[None]
+
+
+class _SelfAttention:
+    """That of one pass over some pieces. The views of their caches are cut once, for all layers."""
+
+    def __init__(self, pieces: Sequence[Piece], masks: Sequence[torch.Tensor], scale: float) -> None:
+        self.counts = [len(piece.ids) for piece in pieces]
+        self._masks, self._scale = masks, scale
+        caches = [(piece.cache, len(piece.ids)) for piece in pieces if piece.cache is not None]
+        self._slots = [cache[:, -count:].unbind() for cache, count in caches]
+        self._held = [list(zip(*cache[:, None].transpose(2, 3).chunk(2, 2), strict=True)) for cache, _ in caches]
+
+    def __call__(self, layer: int, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        if self._slots:
+            for slots, new in zip(self._slots, torch.cat([keys, values], 1).split(self.counts), strict=True):
+                slots[layer].copy_(new)
+            pairs = [held[layer] for held in self._held]
+        else:
+            pairs = list(zip(_sequences(keys, self.counts), _sequences(values, self.counts), strict=True))
+        return _attend(queries, self.counts, pairs, self._masks, self._scale)
+
+
+def _joined(rows: Sequence[Sequence[int]]) -> torch.Tensor:
+    return torch.tensor([token for row in rows for token in row])
+
+
+class _T5:
+    def __init__(self, model: Any) -> None:
+        self._model, self._shape = model, (-1, model.config.num_heads, model.config.d_kv)
+
+    def read(self, sources: Sequence[Sequence[int]]) -> Sequence[Memory]:
+        encoder, counts = self._model.encoder, list(map(len, sources))
+        bias = encoder.block[0].layer[0].SelfAttention.compute_bias(max(counts), max(counts))
+        masks = [bias[..., :count, :count].contiguous() for count in counts]
+        x = encoder.embed_tokens(_joined(sources))
+        for own, feed_forward in (block.layer for block in encoder.block):
+            attention, normed = own.SelfAttention, own.layer_norm(x)
+            pairs = self._keys_and_values(attention, normed, counts)
+            x = x + attention.o(_attend(attention.q(normed).view(self._shape), counts, pairs, masks, 1.0))
+            x = feed_forward(x)
+        x = encoder.final_layer_norm(x)
+        layers = [self._keys_and_values(b.layer[1].EncDecAttention, x, counts) for b in self._model.decoder.block]
+        return [list(memory) for memory in zip(*layers, strict=True)]
+
+    def states(self, pieces: Sequence[Piece]) -> torch.Tensor:
+        decoder, longest = self._model.decoder, max(len(piece.places) for piece in pieces)
+        bias = decoder.block[0].layer[0].SelfAttention.compute_bias(longest, longest)
+        masks = [bias[..., p.places[-len(p.ids) :, None], p.places].where(p.sees, -torch.inf) for p in pieces]
+        attend = _SelfAttention(pieces, masks, 1.0)
+        x = decoder.embed_tokens(_joined([piece.ids for piece in pieces]))
+        for layer, (own, cross, feed_forward) in enumerate(block.layer for block in decoder.block):
+            attention, normed = own.SelfAttention, own.layer_norm(x)
+            heads = (project(normed).view(self._shape) for project in (attention.q, attention.k, attention.v))
+            x = x + attention.o(attend(layer, *heads))
+            attention, memories = cross.EncDecAttention, [piece.memory[layer] for piece in pieces if piece.memory]
+            queries = attention.q(cross.layer_norm(x)).view(self._shape)
+            x = feed_forward(x + attention.o(_attend(queries, attend.counts, memories, [None] * len(pieces), 1.0)))
+        return decoder.final_layer_norm(x)
+
+    def logits(self, states: torch.Tensor) -> torch.Tensor:
+        config = self._model.config
+        return self._model.lm_head(states * config.d_model**-0.5 if config.scale_decoder_outputs else states).float()
+
+    def empty_cache(self, tokens: int) -> torch.Tensor:
+        config = self._model.config
+        return torch.empty(
+            config.num_decoder_layers, tokens, 2 * config.num_heads, config.d_kv, dtype=self._model.dtype
+        )
+
+    def _keys_and_values(self, attention: Any, states: torch.Tensor, counts: list[int]) -> Memory:
+        keys, values = (_sequences(project(states).view(self._shape), counts) for project in (attention.k, attention.v))
+        return list(zip(keys, values, strict=True))
+
+
+class _Llama:
+    def __init__(self, model: Any) -> None:
+        self._model, self._features = model, model.model.layers[0].self_attn.head_dim
+
+    def read(self, sources: Sequence[Sequence[int]]) -> Sequence[None]:
+        return [None] * len(sources)
+
+    def states(self, pieces: Sequence[Piece]) -> torch.Tensor:
+        body = self._model.model
+        x = body.embed_tokens(_joined([piece.ids for piece in pieces]))
+        positions = torch.cat([piece.places[-len(piece.ids) :] for piece in pieces])
+        cos, sin = (angles[0, :, None] for angles in body.rotary_emb(x, positions[None]))
+        half = self._features // 2
+        sin = torch.cat([-sin[..., :half], sin[..., half:]], -1)
+        masks = [x.new_zeros(piece.sees.shape).where(piece.sees, -torch.inf) for piece in pieces]
+        attend = _SelfAttention(pieces, masks, self._features**-0.5)
+        for layer, block in enumerate(body.layers):
+            attention, normed = block.self_attn, block.input_layernorm(x)
+            projections = attention.q_proj, attention.k_proj, attention.v_proj
+            q, k, v = (project(normed).view(len(x), -1, self._features) for project in projections)
+            if hasattr(attention, "q_norm"):
+                q, k = attention.q_norm(q), attention.k_norm(k)
+            q, k = (torch.addcmul(heads * cos, heads.roll(half, -1), sin) for heads in (q, k))
+            x = x + attention.o_proj(attend(layer, q, k, v))
+            x = x + block.mlp(block.post_attention_layernorm(x))
+        return body.norm(x)
+
+    def logits(self, states: torch.Tensor) -> torch.Tensor:
+        return self._model.lm_head(states).float()
+
+    def empty_cache(self, tokens: int) -> torch.Tensor:
+        config = self._model.config
+        shape = config.num_hidden_layers, tokens, 2 * config.num_key_value_heads, self._features
+        return torch.empty(shape, dtype=self._model.dtype)

@@ -1,0 +1,106 @@
+"""Our index in a server's language: mappings, analysers, documents and queries. Only vectors differ by server."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from selfrag.records import Filter
+from selfrag.search.analysis import MAX_WORD_BYTES, Analysis
+from selfrag.search.elastic.connection import Json
+from selfrag.search.entries import Entry, searched_fields, tags
+from selfrag.search.query import Clause
+from selfrag.settings.schema import IndexSettings
+
+FIELDS = ["id", "tags", "heading", "body", "passage", "vector"]
+MAX_HITS = 10_000  # a server's default result window
+MAX_CLAUSES = 500  # a server allows 1,024 by default
+
+# Without a vector type, a vector is a field of many numbers, which a script sees in ascending order. Adding 4 i to
+# component i of a unit vector makes that order the right one.
+_STRIDE = 4
+_COSINE = f"""
+def stored = doc['vector']; double sum = 0;
+for (int i = 0; i < stored.size(); i++) {{
+  sum += ((double) stored.get(i) - {_STRIDE} * i) * (double) params.query.get(i);
+}}
+return Math.max(0.0, (1 + sum) / 2);
+"""
+
+
+def index_body(analysis: Analysis, width: int, has_knn: bool, meta: Json) -> Json:
+    """``width`` is the length of the vectors; 0 for none."""
+    filters: Json = {"short": {"type": "length", "max": MAX_WORD_BYTES}}
+    if analysis.stopwords:
+        filters["stopwords"] = {"type": "stop", "stopwords": analysis.stopwords}
+    if analysis.stemmer != "none":
+        filters["stems"] = {"type": "snowball", "language": analysis.stemmer.capitalize()}
+    analyzer = {"type": "custom", "tokenizer": "words", "filter": ["lowercase", "asciifolding", *filters]}
+    fields: Json = {
+        "id": {"type": "keyword"},
+        "tags": {"type": "keyword", "doc_values": False},
+        "heading": {"type": "text", "analyzer": "words"},
+        "body": {"type": "text", "analyzer": "words"},
+        "passage": {"type": "keyword", "index": False, "doc_values": False},
+    }
+    if width and has_knn:
+        graph = {"type": "hnsw", "m": 16, "ef_construction": 100}  # named, as newer defaults quantise
+        fields["vector"] = {
+            "type": "dense_vector",
+            "dims": width,
+            "index": True,
+            "similarity": "cosine",
+            "index_options": graph,
+        }
+    elif width:
+        fields["vector"] = {"type": "double", "index": False}
+    return {
+        "settings": {
+            "number_of_shards": 1,  # BM25's statistics are per shard
+            "auto_expand_replicas": "0-1",
+            "analysis": {
+                "tokenizer": {"words": {"type": "pattern", "pattern": r"[\p{IsAlphabetic}\p{N}]+", "group": 0}},
+                "filter": filters,
+                "analyzer": {"words": analyzer},
+            },
+        },
+        "mappings": {"dynamic": "strict", "_meta": meta, "properties": fields},
+    }
+
+
+def document(entry: Entry, settings: IndexSettings, vector: np.ndarray | None, has_knn: bool) -> Json:
+    fields = {"id": entry.passage.id, "passage": entry.stored, **searched_fields(entry.passage, settings)}
+    if vector is not None:
+        offsets = 0 if has_knn else _STRIDE * np.arange(len(vector))
+        fields["vector"] = (vector.astype(np.float64) + offsets).round(8).tolist()
+    return fields
+
+
+def bm25_searches(clauses: Sequence[Clause], conditions: Filter, k: int) -> list[Json]:
+    """Searches whose scores add up. Only a query of hundreds of words needs more than one."""
+    parts = [{"match_phrase": {c.field: {"query": " ".join(c.words), "boost": c.weight}}} for c in clauses]
+    return [_search(query, k) for query in any_of(parts, _exact(conditions), MAX_CLAUSES)]
+
+
+def any_of(parts: Sequence[Json], exact: list[Json], at_once: int) -> list[Json]:
+    groups = (parts[start : start + at_once] for start in range(0, len(parts), at_once))
+    return [{"bool": {"should": group, "minimum_should_match": 1, "filter": exact}} for group in groups]
+
+
+def dense_search(vector: np.ndarray, conditions: Filter, k: int, has_knn: bool) -> Json:
+    """Both kinds score a hit as (1 + cosine) / 2."""
+    allowed = {"bool": {"filter": [{"match_all": {}}, *_exact(conditions)]}}
+    if not has_knn:
+        script = {"source": _COSINE, "params": {"query": vector.tolist()}}
+        return _search({"script_score": {"query": allowed, "script": script}}, k)
+    k = min(k, MAX_HITS)
+    knn: Json = {"field": "vector", "query_vector": vector.tolist(), "k": k, "filter": allowed}
+    return {"knn": knn | {"num_candidates": min(max(10 * k, 200), MAX_HITS)}, "size": k, "_source": ["passage"]}
+
+
+def _exact(conditions: Filter) -> list[Json]:
+    return [{"term": {"tags": tag}} for tag in tags(conditions)]
+
+
+def _search(query: Json, k: int) -> Json:
+    order = [{"_score": "desc"}, {"id": "asc"}]
+    return {"query": query, "size": min(k, MAX_HITS), "sort": order, "_source": ["passage"], "track_total_hits": False}

@@ -1,0 +1,1 @@
+"""A run's settings: their schema, their defaults by recipe and profile, and their migrations."""

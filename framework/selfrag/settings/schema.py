@@ -1,0 +1,342 @@
+"""Every setting of a run. The defaults are the laptop profile."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from selfrag.tokens import GROUPS, Group
+
+Share = Annotated[float, Field(ge=0, le=1)]
+# "auto" is bfloat16 where the device has matrix units for it.
+Precision = Literal["auto", "float32", "bfloat16"]
+# A run may come from anyone, so none of vLLM's arguments that load code is among these.
+VllmOption = Literal[
+    "tensor_parallel_size", "gpu_memory_utilization", "max_model_len", "max_num_seqs", "quantization", "enforce_eager"
+]
+
+
+def _plain_url(url: str) -> str:
+    """Settings are written into runs and cards, so a URL may hold no secret."""
+    parts = urlsplit(url)
+    if "@" in url or parts.query:
+        raise ValueError(
+            "a URL may hold no credentials or query. Set SELFRAG_SEARCH_USER and SELFRAG_SEARCH_PASSWORD, "
+            "SELFRAG_SEARCH_API_KEY, or SELFRAG_TEACHER_API_KEY and its like for the other URLs, in the environment"
+        )
+    if url and (parts.scheme not in ("http", "https") or not parts.hostname):
+        raise ValueError("write it as http://HOST:PORT or https://HOST:PORT")
+    return url
+
+
+Url = Annotated[str, AfterValidator(_plain_url)]
+
+
+class Table(BaseModel):
+    """A table of ``domain.toml``. Unknown keys are refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class DocumentSettings(Table):
+    exclude: tuple[str, ...] = ()
+    columns: dict[Literal["id", "title", "text", "url"], str] = {}
+    max_file_mb: PositiveFloat = 200
+    max_expanded_mb: PositiveFloat = 500
+    max_nesting: PositiveInt = 200
+
+
+class Chunking(Table):
+    by: Literal["sentence", "heading", "clause"] = "heading"
+    words: int = Field(default=100, ge=20, le=400)
+
+
+class QuestionSettings(Table):
+    columns: dict[Literal["id", "question", "answer", "doc", "evidence", "filter", "split"], str] = {}
+    sheet: str = ""
+    # "auto" writes training questions when fewer than ``min_real`` real ones exist and none names its split;
+    # "train" and "train-and-dev" put written questions in place of those splits' real ones.
+    synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
+    min_real: PositiveInt = 200
+    synthetic_count: NonNegativeInt = 200
+    rearranged_count: NonNegativeInt = 500
+    writer: str = "google/flan-t5-base"
+
+
+class AnswerSettings(Table):
+    style: Literal["short", "long", "closed"] = "short"
+    choices: tuple[str, ...] = ()
+    segment_words: PositiveInt = 45
+
+    @model_validator(mode="after")
+    def _choices_fit_style(self) -> Self:
+        if (self.style == "closed") != (len(set(self.choices)) > 1):
+            raise ValueError('style = "closed" needs two or more choices, and other styles take none')
+        return self
+
+
+class ExistingIndex(Table):
+    """A team's own index on the server at ``index.url``. It is read, never written."""
+
+    name: str = Field(min_length=1)
+    text: str = "text"
+    title: str = ""
+    doc: str = ""
+    url: str = ""
+    filters: dict[str, str] = {}
+
+
+class IndexSettings(Table):
+    url: Url = ""
+    prefix: str = Field(default="selfrag-", pattern=r"^[a-z0-9][a-z0-9_.-]*$")
+    ca_certs: str = ""
+    existing: ExistingIndex | None = None
+    mode: Literal["bm25", "dense", "hybrid"] = "bm25"
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    stemmer: str = "english"
+    stopwords: tuple[str, ...] | Literal["english"] = "english"
+    synonyms: tuple[str, ...] = ()
+    title_boost: NonNegativeFloat = 1.0
+    hooks: bool = True
+
+
+class SearchSettings(Table):
+    reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    depth: int = Field(default=12, ge=1, le=1000)
+
+
+class TeacherSettings(Table):
+    # With no ``model``, gold labels come first, then the reranker and the NLI model.
+    model: str = ""
+    url: Url = ""
+    reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    nli: str = "cross-encoder/nli-deberta-v3-small"
+    # Whether a prompted teacher is spared the cases that gold data decides.
+    gold: bool = False
+    rows: int = Field(default=320, ge=10)
+    retries: NonNegativeInt = 2
+    # People's labels: names of the plugin's ``[labels.NAME]`` tables, or files.
+    labels: tuple[str, ...] = ()
+    label_folders: dict[str, str] = {}
+    label_rows: PositiveInt = 1000
+
+
+class Lora(Table):
+    rank: PositiveInt = 16
+    alpha: PositiveInt = 32
+    learning_rate: PositiveFloat = 1e-3
+    epochs: PositiveInt = 1
+    min_steps: NonNegativeInt = 36  # a small set is repeated, up to 8 times, to come near this
+    batch_size: PositiveInt = 8
+
+
+class CriticSettings(Lora):
+    model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    support_model: str = "cross-encoder/nli-deberta-v3-small"
+    max_tokens: int = Field(default=256, ge=64)
+
+    def model_for(self, group: Group) -> str:
+        return self.support_model if group == "support" and self.support_model else self.model
+
+
+class AnnotateSettings(Table):
+    questions: PositiveInt = 1000
+    negatives: Share = 0.6
+    # Whether marked evidence and gold answers outrank the critic.
+    gold: bool = True
+    # Whether a text that its passage holds word for word counts as supported without asking the critic.
+    quotes: bool = True
+    rows: tuple[str, ...] = ()
+
+
+class GeneratorSettings(Lora):
+    model: str = "google/flan-t5-small"
+    learning_rate: PositiveFloat = 1.5e-3
+    min_steps: NonNegativeInt = 96
+    max_tokens: int = Field(default=384, ge=64)
+    reflection_weight: PositiveFloat = 3.0
+    # False takes a model that already writes reflection tokens as it is.
+    train: bool = True
+
+
+class TrainingSettings(Table):
+    """For the critic and the generator alike."""
+
+    precision: Precision = "auto"
+    parallel: Literal["ddp", "fsdp"] = "ddp"
+    checkpointing: bool = False
+    qlora: bool = False
+    micro_batch: NonNegativeInt = 0  # examples in one pass of one process; 0 is its whole share of a batch
+    save_seconds: NonNegativeFloat = 30.0
+
+    @model_validator(mode="after")
+    def _quantised_weights_stay_whole(self) -> Self:
+        if self.qlora and self.parallel == "fsdp":
+            raise ValueError('qlora keeps the model whole in each process, so it needs parallel = "ddp"')
+        return self
+
+
+class EngineSettings(Table):
+    """What runs the generator when it answers."""
+
+    kind: Literal["transformers", "vllm", "server"] = "transformers"
+    precision: Precision = "float32"
+    rows: PositiveInt = 96
+    cache_mb: PositiveInt = 1024
+    url: Url = ""
+    model: str = ""
+    requests: PositiveInt = 8
+    options: dict[VllmOption, bool | int | float | str] = {}
+
+    @model_validator(mode="after")
+    def _a_server_has_a_url(self) -> Self:
+        if self.kind == "server" and not self.url:
+            raise ValueError('kind = "server" needs engine.url, such as http://localhost:8080/v1')
+        return self
+
+
+class DecodingSettings(Table):
+    """The paper's values, but for ``k``."""
+
+    k: int = Field(default=3, ge=1, le=100)
+    threshold: Share = 0.2
+    w_rel: NonNegativeFloat = 1.0
+    w_sup: NonNegativeFloat = 1.0
+    w_use: NonNegativeFloat = 0.5
+    w_rank: NonNegativeFloat = 0.0
+    beam: PositiveInt = 2
+    depth: PositiveInt = 7
+    forbid: tuple[str, ...] = ()
+    abstain_below: Share = 0.0
+    selector: Literal["weights", "pareto", "geometric"] = "weights"
+    diversity: Share = 0.3
+    max_new_tokens: PositiveInt = 96
+    rules: bool = True  # whether the plugin's ``verify`` is a hard constraint
+    # In a domain with facts: the weights of similarity and verification in a search, and the cost of a contradiction.
+    alpha: PositiveFloat = 1.0
+    beta: NonNegativeFloat = 1.0
+    delta: NonNegativeFloat = 4.0
+
+    @model_validator(mode="after")
+    def _forbids_critique_tokens(self) -> Self:
+        valid = GROUPS["relevance"] + GROUPS["support"] + GROUPS["utility"]
+        if unknown := set(self.forbid) - set(valid):
+            raise ValueError(f"forbid holds {sorted(unknown)}; it takes any of {', '.join(valid)}")
+        return self
+
+
+class FactSettings(Table):
+    nearest: int = Field(default=3, ge=1, le=50)
+    # The share of their words that a fact and a question or sentence must have in common, to be about one thing.
+    overlap: Share = 0.6
+    nli: str = "cross-encoder/nli-deberta-v3-small"
+    loss_weight: NonNegativeFloat = 3.0  # λ
+
+
+class StrategySettings(Table):
+    """A threshold that is left out is the one that ``selfrag eval`` chose on dev, or else the method's usual one."""
+
+    url: Url = ""
+    model: str = ""
+    fallback: str = ""
+    questions: PositiveInt = 60
+    router_questions: PositiveInt = 100
+    refrag_margin: Share | None = None
+    flare_below: Share | None = None
+    crag_upper: Share | None = None
+    crag_lower: Share | None = None
+    crag_strips: PositiveInt | None = None
+    router_above: Share | None = None
+
+    @model_validator(mode="after")
+    def _a_server_has_a_model(self) -> Self:
+        if self.url and not self.model:
+            raise ValueError("strategies.url needs strategies.model, the model's name on that server")
+        return self
+
+
+class SelfSearchSettings(Lora):
+    """The inherited settings are those of the warm start."""
+
+    enabled: bool = False
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    rank: PositiveInt = 32
+    alpha: PositiveInt = 64
+    epochs: PositiveInt = 8
+    batch_size: PositiveInt = 4
+    questions: PositiveInt = 160
+    answer_words: PositiveInt = 40
+    max_new_tokens: PositiveInt = 224
+    steps: NonNegativeInt = 16
+    prompts: PositiveInt = 2  # in a step of one process
+    rollouts: int = Field(default=5, ge=2)
+    rl_learning_rate: PositiveFloat = 1e-4
+    temperature: PositiveFloat = 0.7
+    paper_share: Share = 0.0  # of the paper's reward, in a blend with the default one
+    passes: int = Field(default=2, ge=1, le=3)
+    fallback_below: Share = 0.7
+    real_search: bool = False
+
+
+class TuneSettings(Table):
+    trials: PositiveInt = 200
+    questions: PositiveInt = 200
+    judged: NonNegativeInt = 50
+    # Empty means quality, support where it is judged, and cost.
+    objectives: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    min_coverage: Share = 0.9
+    sampler: Literal["nsga2", "tpe", "random"] = "nsga2"
+    preset: Literal["accurate", "faithful", "fast", "balanced", "paper", "first-passage", "pareto", "geometric"] = (
+        "accurate"
+    )
+
+
+class EvalSettings(Table):
+    rag_k: tuple[PositiveInt, ...] = Field(default=(1, 2, 3), min_length=1)
+    resamples: PositiveInt = 2000
+    # A baseline writes its whole answer at once, so it gets more room than one segment.
+    max_new_tokens: PositiveInt = 160
+    judge: str = "facebook/bart-large-mnli"
+    judged: NonNegativeInt = 50
+    timed: NonNegativeInt = 10
+
+
+class Settings(Table):
+    seed: NonNegativeInt = 0
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    patches: bool = True  # whether to use the speed-ups in ``selfrag.patches``
+    documents: DocumentSettings = DocumentSettings()
+    chunking: Chunking = Chunking()
+    questions: QuestionSettings = QuestionSettings()
+    answer: AnswerSettings = AnswerSettings()
+    index: IndexSettings = IndexSettings()
+    search: SearchSettings = SearchSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    critic: CriticSettings = CriticSettings()
+    annotate: AnnotateSettings = AnnotateSettings()
+    generator: GeneratorSettings = GeneratorSettings()
+    training: TrainingSettings = TrainingSettings()
+    engine: EngineSettings = EngineSettings()
+    decoding: DecodingSettings = DecodingSettings()
+    facts: FactSettings = FactSettings()
+    strategies: StrategySettings = StrategySettings()
+    self_search: SelfSearchSettings = SelfSearchSettings()
+    tune: TuneSettings = TuneSettings()
+    eval: EvalSettings = EvalSettings()
+
+    @model_validator(mode="after")
+    def _servers_are_named(self) -> Self:
+        if self.teacher.url and not self.teacher.model:
+            raise ValueError("teacher.url needs teacher.model, the model's name on that server")
+        return self

@@ -1,0 +1,87 @@
+"""The part of a passage that bears on a claim. Small entailment models lose their way in more."""
+
+import re
+from collections import Counter
+
+from selfrag.text.words import stems, words
+
+SENTENCE_WORDS = 60
+WINDOW_WORDS = 100
+_BOUNDARY = re.compile(r"(?<=[.!?])\s+(?=[A-Z(\"“])|\s*\n\s*|(?<=[。！？])")
+_MARKS = re.compile(
+    r" ?\[[A-Za-z ^]{0,10}\d[\d ,–-]{0,20}\]|^ *(?:\d{1,2}[.)]|[-*•]) +|(?<=[.:!?] )\d{1,2}[.)] +(?=[A-Z])",
+    re.MULTILINE,
+)
+_ABBREVIATED = re.compile(r"\b(?:Dr|Mr|Mrs|Ms|Prof|St|Fig|vs|e\.g|i\.e|[A-Z]\.[A-Z]|v)\.$")
+_LEAD_IN = re.compile(r"(?:\S+ ){0,2}\S+!|(?:\S+ ){0,7}\S+:")
+
+
+def rough_sentences(text: str) -> list[str]:
+    """Pieces that end at a full stop or a line's end, or else after ``SENTENCE_WORDS`` words."""
+    sentences = (sentence.split() for sentence in _BOUNDARY.split(text))
+    return [" ".join(s[i : i + SENTENCE_WORDS]) for s in sentences for i in range(0, len(s), SENTENCE_WORDS)]
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """Where each sentence or line starts and ends."""
+    edges = [0, *(edge for gap in _BOUNDARY.finditer(text) for edge in gap.span()), len(text)]
+    spans: list[tuple[int, int]] = []
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        if spans and _ABBREVIATED.search(text[slice(*spans[-1])]):
+            spans[-1] = spans[-1][0], end
+        elif start < end:
+            spans.append((start, end))
+    return spans
+
+
+def sentence_around(text: str, start: int, end: int) -> str:
+    """The whole sentences that hold ``text[start:end]``."""
+    return " ".join(text[first:last] for first, last in sentence_spans(text) if first < end and start < last)
+
+
+def claims_in(answer: str) -> list[str]:
+    """An answer's sentences, less list numbers, citation marks, and lead-ins such as "Sure!" or "Do this:"."""
+    sentences: list[str] = []
+    for line in _MARKS.sub("", answer).splitlines():
+        for index, piece in enumerate(rough_sentences(line)):
+            if index and _ABBREVIATED.search(sentences[-1]):
+                sentences[-1] += f" {piece}"
+            else:
+                sentences.append(piece)
+    said = [sentence for sentence in sentences if words(sentence)]
+    return [sentence for sentence in said if not _LEAD_IN.fullmatch(sentence)] or said
+
+
+def standing_alone(claim: str, question: str) -> str:
+    """A word or two, such as "in 2019", claims nothing without its question."""
+    return claim if len(words(claim)) >= 3 else f"{question} {claim}".strip()
+
+
+def evidence_window(passage: str, claim: str) -> str:
+    """The sentences that cover the claim's words best, in their order; three or more if words remain uncovered."""
+    sentences, wanted = rough_sentences(passage), stems(claim)
+    held = [wanted & stems(sentence) for sentence in sentences]
+    counts = Counter(stem for found in held for stem in found)
+    quoted = " ".join(claim.split()).lower()
+    missing, chosen, room = set(wanted), list[int](), WINDOW_WORDS
+
+    def worth(index: int) -> float:
+        """Rare words count most, and words that are already covered a little."""
+        shared = sum((1.0 if stem in missing else 0.3) / counts[stem] ** 0.5 for stem in sorted(held[index]))
+        return shared + 100 * (quoted in sentences[index].lower())
+
+    while len(chosen) < len(sentences):
+        best = max((index for index in range(len(sentences)) if index not in chosen), key=worth)
+        room -= len(sentences[best].split())
+        adds = held[best] & missing
+        if chosen and (room < 0 or not missing or not held[best] or (len(chosen) >= 3 and not adds)):
+            break
+        chosen.append(best)
+        missing -= adds
+    return " ".join(sentences[index] for index in sorted(chosen))
+
+
+def shortened(text: str, most: int) -> str:
+    """Its first ``most`` words, marked if there are more."""
+    said = text.split()
+    return " ".join(said[:most]) + " …" * (len(said) > most)

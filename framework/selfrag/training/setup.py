@@ -1,0 +1,73 @@
+"""How a model is held while it trains: its device, its number type, and its spread over processes."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.checkpoint import checkpoint
+
+from selfrag.models.loading import Weights, pick_device
+from selfrag.models.precision import in_bfloat16
+from selfrag.patches.layers import fuse_adapters, pack_weights
+from selfrag.settings.schema import Settings
+from selfrag.training.distributed import DistributedState
+
+
+@dataclass(frozen=True)
+class TrainingSetup:
+    settings: Settings
+    distributed: DistributedState
+
+    @property
+    def mixed(self) -> bool:
+        return in_bfloat16(self.settings.training.precision, self.settings.device)
+
+    @property
+    def sharded(self) -> bool:
+        return self.settings.training.parallel == "fsdp" and self.distributed.size > 1
+
+    @property
+    def wraps_blocks(self) -> bool:
+        """Whether the model must run by its own forward pass, which calls each block."""
+        return self.sharded or self.settings.training.checkpointing
+
+    @property
+    def weights(self) -> Weights:
+        """The number type of the frozen matrices."""
+        return "4bit" if self.settings.training.qlora else "bfloat16" if self.mixed else "float32"
+
+    @property
+    def first_device(self) -> str:
+        """Where to load it. A model that is sharded may not fit on one device."""
+        return "cpu" if self.sharded else self.settings.device
+
+    def prepare(self, trainee: torch.nn.Module, model: Any) -> list[torch.nn.Parameter]:
+        """Ready ``trainee``, which holds ``model`` and its adapter, and return what is to be trained."""
+        from transformers.modeling_layers import GradientCheckpointingLayer
+
+        device = pick_device(self.settings.device)
+        fuse_adapters(model)
+        for layer in [module for module in model.modules() if hasattr(module, "compute_dtype")]:  # those in four bits
+            layer.compute_dtype = torch.bfloat16 if self.mixed else torch.float32
+        for block in [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]:
+            if self.settings.training.checkpointing:
+                # Transformers' own switch works only in training mode, which would turn dropout on.
+                vars(block)["forward"] = partial(checkpoint, block.forward, use_reentrant=False)
+            if self.sharded:
+                _shard(block.to(device), device, self.distributed.size)
+        trainee.to(device)
+        if self.weights == "float32" and not self.sharded:
+            pack_weights(model, training=True)
+        return [parameter for parameter in trainee.parameters() if parameter.requires_grad]
+
+
+def _shard(block: torch.nn.Module, device: torch.device, processes: int) -> None:
+    """Only frozen matrices are sharded. The adapter is whole in every process, so any number can resume it."""
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    whole: set[Any] = {parameter for parameter in block.parameters() if parameter.requires_grad or parameter.dim() < 2}
+    whole |= {module.weight for module in block.modules() if isinstance(module, torch.nn.Embedding)}
+    mesh = init_device_mesh(device.type, (processes,))
+    fully_shard(block, mesh=mesh, reshard_after_forward=True, ignored_params=whole)

@@ -1,0 +1,139 @@
+"""What one setting of the decoder earns on dev, question by question."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from selfrag.decoding.beam import Decoded, Decoder
+from selfrag.decoding.confidence import Calibration
+from selfrag.decoding.protocols import Generator
+from selfrag.domain.hooks import Hooks
+from selfrag.domain.scorer import Scorer
+from selfrag.errors import SettingsError
+from selfrag.evaluation.citations import Judge, citation_scores
+from selfrag.evaluation.scoring import Prediction
+from selfrag.records import Answer, Query, Question
+from selfrag.segments import Candidate, Probs, Request
+from selfrag.settings.schema import DecodingSettings
+from selfrag.tuning.criteria import FIGURES
+
+Measure = Callable[[Answer, Question], float]
+
+
+def plugin_objectives(hooks: Hooks) -> dict[str, Measure]:
+    found = hook() if (hook := hooks.get("objectives")) else {}
+    if not isinstance(found, Mapping) or not all(map(callable, found.values())):
+        raise SettingsError(f"{hooks.path}: objectives() must return a dict of functions of (answer, question).")
+    for name in found:
+        if name in FIGURES or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(name)):
+            raise SettingsError(f'{hooks.path}: rename the objective "{name}" to a new name of a-z, 0-9 and "_".')
+    return {name: hooks.blamed()(measure) for name, measure in found.items()}
+
+
+@dataclass
+class Objective:
+    """``judge`` reads the answers to the questions whose ids are ``judged``."""
+
+    decoder: Decoder
+    questions: Sequence[Question]
+    scorer: Scorer
+    judge: Judge | None = None
+    judged: Collection[str] = ()
+    own: Mapping[str, Measure] = field(default_factory=dict)
+    calibration: Calibration | None = None
+
+    def __post_init__(self) -> None:
+        self._queries = [Query(question.text, question.filter) for question in self.questions]
+        self._graded: dict[Hashable, dict[str, float]] = {}
+
+    @cached_property
+    def figures(self) -> tuple[str, ...]:
+        lacking = {
+            "support": not self.judge,
+            "precision": not self.judge,
+            "refusals": all(question.answers for question in self.questions),
+            "evidence": not any(question.answers and question.gold for question in self.questions),
+        }
+        return (*(name for name in FIGURES if not lacking.get(name)), *self.own)
+
+    def decode(self, weights: DecodingSettings) -> list[Decoded]:
+        return self.decoder.decode(self._queries, weights, self.calibration)
+
+    def measure(self, weights: DecodingSettings) -> np.ndarray:
+        """A row for each of ``figures`` and a column for each question, with NaN where a figure does not apply."""
+        decoded = self.decode(weights)
+        keys: list[tuple[Any, ...]] = [
+            (place, *[(s.text, s.passage and s.passage.id) for s in d.answer.segments])
+            for place, d in enumerate(decoded)
+        ]
+        self._grade({key: (decoded[key[0]].answer, self.questions[key[0]]) for key in keys if key not in self._graded})
+        columns = []
+        for key, d, question in zip(keys, decoded, self.questions, strict=True):
+            found = {**self._graded[key], "retrieval_rate": 100 * bool(d.searches), "cost": d.tokens}
+            found["searches"] = d.searches
+            if d.path and not d.answer.abstained:
+                found["fluency"] = 100 * d.path.fluency
+            for name, measure in self.own.items():
+                found[name] = 100 * _share(name, measure(d.answer, question))
+            columns.append([found.get(name, math.nan) for name in self.figures])
+        return np.array(columns, dtype=np.float32).T
+
+    def prepare(self, widest: Sequence[DecodingSettings]) -> None:
+        """Write and judge every first segment of these settings, in full batches, so that no trial has to."""
+        listener = _Listener(self.decoder.generator)
+        for weights in widest:
+            replace(self.decoder, generator=listener).decode(self._queries, weights.model_copy(update={"depth": 1}))
+        if self.judge:
+            asked = {question.text: question for question in self.questions if question.id in self.judged}
+            steps = [(c.step, asked[r.instruction]) for r, c in listener.heard if r.instruction in asked]
+            cited = [(Prediction(s.text, 0, ((s.text, (s.passage,)),)), q) for s, q in steps if s.passage and s.text]
+            citation_scores([p for p, _ in cited], [q for _, q in cited], self.judge)
+
+    def _grade(self, new: Mapping[Hashable, tuple[Answer, Question]]) -> None:
+        """The figures that depend on an answer's text and citations alone."""
+        graded: dict[Hashable, dict[str, float]] = {}
+        for key, (answer, question) in new.items():
+            score = 100 * self.scorer.score(answer.answer, question)
+            graded[key] = {"refusals": score}
+            if question.answers:
+                graded[key] = {"quality": score, "coverage": 100 * (not answer.abstained)}
+            if question.answers and question.gold:
+                graded[key]["evidence"] = 100 * bool(set(Prediction.of(answer).cited) & set(question.gold))
+        said = [key for key, (answer, question) in new.items() if question.id in self.judged and not answer.abstained]
+        if self.judge and said:
+            scores = citation_scores([Prediction.of(new[k][0]) for k in said], [new[k][1] for k in said], self.judge)
+            for key, recall, precision in zip(said, *scores, strict=True):
+                graded[key] |= {"support": 100 * recall, "precision": 100 * precision}
+        self._graded |= graded
+
+
+def means(outcomes: np.ndarray, counted: np.ndarray | None = None) -> np.ndarray:
+    """Over the last axis, or its ``counted`` places. A figure that applies to no question is 0."""
+    chosen = outcomes if counted is None else outcomes[..., counted]
+    return np.nansum(chosen, -1, dtype=np.float64) / np.maximum((~np.isnan(chosen)).sum(-1), 1)
+
+
+def _share(name: str, value: object) -> float:
+    if not isinstance(value, Real | np.bool_) or not 0 <= float(value) <= 1:
+        raise SettingsError(f'The plugin\'s objective "{name}" gave {value!r}. Make it return a number from 0 to 1.')
+    return float(value)
+
+
+@dataclass
+class _Listener:
+    generator: Generator
+    heard: list[tuple[Request, Candidate]] = field(default_factory=list)
+
+    def gates(self, instructions: Sequence[str]) -> list[Probs]:
+        return self.generator.gates(instructions)
+
+    def segments(self, requests: Sequence[Request]) -> list[Candidate]:
+        candidates = self.generator.segments(requests)
+        self.heard += zip(requests, candidates, strict=True)
+        return candidates

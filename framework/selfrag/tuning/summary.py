@@ -1,0 +1,113 @@
+"""What a study found, as plain values for the run, the report and the card."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.importance import PedAnovaImportanceEvaluator
+
+from selfrag.tuning.criteria import Criteria
+from selfrag.tuning.preset_selection import choose_presets
+from selfrag.tuning.space import BASELINES, DEFAULTS, Params, Space
+from selfrag.tuning.storage import Trial, frozen, key_of, table_of
+from selfrag.tuning.study import Study
+
+W_SUP_STEPS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+GATE_STEPS = 6
+CHANGES_SHOWN = 30
+
+
+def conclude(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A summary with the presets, and the details behind it."""
+    trials, criteria, space, objective = study.ledger.trials(), study.criteria, study.space, study.objective
+    table = table_of(trials)
+    criteria.require_feasible(table)
+    by_point = {key_of(trial.point): place for place, trial in enumerate(trials)}
+    anchors = {name: by_point[key_of(point)] for name, point in study.anchors.items()}
+    outcomes, defaults = np.stack([trial.outcome for trial in trials]), [anchors[name] for name in DEFAULTS]
+    choice = choose_presets(outcomes, objective.figures, defaults, criteria, objective.questions, study.settings.seed)
+    chosen = {name: trials[place] for name, place in (choice.places | {n: anchors[n] for n in BASELINES}).items()}
+    points = {name: _with_its_gate(trial, study) for name, trial in chosen.items()}
+    front, feasible = criteria.front(table), criteria.feasible(table)
+    calibration = objective.calibration
+    summary = {
+        "trials": len(trials),
+        "questions": len(objective.questions),
+        "judged": len(objective.judged) if objective.judge else 0,
+        "synthetic": objective.questions[0].synthetic,
+        "metric": objective.scorer.name,
+        "objectives": list(criteria.objectives),
+        "constraints": list(map(str, criteria.constraints)),
+        "front": len(front),
+        "presets": {name: space.params(point) for name, point in points.items()},
+        "dev": {
+            name: {"trial": trial.number, "figures": trial.figures, "held_out": choice.held_out.get(name)}
+            for name, trial in chosen.items()
+        },
+        "gain": choice.gain and asdict(choice.gain),
+        "kept_default": choice.kept_default,
+        "calibration": calibration and {name: part for name, part in asdict(calibration).items() if name != "ignored"},
+    }
+    usual = study.anchors["with-retriever"] | {"abstain_below": 0.0}
+    details = {
+        "trials": [
+            {"number": t.number, "params": space.params(t.point), "figures": t.figures, "feasible": bool(met)}
+            for t, met in zip(trials, feasible, strict=True)
+        ],
+        "front": [trials[place].number for place in front],
+        "importances": {name: _importances(trials, space, name) for name in criteria.objectives},
+        "by_threshold": _sweep(study, usual, "threshold", _gate_levels(study)),
+        "by_w_sup": _sweep(study, usual, "w_sup", W_SUP_STEPS),
+        "changes": _changes(study, {name: points[name] for name in (*choice.places, "paper")}),
+    }
+    return summary, details
+
+
+def _with_its_gate(trial: Trial, study: Study) -> Params:
+    """Where every dev question searches, a trial's threshold is an accident, and would only upset the gate."""
+    point = {**trial.point, "threshold": study.space.base.threshold}
+    fixed = trial.point in study.anchors.values()
+    return point if not fixed and study.figures(point) == trial.figures else trial.point
+
+
+def _importances(trials: Sequence[Trial], space: Space, objective: str) -> dict[str, float]:
+    """PED-ANOVA (Watanabe et al. 2023): how much the best tenth of the trials differ from all, in each setting."""
+    criteria = Criteria((objective,))
+    study = optuna.create_study(directions=criteria.directions)
+    study.add_trials(frozen(space.clipped(t.point), t.figures, space.distributions, criteria) for t in trials)
+    if len({trial.figures[objective] for trial in trials}) == 1:
+        return dict.fromkeys(space.distributions, 0.0)
+    with warnings.catch_warnings(action="ignore"):
+        found = optuna.importance.get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
+    return {name: float(found.get(name, 0.0)) for name in space.distributions}
+
+
+def _gate_levels(study: Study) -> list[float]:
+    """A trained gate is nearly sure, so only thresholds among its own values move the retrieval rate."""
+    gates = study.objective.decoder.generator.gates([question.text for question in study.objective.questions])
+    ratios = [search / max(search + skip, 1e-300) for skip, search, _ in gates]
+    return [0.0, *np.quantile(ratios, np.linspace(0, 1, GATE_STEPS)[1:-1]).tolist(), 1.0]
+
+
+def _sweep(study: Study, point: Params, name: str, values: Sequence[float]) -> list[dict[str, float]]:
+    return [{name: value, **study.figures(point | {name: value})} for value in values]
+
+
+def _changes(study: Study, points: Mapping[str, Params]) -> dict[str, Any]:
+    """The dev questions that the presets answer differently, those whose scores differ most first."""
+    objective = study.objective
+    said = {name: objective.decode(study.space.weights(point)) for name, point in points.items()}
+    rows = []
+    for place, question in enumerate(objective.questions):
+        groups: dict[str, list[str]] = {}
+        for name, decoded in said.items():
+            groups.setdefault(decoded[place].answer.answer, []).append(name)
+        if len(groups) > 1:
+            scores = [100 * objective.scorer.score(text, question) for text in groups]
+            answers = [{"text": t, "presets": groups[t], "score": s} for t, s in zip(groups, scores, strict=True)]
+            row = {"question": question.text, "gold": list(question.answers[:1]), "answers": answers}
+            rows.append((max(scores) - min(scores), row))
+    return {"count": len(rows), "shown": [row for _, row in sorted(rows, key=lambda r: -r[0])[:CHANGES_SHOWN]]}
