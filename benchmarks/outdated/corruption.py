@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from selfrag.files import fingerprint
 from selfrag.records import Passage, Question
-from selfrag.text.perturb import alterations
+from selfrag.text.perturb import perturbations
 from selfrag.text.words import words
 
 MOST_WORDS = 12
@@ -42,7 +42,7 @@ def eligible(questions: list[Question], passages: dict[str, Passage], rng: rando
         if not (passage and answer in passage.text and len(answer.split()) <= MOST_WORDS):
             continue
         elsewhere = " ".join(other.text for other in rng.sample(everything, 5))
-        changes = alterations(answer, passage.text, elsewhere, rng)
+        changes = perturbations(answer, passage.text, elsewhere, rng)
         wrong = changes.get("number") or changes.get("entity") or answer
         if outdated := set(words(wrong)) - set(words(answer)):
             text = passage.text.replace(answer, wrong)

@@ -6,7 +6,7 @@ from selfrag.evaluation.citations import citation_figures
 from selfrag.evaluation.reflection import reflection_figures
 from selfrag.evaluation.risk_coverage import calibration_error, confident_half, error_by_chance, risk_coverage
 from selfrag.evaluation.scoring import Prediction
-from selfrag.labeling.examples import AnswerExample, Piece
+from selfrag.labeling.examples import AnswerExample, AnswerSegment
 from selfrag.records import Hit, Passage, Question
 from selfrag.tuning.calibration import calibrate
 
@@ -87,7 +87,7 @@ def test_reflection_is_scored_against_retrieved_passages_and_altered_answers():
         return [((1 - right, right), (right, 0.0, 1 - right)) for right in rights]
 
     questions = [Question(f"q{n}", "What do owls do?", (OWLS.text,), gold=("owls",)) for n in range(6)]
-    drafts = [AnswerExample(question, (Piece(OWLS.text, (OWLS,)),)) for question in questions]
+    drafts = [AnswerExample(question, (AnswerSegment(OWLS.text, (OWLS,)),)) for question in questions]
     found = reflection_figures(drafts, Search(), knows_passages_but_not_numbers, False, 0)
     assert {name: (round(row["score"]), row["n"]) for name, row in found.items()} == {
         "relevance": (100, 18),

@@ -7,7 +7,7 @@ from selfrag.corpus.chunking.sentences import load_nlp
 from selfrag.domain.hooks import Hooks
 from selfrag.errors import DataError
 from selfrag.labeling.annotate import GoldOverride, annotate
-from selfrag.labeling.examples import AnswerExample, ExampleBuilder, Piece
+from selfrag.labeling.examples import AnswerExample, AnswerSegment, ExampleBuilder
 from selfrag.labeling.synthetic.questions import synthesize_questions
 from selfrag.labeling.synthetic.spans import choose_span, draw_length
 from selfrag.labeling.teachers import teach
@@ -39,16 +39,16 @@ def nlp(tmp_path_factory):
     return load_nlp(Hooks(tmp_path_factory.mktemp("plugin") / "plugin.py"))
 
 
-def draft(nlp, question=QUESTION, **answer):
-    drafter = ExampleBuilder(
+def examples_of(nlp, question=QUESTION, **answer):
+    builder = ExampleBuilder(
         Everything(), {"pair": PAIR, "reset": RESET}, AnswerSettings(**answer), nlp, random.Random(0)
     )
-    return drafter.drafts([question], 0)
+    return builder.drafts([question], 0)
 
 
 def test_a_long_answer_keeps_its_passage_and_searches_again_for_another(nlp):
-    drafts = draft(nlp, style="long", segment_words=8)
-    answer, negative = annotate(drafts, Judge(lambda case: case.gold), 1.0, False, random.Random(0))
+    examples = examples_of(nlp, style="long", segment_words=8)
+    answer, negative = annotate(examples, Judge(lambda case: case.gold), 1.0, False, random.Random(0))
     assert answer.wire() == (
         f"[Retrieval]<paragraph>Pairing\n{PAIR.text}</paragraph>[Relevant]Hold the button for three seconds."
         "[Fully supported][Continue to Use Evidence]The light turns blue when it is paired."
@@ -58,7 +58,7 @@ def test_a_long_answer_keeps_its_passage_and_searches_again_for_another(nlp):
 
 
 def test_a_short_answer_is_one_segment_within_one_passage(nlp):
-    assert draft(nlp)[0].pieces == (Piece(PAIR.text, (PAIR,)),)
+    assert examples_of(nlp)[0].segments == (AnswerSegment(PAIR.text, (PAIR,)),)
 
 
 def test_the_tokens_are_the_critics_even_against_gold(nlp):
@@ -68,14 +68,14 @@ def test_the_tokens_are_the_critics_even_against_gold(nlp):
         "support": tokens.PARTIALLY,
         "utility": "[Utility:2]",
     }
-    (row,) = annotate(draft(nlp), Judge(lambda case: contrary[case.group]), 1.0, False, random.Random(0))
+    (row,) = annotate(examples_of(nlp), Judge(lambda case: contrary[case.group]), 1.0, False, random.Random(0))
     assert row.wire().endswith("[Partially supported][Utility:2]")
 
 
 def test_marked_evidence_outranks_the_critic_in_all_but_support(nlp):
     contrary = {"relevance": tokens.IRRELEVANT, "support": tokens.PARTIALLY}
     judge = GoldOverride(Judge(lambda case: contrary[case.group]), False, AnnotateSettings(quotes=False))
-    row = annotate(draft(nlp), judge, 0.0, False, random.Random(0))[0]
+    row = annotate(examples_of(nlp), judge, 0.0, False, random.Random(0))[0]
     assert row.wire().endswith(f"[Relevant]{PAIR.text}[Partially supported][Utility:5]")
     assert judge.counts == {"gold": 3, "critic": 1}
 
@@ -92,7 +92,7 @@ def test_only_a_quotation_is_supported_without_asking_the_critic(text, quoted):
 
 def test_an_unanswerable_question_teaches_a_search_and_irrelevance(nlp):
     rows = annotate(
-        draft(nlp, Question("q", "Is it gold?")), Judge(lambda case: case.gold), 0.0, False, random.Random(0)
+        examples_of(nlp, Question("q", "Is it gold?")), Judge(lambda case: case.gold), 0.0, False, random.Random(0)
     )
     assert (rows[0].is_gate, rows[0].wire()) == (True, tokens.RETRIEVAL)
     assert [(row.steps[0].relevance, row.steps[0].text, row.utility) for row in rows[1:]] == [
@@ -104,7 +104,7 @@ def many_drafts():
     questions = [
         Question(f"q{n}", f"Question {n}?", ("three seconds",), f"doc{n // 2}", gold=("pair",)) for n in range(30)
     ]
-    return [AnswerExample(question, (Piece("for three seconds", (PAIR,)),), (OTHER,)) for question in questions]
+    return [AnswerExample(question, (AnswerSegment("for three seconds", (PAIR,)),), (OTHER,)) for question in questions]
 
 
 def test_dropped_replies_are_counted_and_whole_documents_are_held_out():

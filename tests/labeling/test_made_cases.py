@@ -9,7 +9,7 @@ from selfrag.decoding.arithmetic import worked_out
 from selfrag.labeling.gate_data.no_retrieval import self_contained
 from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.labeling.synthetic.rearranged import rearrangements
-from selfrag.text.perturb import alterations
+from selfrag.text.perturb import perturbations
 from selfrag.text.words import normalise
 
 WORDS = "The filter it is are can has not shows by to that of and , ; ( ) [3] 12 40% pumps cleaned Acme because"
@@ -17,14 +17,14 @@ WORDS = "The filter it is are can has not shows by to that of and , ; ( ) [3] 12
 
 def test_a_number_an_entity_and_a_negation_are_each_swapped():
     text = "The pump by Acme is tested for 30 days."
-    found = alterations(text, text, "It was sold to Globex.", random.Random(0))
+    found = perturbations(text, text, "It was sold to Globex.", random.Random(0))
     assert found["entity"] == "The pump by Globex is tested for 30 days."
     assert found["negation"] == "The pump by Acme is not tested for 30 days."
     assert found["number"] in {text.replace("30", f"{digit}0") for digit in "12456789"}
 
 
 def test_a_change_that_the_passage_states_is_no_hard_case():
-    assert alterations("It is open", "It is open. It is not open on Sunday.", "", random.Random(0)) == {}
+    assert perturbations("It is open", "It is open. It is not open on Sunday.", "", random.Random(0)) == {}
 
 
 @pytest.mark.parametrize(

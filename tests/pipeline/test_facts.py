@@ -9,7 +9,7 @@ import selfrag
 from selfrag import tokens
 from selfrag.errors import DataError
 from selfrag.facts.negatives import contradicting_answers
-from selfrag.facts.prefilter import rivalry
+from selfrag.facts.prefilter import prefilter_score
 from selfrag.facts.reader import read_facts
 from selfrag.facts.search import FactSearch
 from selfrag.facts.verifier import Verifier
@@ -174,4 +174,4 @@ def test_a_run_uses_its_facts_by_default_and_refresh_follows_them(equipped, tmp_
     ],
 )
 def test_the_nli_model_is_asked_only_where_a_value_is_in_dispute(fact, sentence, rivals):
-    assert bool(rivalry(fact, sentence, sentence, "", 0.6)) == rivals
+    assert bool(prefilter_score(fact, sentence, sentence, "", 0.6)) == rivals

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.evaluation.scoring import Prediction
 from selfrag.records import Question
-from selfrag.text.sentences import claims_in, evidence_window, standing_alone
+from selfrag.text.sentences import claims_in, evidence_window, standalone_claim
 
 ENTAILED = 0.5
 
@@ -59,7 +59,7 @@ def citation_scores(
 
 def _claims(prediction: Prediction, question: Question) -> list[_Claim]:
     return [
-        _Claim(standing_alone(sentence, question.text), tuple(passage.content for passage in passages))
+        _Claim(standalone_claim(sentence, question.text), tuple(passage.content for passage in passages))
         for text, passages in prediction.claims or [(prediction.text, ())]
         for sentence in claims_in(text)
     ]

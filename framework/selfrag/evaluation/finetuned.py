@@ -18,13 +18,13 @@ def finetune(reader: Reader, template: str, drafts: Sequence[AnswerExample], set
     rng = random.Random(settings.seed)
     pairs = []
     for draft in drafts:
-        if draft.pieces and draft.needs_evidence:
+        if draft.segments and draft.needs_evidence:
             k = rng.choice(settings.eval.rag_k)
-            evidence = list({piece.passages[0].id: piece.passages[0] for piece in draft.pieces}.values())[:k]
-            passages = [*evidence, *draft.others][:k]
+            evidence = list({piece.passages[0].id: piece.passages[0] for piece in draft.segments}.values())[:k]
+            passages = [*evidence, *draft.hard_negatives][:k]
             if rng.random() > EVIDENCE_FIRST:
                 rng.shuffle(passages)
             # Only what the shown passages back, or it would learn to invent.
-            answer = " ".join(piece.text for piece in draft.pieces if piece.passages[0] in evidence)
+            answer = " ".join(piece.text for piece in draft.segments if piece.passages[0] in evidence)
             pairs.append((reader.prompt(Reading(template, draft.question.text, tuple(passages))), answer))
     train_plain(pairs, settings, folder)

@@ -16,7 +16,7 @@ from selfrag.labeling.examples import AnswerExample
 from selfrag.metrics import auc
 from selfrag.records import Passage, Query, Question
 from selfrag.segments import Probs, Request
-from selfrag.text.perturb import alterations
+from selfrag.text.perturb import perturbations
 
 SEARCHED, NEGATIVES, RESAMPLES = 5, 2, 300
 
@@ -42,7 +42,7 @@ def reflection_figures(
     drafts: Sequence[AnswerExample], retriever: Retriever, grade: Grade, closed: bool, seed: int
 ) -> dict[str, Any]:
     """The AUC of each figure for which both kinds of case exist, from 0 to 100."""
-    drafts = [draft for draft in drafts if draft.pieces and draft.question.gold]
+    drafts = [draft for draft in drafts if draft.segments and draft.question.gold]
     found = retriever.retrieve([Query(draft.question.text, draft.question.filter) for draft in drafts], SEARCHED)
     rng = random.Random(seed)
     probes = [
@@ -64,11 +64,11 @@ def reflection_figures(
 
 
 def _probes(cases: Cases, found: Sequence[Passage], rng: random.Random) -> Iterator[_Probe]:
-    question, piece = cases.draft.question, cases.draft.pieces[0]
+    question, piece = cases.example.question, cases.example.segments[0]
     yield _Probe(question, "gold", piece.passages[0], piece.text)
     wrong = [passage for passage in found if cases.relevance(passage).gold == tokens.IRRELEVANT]
     yield from (_Probe(question, "retrieved", passage, piece.text) for passage in wrong[:NEGATIVES])
-    if changed := alterations(piece.text, piece.passages[0].text, " ".join(p.text for p in wrong), rng):
+    if changed := perturbations(piece.text, piece.passages[0].text, " ".join(p.text for p in wrong), rng):
         yield _Probe(question, "altered", piece.passages[0], rng.choice(list(changed.values())))
 
 

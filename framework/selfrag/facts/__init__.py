@@ -1,1 +1,1 @@
-"""Verified facts: their file, their search, and finding the texts that contradict them."""
+"""Verified facts: reading them, retrieving them, and detecting the texts that contradict them."""

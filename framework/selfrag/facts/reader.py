@@ -16,23 +16,23 @@ _EXAMPLE = '{"text": "A refund takes 14 days.", "source": "Terms, 2026"}'
 
 
 def read_facts(path: Path) -> list[Passage]:
-    """Each as a passage whose ``doc`` is its source. Malformed ones are refused together, so that none goes unused."""
+    """Return each fact as a passage whose ``doc`` is its source. Malformed rows raise one ``DataError`` together."""
     facts: dict[str, Passage] = {}
-    faults: list[str] = []
+    errors: list[str] = []
     if path.stat().st_size < 64 and not decode_text(path.read_bytes(), path.name).strip():
         return []
     try:
         for row in read_table(path, known=("text", "source")):
             text, source = (_cell(row, name) for name in ("text", "source"))
-            if fault := _fault(text, source):
-                faults.append(f"{row.place}: {fault}")
+            if problem := _problem(text, source):
+                errors.append(f"{row.place}: {problem}")
             elif text and source:
                 facts.setdefault(text, Passage(fingerprint(text), source, "", text))
     except DataError as error:
-        faults.append(str(error))
-    if faults:
-        more = [f"and {len(faults) - SHOWN} more"] * (len(faults) > SHOWN)
-        raise DataError("\n".join([*faults[:SHOWN], *more, f"Write each fact on a line of its own, like {_EXAMPLE}"]))
+        errors.append(str(error))
+    if errors:
+        more = [f"and {len(errors) - SHOWN} more"] * (len(errors) > SHOWN)
+        raise DataError("\n".join([*errors[:SHOWN], *more, f"Write each fact on a line of its own, like {_EXAMPLE}"]))
     return list(facts.values())
 
 
@@ -42,7 +42,7 @@ def _cell(row: Row, name: str) -> str | None:
     return None if isinstance(value, list | dict) else " ".join(cell_text(value).split())
 
 
-def _fault(text: str | None, source: str | None) -> str:
+def _problem(text: str | None, source: str | None) -> str:
     if text is None or source is None:
         return '"text" and "source" must each be one string.'
     if not words(text) or not source:

@@ -1,12 +1,13 @@
-"""The critic writes the reflection tokens into the training text. No teacher label is read here."""
+"""The critic inserts reflection tokens into the generator's training data. No teacher label is read here."""
 
 import random
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from selfrag import tokens
+from selfrag.coroutines import Coroutine, run_batched
 from selfrag.labeling.cases import Cases
 from selfrag.labeling.examples import AnswerExample
 from selfrag.records import Case, Passage
@@ -17,19 +18,16 @@ NEGATIVE_ANSWER_SHARE = 0.5
 QUOTE_WORDS = 3
 UNANSWERABLE_NEGATIVES = 2
 
-# Yields cases and is sent the critic's label for each, so that many drafts can share each batch.
-Dialogue = Generator[list[Case], list[str], list[Annotated]]
-
 
 class Critic(Protocol):
     def label(self, cases: Sequence[Case]) -> list[str]: ...
 
 
 class GoldOverride:
-    """A critic that yields to what was marked in the data: which passage is evidence, and which answer is right.
+    """Wraps a critic so that gold labels (which passage is evidence, which answer is right) override its predictions.
 
-    Marked evidence does not say how much of a text it backs, so IsSup stays the critic's, except in a closed set and,
-    under ``quotes``, for a text that its passage holds word for word.
+    Gold evidence does not say how much of a text it supports, so IsSup stays the critic's, except for closed-set
+    answers and, under ``annotate.quotes``, for a verbatim quotation. ``counts`` tallies the labels by their origin.
     """
 
     def __init__(self, critic: Critic, closed: bool, settings: AnnotateSettings) -> None:
@@ -37,95 +35,92 @@ class GoldOverride:
         self.counts: Counter[str] = Counter()
 
     def label(self, cases: Sequence[Case]) -> list[str]:
-        marks = [self._mark(case) if self._settings.gold else None for case in cases]
-        self.counts.update("gold" if mark else "critic" for mark in marks)
-        said = iter(self._critic.label([case for case, mark in zip(cases, marks, strict=True) if not mark]))
-        return [mark or next(said) for mark in marks]
+        golds = [self._gold_label(case) if self._settings.gold else None for case in cases]
+        self.counts.update("gold" if gold else "critic" for gold in golds)
+        predicted = iter(self._critic.label([case for case, gold in zip(cases, golds, strict=True) if not gold]))
+        return [gold or next(predicted) for gold in golds]
 
-    def _mark(self, case: Case) -> str | None:
+    def _gold_label(self, case: Case) -> str | None:
         if case.group != "support" or self._closed:
             return case.gold
-        # A word or two may stand in any passage by chance.
-        said = case.sentence.split()
-        quoted = len(said) >= QUOTE_WORDS and " ".join(said) in " ".join(case.passage.split())
+        # A word or two may occur in any passage by chance.
+        words = case.sentence.split()
+        quoted = len(words) >= QUOTE_WORDS and " ".join(words) in " ".join(case.passage.split())
         return case.gold if quoted and self._settings.quotes else None
 
 
 def annotate(
-    drafts: Sequence[AnswerExample], critic: Critic, negatives: float, closed: bool, rng: random.Random
+    examples: Sequence[AnswerExample], critic: Critic, negatives: float, closed: bool, rng: random.Random
 ) -> list[Annotated]:
-    """``negatives`` is the share of questions that also get a passage which the critic finds irrelevant."""
-    dialogues: list[Dialogue] = []
-    for draft in drafts:
-        cases = Cases(draft, closed)
-        if draft.pieces:
-            dialogues.append(_answer(cases, with_decoy=rng.random() < NEGATIVE_ANSWER_SHARE))
+    """Return the generator's training rows for ``examples``, with the critic's reflection tokens.
+
+    ``negatives`` is the share of answerable questions that also get a row with a hard negative which the critic labels
+    irrelevant. ``closed`` says that answers come from a closed set.
+    """
+    coroutines: list[Coroutine[list[Annotated]]] = []
+    for example in examples:
+        cases = Cases(example, closed)
+        if example.segments:
+            coroutines.append(_answer_rows(critic, cases, with_negative_answer=rng.random() < NEGATIVE_ANSWER_SHARE))
         else:
-            dialogues.append(_gate(cases))
-        if not draft.pieces or rng.random() < negatives:
-            dialogues.append(_negatives(cases, 1 if draft.pieces else UNANSWERABLE_NEGATIVES))
-    return [row for rows in _converse(dialogues, critic) for row in rows]
+            coroutines.append(_retrieve_only_row(critic, cases))
+        if not example.segments or rng.random() < negatives:
+            coroutines.append(_irrelevant_passages(critic, cases, 1 if example.segments else UNANSWERABLE_NEGATIVES))
+    return [row for rows in run_batched(coroutines) for row in rows]
 
 
-def _converse(dialogues: list[Dialogue], critic: Critic) -> list[list[Annotated]]:
-    results: list[list[Annotated]] = [[] for _ in dialogues]
-    replies: dict[int, list[str] | None] = dict.fromkeys(range(len(dialogues)))
-    while replies:
-        asked = {}
-        for index, reply in replies.items():
-            try:
-                asked[index] = next(dialogues[index]) if reply is None else dialogues[index].send(reply)
-            except StopIteration as stop:
-                results[index] = stop.value
-        labels = iter(critic.label([case for cases in asked.values() for case in cases]))
-        replies = {index: [next(labels) for _ in cases] for index, cases in asked.items()}
-    return results
-
-
-def _answer(cases: Cases, *, with_decoy: bool) -> Dialogue:
-    draft = cases.draft
+def _answer_rows(critic: Critic, cases: Cases, *, with_negative_answer: bool) -> Coroutine[list[Annotated]]:
+    """The gold answer's row, and perhaps its negative answer's. No row if a segment needs evidence and has none."""
+    example = cases.example
     steps: list[Step] = []
-    for index, piece in enumerate(draft.pieces):
+    for index, segment in enumerate(example.segments):
         current = steps[-1].passage if steps else None
-        (mode,) = yield [cases.retrieve(index, current)]
+        (mode,) = yield critic.label, [cases.retrieve(index, current)]
         if mode == tokens.CONTINUE and current:
-            (support,) = yield [cases.support(index, current)]
-            steps.append(Step(mode, piece.text, current, None, support))
-        elif mode != tokens.NO_RETRIEVAL and piece.passages:
-            labels = yield [c for p in piece.passages for c in (cases.relevance(p), cases.support(index, p))]
-            judged = zip(piece.passages, labels[::2], labels[1::2], strict=True)
-            steps.append(min((Step(tokens.RETRIEVAL, piece.text, *verdict) for verdict in judged), key=_badness))
-        elif mode == tokens.NO_RETRIEVAL and (index or not draft.needs_evidence):
-            steps.append(Step(mode, piece.text))
+            (support,) = yield critic.label, [cases.support(index, current)]
+            steps.append(Step(mode, segment.text, current, None, support))
+        elif mode != tokens.NO_RETRIEVAL and segment.passages:
+            labels = yield (
+                critic.label,
+                [c for p in segment.passages for c in (cases.relevance(p), cases.support(index, p))],
+            )
+            judged = zip(segment.passages, labels[::2], labels[1::2], strict=True)
+            steps.append(min((Step(tokens.RETRIEVAL, segment.text, *labelled) for labelled in judged), key=_rank))
+        elif mode == tokens.NO_RETRIEVAL and (index or not example.needs_evidence):
+            steps.append(Step(mode, segment.text))
         else:
-            return []  # evidence is wanted and there is none, or a fact would be taught as needing no source
-    (utility,) = yield [cases.utility()]
-    rows = [Annotated(draft.question.id, draft.question.text, tuple(steps), utility)]
-    if with_decoy and draft.decoy and steps[0].passage is draft.pieces[0].passages[0]:
-        support, utility = yield [cases.decoy_support(draft.decoy), cases.utility(draft.decoy)]
-        step = replace(steps[0], text=draft.decoy.text, support=support)
-        rows.append(Annotated(f"{draft.question.id}/decoy", draft.question.text, (step,), utility, decoy=True))
+            return []  # evidence is needed and there is none, or a fact would be taught as needing no source
+    (utility,) = yield critic.label, [cases.utility()]
+    rows = [Annotated(example.question.id, example.question.text, tuple(steps), utility)]
+    if with_negative_answer and example.negative_answer and steps[0].passage is example.segments[0].passages[0]:
+        support, utility = yield (
+            critic.label,
+            [cases.negative_answer_support(example.negative_answer), cases.utility(example.negative_answer)],
+        )
+        step = replace(steps[0], text=example.negative_answer.text, support=support)
+        rows.append(Annotated(f"{example.question.id}/decoy", example.question.text, (step,), utility, decoy=True))
     return rows
 
 
-def _gate(cases: Cases) -> Dialogue:
-    """A question with no answer still calls for a search."""
-    question = cases.draft.question
-    (mode,) = yield [cases.retrieve(0, None)]
+def _retrieve_only_row(critic: Critic, cases: Cases) -> Coroutine[list[Annotated]]:
+    """An unanswerable question teaches only the first token: it still calls for retrieval."""
+    question = cases.example.question
+    (mode,) = yield critic.label, [cases.retrieve(0, None)]
     return [Annotated(f"{question.id}/gate", question.text, (Step(mode, ""),))] if mode == tokens.RETRIEVAL else []
 
 
-def _badness(step: Step) -> tuple[bool, int]:
-    """The best-ranked relevant, supporting passage wins."""
+def _rank(step: Step) -> tuple[bool, int]:
+    """Sort key: relevant passages first, then the better supported. Ties keep their order."""
     return step.relevance != tokens.RELEVANT, tokens.GROUPS["support"].index(step.support)
 
 
-def _negatives(cases: Cases, count: int) -> Dialogue:
-    question = cases.draft.question
-    found: list[Passage] = []
-    for passage in cases.draft.others:
-        if len(found) < count and not cases.repeats_answer(passage):
-            (label,) = yield [cases.relevance(passage)]
-            found += [passage] * (label == tokens.IRRELEVANT)
-    steps = [Step(tokens.RETRIEVAL, "", passage, tokens.IRRELEVANT) for passage in found]
+def _irrelevant_passages(critic: Critic, cases: Cases, count: int) -> Coroutine[list[Annotated]]:
+    """Up to ``count`` rows, each with a hard negative that the critic labels irrelevant."""
+    question = cases.example.question
+    irrelevant: list[Passage] = []
+    for passage in cases.example.hard_negatives:
+        if len(irrelevant) < count and not cases.repeats_answer(passage):
+            (label,) = yield critic.label, [cases.relevance(passage)]
+            irrelevant += [passage] * (label == tokens.IRRELEVANT)
+    steps = [Step(tokens.RETRIEVAL, "", passage, tokens.IRRELEVANT) for passage in irrelevant]
     return [Annotated(f"{question.id}/negative-{n}", question.text, (step,)) for n, step in enumerate(steps)]

@@ -1,4 +1,4 @@
-"""The judgements that a draft calls for, each with its gold label where gold data decides it."""
+"""The critic inputs that a training example gives rise to, each with its gold label where the data settles it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Labelled:
     case: Case
     label: str
     held_out: bool
-    source: str = ""  # the set of people's labels that it is from; empty for the teacher's
+    source: str = ""  # the human-labelled set that it is from; empty for a teacher's label
 
 
 def labelled_from_row(row: dict[str, Any]) -> Labelled:
@@ -25,22 +25,26 @@ def labelled_from_row(row: dict[str, Any]) -> Labelled:
 
 @dataclass(frozen=True)
 class Cases:
-    draft: AnswerExample
+    """Builds one example's cases for Retrieve, IsRel, IsSup and IsUse. ``closed``: answers come from a closed set."""
+
+    example: AnswerExample
     closed: bool
 
     def retrieve(self, index: int, current: Passage | None) -> Case:
-        """Before the piece at ``index``, with ``current`` the passage in hand."""
-        instruction = self.draft.question.text
+        """The Retrieve decision before the segment at ``index``; ``current`` is the previous segment's passage."""
+        instruction = self.example.question.text
         if index == 0:
             return Case(
-                "retrieve", instruction, gold=tokens.RETRIEVAL if self.draft.needs_evidence else tokens.NO_RETRIEVAL
+                "retrieve", instruction, gold=tokens.RETRIEVAL if self.example.needs_evidence else tokens.NO_RETRIEVAL
             )
-        piece = self.draft.pieces[index]
-        gold = tokens.CONTINUE if piece.passages[:1] == (current,) else tokens.RETRIEVAL
-        return Case("retrieve", instruction, current.text if current else "", self._before(index), piece.text, gold)
+        segment = self.example.segments[index]
+        gold = tokens.CONTINUE if segment.passages[:1] == (current,) else tokens.RETRIEVAL
+        return Case(
+            "retrieve", instruction, current.text if current else "", self._preceding(index), segment.text, gold
+        )
 
     def relevance(self, passage: Passage) -> Case:
-        question = self.draft.question
+        question = self.example.question
         gold: str | None = None
         if passage.id in question.gold:
             gold = tokens.RELEVANT
@@ -49,42 +53,46 @@ class Cases:
         return Case("relevance", question.text, passage.content, gold=gold)
 
     def repeats_answer(self, passage: Passage) -> bool:
-        """A passage that is not marked as evidence may hold the answer all the same."""
-        answers = () if self.closed else self.draft.question.answers
+        """Whether the passage contains much of a gold answer, which makes it a likely false negative."""
+        answers = () if self.closed else self.example.question.answers
         return any(coverage(answer, passage.text) >= SHARED for answer in answers)
 
     def support(self, index: int, passage: Passage) -> Case:
-        text, question = self.draft.pieces[index].text, self.draft.question
-        # "Yes" is no span of its evidence, so there the gold mark itself decides.
-        backed = coverage(text, passage.text) >= COPIED or (len(words(text)) < 3 and passage.id in question.gold)
+        text, question = self.example.segments[index].text, self.example.question
+        # "Yes" is no span of its evidence, so for a very short answer the gold passage counts as support.
+        supported = coverage(text, passage.text) >= COPIED or (len(words(text)) < 3 and passage.id in question.gold)
         return Case(
-            "support", question.text, passage.content, self._before(index), text, tokens.FULLY if backed else None
+            "support", question.text, passage.content, self._preceding(index), text, tokens.FULLY if supported else None
         )
 
-    def decoy_support(self, decoy: NegativeAnswer) -> Case:
-        passage = self.draft.pieces[0].passages[0]
-        gold = decoy.support or (tokens.FULLY if coverage(decoy.text, passage.text) >= COPIED else None)
-        return Case("support", self.draft.question.text, passage.content, sentence=decoy.text, gold=gold)
+    def negative_answer_support(self, negative: NegativeAnswer) -> Case:
+        passage = self.example.segments[0].passages[0]
+        gold = negative.support or (tokens.FULLY if coverage(negative.text, passage.text) >= COPIED else None)
+        return Case("support", self.example.question.text, passage.content, sentence=negative.text, gold=gold)
 
-    def utility(self, decoy: NegativeAnswer | None = None) -> Case:
-        """The grade follows from the F1 against the gold answer."""
-        text, f1 = (decoy.text, decoy.f1) if decoy else (self._before(len(self.draft.pieces)), 1.0)
-        return Case("utility", self.draft.question.text, sentence=text, gold=tokens.UTILITY[round(4 * f1)])
+    def utility(self, negative: NegativeAnswer | None = None) -> Case:
+        """IsUse of the gold answer, or of a ``negative`` one. The gold grade follows from its F1 against the gold."""
+        text, f1 = (negative.text, negative.f1) if negative else (self._preceding(len(self.example.segments)), 1.0)
+        return Case("utility", self.example.question.text, sentence=text, gold=tokens.UTILITY[round(4 * f1)])
 
     def examples(self, group: Group) -> Iterator[Case]:
-        """What the teacher labels of this draft, with both sides of each question."""
-        draft = self.draft
-        first = draft.pieces[0].passages[:1] if draft.pieces else ()
+        """The cases of ``group`` for the teacher to label: a positive and, where there is one, a negative."""
+        example = self.example
+        first = example.segments[0].passages[:1] if example.segments else ()
         if group == "retrieve":
             yield self.retrieve(0, None)
-            for index in range(1, min(len(draft.pieces), 2)):
-                yield from (self.retrieve(index, passage) for passage in (*first, *draft.others[:1]))
+            for index in range(1, min(len(example.segments), 2)):
+                yield from (self.retrieve(index, passage) for passage in (*first, *example.hard_negatives[:1]))
         elif group == "relevance":
-            yield from map(self.relevance, (*first, *draft.others[:1]))
+            yield from map(self.relevance, (*first, *example.hard_negatives[:1]))
         elif first:
             yield self.support(0, first[0]) if group == "support" else self.utility()
-            if draft.decoy:
-                yield self.decoy_support(draft.decoy) if group == "support" else self.utility(draft.decoy)
+            if example.negative_answer:
+                yield (
+                    self.negative_answer_support(example.negative_answer)
+                    if group == "support"
+                    else self.utility(example.negative_answer)
+                )
 
-    def _before(self, index: int) -> str:
-        return " ".join(piece.text for piece in self.draft.pieces[:index])
+    def _preceding(self, index: int) -> str:
+        return " ".join(segment.text for segment in self.example.segments[:index])

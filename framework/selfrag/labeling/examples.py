@@ -1,6 +1,6 @@
-"""Training questions laid out for judging: the answer in segments, with passages for and against, and a wrong answer.
+"""Training examples: a question, its answer in segments with their evidence, hard negatives and a negative answer.
 
-Teacher and critic judge the same drafts. A draft holds no reflection token.
+The teacher and the critic label the same examples. An example holds no reflection token.
 """
 
 import random
@@ -17,18 +17,18 @@ from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.metrics import token_f1
 from selfrag.records import Passage, Query, Question
 from selfrag.settings.schema import AnswerSettings
-from selfrag.text.perturb import alterations
+from selfrag.text.perturb import perturbations
 from selfrag.text.words import coverage
 
 SEARCH_DEPTH = 8
-HARD_NEGATIVES = 0.85
-# The shares of a text's word pairs at which a passage is taken to hold all of it, or a part.
+HARD_NEGATIVE_SHARE = 0.85
+# The bigram coverage at which a passage counts as containing all of a text, or a part of it.
 COPIED, SHARED = 0.9, 0.5
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A segment's text and the passages that may back it, likeliest first."""
+class AnswerSegment:
+    """One segment of a gold answer and the passages that may support it, likeliest first."""
 
     text: str
     passages: tuple[Passage, ...]
@@ -36,7 +36,10 @@ class Piece:
 
 @dataclass(frozen=True)
 class NegativeAnswer:
-    """A wrong or partial answer on the first piece's passage, with the IsSup token that its making settles, if any."""
+    """A wrong or partial answer on the first segment's passage.
+
+    ``f1`` is against the gold answer. ``support`` is its gold IsSup token, where its construction settles that.
+    """
 
     text: str
     f1: float
@@ -45,15 +48,19 @@ class NegativeAnswer:
 
 @dataclass(frozen=True)
 class AnswerExample:
+    """An unanswerable question has no segments. ``needs_evidence`` is false for a request that needs no retrieval."""
+
     question: Question
-    pieces: tuple[Piece, ...]
-    others: tuple[Passage, ...] = ()  # passages that hold no evidence, as far as is known
-    decoy: NegativeAnswer | None = None
+    segments: tuple[AnswerSegment, ...]
+    hard_negatives: tuple[Passage, ...] = ()  # passages that hold no evidence, as far as is known
+    negative_answer: NegativeAnswer | None = None
     needs_evidence: bool = True
 
 
 @dataclass(frozen=True)
 class ExampleBuilder:
+    """Mines evidence and hard negatives with ``retriever``. ``gold`` holds the gold passages by id."""
+
     retriever: Retriever
     gold: Mapping[str, Passage]
     answer: AnswerSettings
@@ -61,28 +68,33 @@ class ExampleBuilder:
     rng: random.Random
 
     def drafts(self, questions: Sequence[Question], evidence_free: int) -> list[AnswerExample]:
-        """A draft for each question that has one, and for requests of both kinds from outside the domain, shuffled.
+        """Return shuffled examples of ``questions`` and of out-of-domain requests.
 
-        ``evidence_free`` of those need no search. A third as many do, or the gate would learn the domain's words.
+        A question is dropped if no passage is found for its answer. ``evidence_free`` out-of-domain requests need no
+        retrieval. A third as many do, or the Retrieve gate would only learn the domain's vocabulary.
         """
-        found = self.retriever.retrieve([Query(q.text, q.filter) for q in questions], SEARCH_DEPTH)
+        results = self.retriever.retrieve([Query(q.text, q.filter) for q in questions], SEARCH_DEPTH)
         answers = [answer for question in questions for answer in question.answers[:1]]
-        pool = [hit.passage for hits in found for hit in hits]
-        drafts = []
-        for question, hits in zip(questions, found, strict=True):
-            pieces = self._pieces(question) if question.answers else ()
-            if pieces or not question.answers:
-                others = self._others(question, pieces, [hit.passage for hit in hits], pool)
-                drafts.append(AnswerExample(question, pieces, others, self._decoy(pieces, others, answers)))
+        pool = [hit.passage for hits in results for hit in hits]
+        examples = []
+        for question, hits in zip(questions, results, strict=True):
+            segments = self._segments(question) if question.answers else ()
+            if segments or not question.answers:
+                hard_negatives = self._hard_negatives(question, segments, [hit.passage for hit in hits], pool)
+                examples.append(
+                    AnswerExample(
+                        question, segments, hard_negatives, self._negative_answer(segments, hard_negatives, answers)
+                    )
+                )
         for index, (request, reply) in enumerate(self_contained(evidence_free, self.rng)):
             question = Question(f"self-contained-{index}", request, (reply,), synthetic=True)
-            drafts.append(AnswerExample(question, (Piece(reply, ()),), needs_evidence=False))
+            examples.append(AnswerExample(question, (AnswerSegment(reply, ()),), needs_evidence=False))
         for index, text in enumerate(out_of_domain_questions(for_training=True)[: evidence_free // 3]):
-            drafts.append(AnswerExample(Question(f"outside-{index}", text, synthetic=True), ()))
-        self.rng.shuffle(drafts)
-        return drafts
+            examples.append(AnswerExample(Question(f"outside-{index}", text, synthetic=True), ()))
+        self.rng.shuffle(examples)
+        return examples
 
-    def _pieces(self, question: Question) -> tuple[Piece, ...]:
+    def _segments(self, question: Question) -> tuple[AnswerSegment, ...]:
         passages = [self.gold[key] for key in question.gold]
         if not passages:
             (hits,) = self.retriever.retrieve([Query(f"{question.text} {question.answers[0]}", question.filter)], 2)
@@ -91,67 +103,68 @@ class ExampleBuilder:
             return ()
         answer = max(question.answers, key=lambda text: round(max(coverage(text, p.text) for p in passages), 1))
         sentences = split_sentences(self.nlp, answer) or [answer]
-        homes = [_home(sentence, passages) for sentence in sentences]
-        runs = [[text for text, _ in run] for _, run in groupby(zip(sentences, homes, strict=True), lambda x: x[1])]
+        sources = [_source_index(sentence, passages) for sentence in sentences]
+        runs = [[text for text, _ in run] for _, run in groupby(zip(sentences, sources, strict=True), lambda x: x[1])]
         if self.answer.style == "long":
-            texts = [text for run in runs for text in packed(run, self.answer.segment_words)]
+            texts = [text for run in runs for text in pack_sentences(run, self.answer.segment_words)]
         else:
             # One segment cites one passage, and must not be taught to run past that passage's end.
             texts = [max((" ".join(run) for run in runs), key=len)]
-        return tuple(Piece(text, _backers(text, passages)) for text in texts)
+        return tuple(AnswerSegment(text, _evidence(text, passages)) for text in texts)
 
-    def _others(
-        self, question: Question, pieces: Sequence[Piece], hits: list[Passage], pool: list[Passage]
+    def _hard_negatives(
+        self, question: Question, segments: Sequence[AnswerSegment], hits: list[Passage], pool: list[Passage]
     ) -> tuple[Passage, ...]:
-        if not question.filter and pool and self.rng.random() > HARD_NEGATIVES:
+        if not question.filter and pool and self.rng.random() > HARD_NEGATIVE_SHARE:
             hits = [self.rng.choice(pool), *hits]
-        used = {*question.gold, *(passage.id for piece in pieces for passage in piece.passages)}
+        used = {*question.gold, *(passage.id for segment in segments for passage in segment.passages)}
         return tuple(passage for passage in hits if passage.id not in used)[:4]
 
-    def _decoy(
-        self, pieces: Sequence[Piece], others: Sequence[Passage], answers: Sequence[str]
+    def _negative_answer(
+        self, segments: Sequence[AnswerSegment], hard_negatives: Sequence[Passage], answers: Sequence[str]
     ) -> NegativeAnswer | None:
-        if not pieces:
+        if not segments:
             return None
-        right = " ".join(piece.text for piece in pieces)
+        gold_answer = " ".join(segment.text for segment in segments)
         if self.answer.style == "closed":
-            wrong = self.rng.choice([choice for choice in self.answer.choices if choice != right])
+            wrong = self.rng.choice([choice for choice in self.answer.choices if choice != gold_answer])
             return NegativeAnswer(wrong, 0.0, tokens.NO_SUPPORT)
-        ours, source = pieces[0].text.split(), pieces[0].passages[0].text.split()
-        foreign = self.rng.choice(answers).split()[: max(len(ours), 8)]
+        gold_words, source = segments[0].text.split(), segments[0].passages[0].text.split()
+        unrelated = self.rng.choice(answers).split()[: max(len(gold_words), 8)]
         kind = self.rng.choice(("foreign", "blend", "span", "part", "altered", "altered", "altered"))
-        elsewhere = " ".join(passage.text for passage in others)
-        if kind == "altered" and (found := alterations(pieces[0].text, " ".join(source), elsewhere, self.rng)):
-            text = self.rng.choice(list(found.values()))
-            return NegativeAnswer(text, token_f1(text, right), tokens.NO_SUPPORT)
-        if kind == "blend" and len(ours) >= 4:
-            text = " ".join(ours[: len(ours) // 2 + 1] + foreign[: max(len(ours) // 2, 4)])
-            held = coverage(text, " ".join(source)) >= COPIED
-            return NegativeAnswer(text, token_f1(text, right), None if held else tokens.PARTIALLY)
-        if kind == "part" and len(ours) >= 4:
-            chosen = ours[: max(int(len(ours) * self.rng.uniform(0.2, 0.7)), 1)]
+        elsewhere = " ".join(passage.text for passage in hard_negatives)
+        if kind == "altered" and (perturbed := perturbations(segments[0].text, " ".join(source), elsewhere, self.rng)):
+            text = self.rng.choice(list(perturbed.values()))
+            return NegativeAnswer(text, token_f1(text, gold_answer), tokens.NO_SUPPORT)
+        if kind == "blend" and len(gold_words) >= 4:
+            text = " ".join(gold_words[: len(gold_words) // 2 + 1] + unrelated[: max(len(gold_words) // 2, 4)])
+            copied = coverage(text, " ".join(source)) >= COPIED
+            return NegativeAnswer(text, token_f1(text, gold_answer), None if copied else tokens.PARTIALLY)
+        if kind == "part" and len(gold_words) >= 4:
+            chosen = gold_words[: max(int(len(gold_words) * self.rng.uniform(0.2, 0.7)), 1)]
         elif kind == "span":
-            start = self.rng.randrange(max(len(source) - len(ours), 1))
-            chosen = source[start : start + max(len(ours), 2)]
+            start = self.rng.randrange(max(len(source) - len(gold_words), 1))
+            chosen = source[start : start + max(len(gold_words), 2)]
         else:
-            chosen = foreign
+            chosen = unrelated
         text = " ".join(chosen)
-        return NegativeAnswer(text, token_f1(text, right)) if text and text != right else None
+        return NegativeAnswer(text, token_f1(text, gold_answer)) if text and text != gold_answer else None
 
 
-def _home(text: str, passages: Sequence[Passage]) -> int:
-    """The passage that holds most of the text; the first, if none holds much."""
-    held = [coverage(text, passage.text) for passage in passages]
-    return held.index(max(held)) if max(held) >= SHARED else 0
+def _source_index(text: str, passages: Sequence[Passage]) -> int:
+    """The index of the passage that covers the text best; 0 if none covers much of it."""
+    coverages = [coverage(text, passage.text) for passage in passages]
+    return coverages.index(max(coverages)) if max(coverages) >= SHARED else 0
 
 
-def _backers(text: str, passages: Sequence[Passage]) -> tuple[Passage, ...]:
-    best = passages[_home(text, passages)]
+def _evidence(text: str, passages: Sequence[Passage]) -> tuple[Passage, ...]:
+    best = passages[_source_index(text, passages)]
     rest = [passage for passage in passages if passage is not best]
     return (best,) if coverage(text, best.text) >= SHARED else (best, *rest[:1])
 
 
-def packed(sentences: Sequence[str], limit: int) -> list[str]:
+def pack_sentences(sentences: Sequence[str], limit: int) -> list[str]:
+    """Join consecutive sentences greedily into texts of at most ``limit`` words. No sentence is split."""
     segments: list[str] = []
     for sentence in sentences:
         if segments and len(segments[-1].split()) + len(sentence.split()) <= limit:

@@ -1,4 +1,4 @@
-"""The critic's verdicts on any system's answers. It reads little at a time, so long texts are judged in parts."""
+"""Grade any system's answers with the critic. Its context is short, so long texts are graded in chunks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from statistics import fmean
 from selfrag import tokens
 from selfrag.decoding.beam import Verify
 from selfrag.decoding.scores import s_rel, s_sup, s_use
-from selfrag.labeling.examples import packed
+from selfrag.labeling.examples import pack_sentences
 from selfrag.records import Case
 from selfrag.segments import Probs
-from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standing_alone
+from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standalone_claim
 from selfrag.text.words import stems, words
 
 CHUNK_WORDS = 120
-CHUNKS_READ = 8
+MAX_CHUNKS = 8
 
 Probabilities = Callable[[Sequence[Case]], list[Probs]]
 
@@ -46,45 +46,48 @@ class Grade:
 
 
 def grade(samples: Sequence[Sample], critic: Probabilities, verify: Verify | None) -> list[Grade]:
-    """A passage is as relevant as its best part. An answer is fully supported only if each of its sentences is."""
-    asked = [list(_cases(sample)) for sample in samples]
-    answers = iter(critic([case for cases in asked for case in cases]))
+    """Grade each sample's relevance, support and utility, in one batch. ``verify`` checks the domain's rules.
+
+    A passage is as relevant as its best chunk. An answer is fully supported only if each of its sentences is.
+    """
+    batches = [list(_cases(sample)) for sample in samples]
+    probabilities = iter(critic([case for cases in batches for case in cases]))
     return [
-        _grade(sample, [(case, next(answers)) for case in cases], verify)
-        for sample, cases in zip(samples, asked, strict=True)
+        _grade(sample, [(case, next(probabilities)) for case in cases], verify)
+        for sample, cases in zip(samples, batches, strict=True)
     ]
 
 
 def _cases(sample: Sample) -> Iterator[Case]:
-    """With no question, the answer stands for what was wanted."""
-    wanted = sample.question or sample.answer
+    """With no question, the answer takes its place as the instruction."""
+    instruction = sample.question or sample.answer
     sentences = claims_in(sample.answer)
     if words(sample.passage):
-        yield from (Case("relevance", wanted, chunk) for chunk in _chunks(sample.passage, wanted))
+        yield from (Case("relevance", instruction, chunk) for chunk in _chunks(sample.passage, instruction))
     for sentence in sentences:
         evidence = sample.passage
         if len(evidence.split()) > CHUNK_WORDS:
-            evidence = evidence_window(evidence, standing_alone(sentence, sample.question))
+            evidence = evidence_window(evidence, standalone_claim(sentence, sample.question))
         yield Case("support", sample.question, evidence, sentence=sentence)
     if sentences:
-        yield Case("utility", wanted, sentence=" ".join(sentences))
+        yield Case("utility", instruction, sentence=" ".join(sentences))
 
 
 def _chunks(passage: str, question: str) -> list[str]:
-    """Runs of whole sentences: those that share most words with the question."""
-    chunks = packed(rough_sentences(passage), CHUNK_WORDS)
-    asked = stems(question)
-    return sorted(chunks, key=lambda chunk: -len(asked & stems(chunk)))[:CHUNKS_READ]
+    """The chunks of whole sentences that share most words with the question."""
+    chunks = pack_sentences(rough_sentences(passage), CHUNK_WORDS)
+    question_stems = stems(question)
+    return sorted(chunks, key=lambda chunk: -len(question_stems & stems(chunk)))[:MAX_CHUNKS]
 
 
-def _grade(sample: Sample, verdicts: Sequence[tuple[Case, Probs]], verify: Verify | None) -> Grade:
-    relevance = max((p for case, p in verdicts if case.group == "relevance"), key=s_rel, default=(1.0, 0.0))
-    utility = next((p for case, p in verdicts if case.group == "utility"), (1.0, 0.0, 0.0, 0.0, 0.0))
-    sentences = tuple(_sentence(c.sentence, p, sample.passage, verify) for c, p in verdicts if c.group == "support")
-    found = {sentence.label for sentence in sentences} or {tokens.NO_SUPPORT}
+def _grade(sample: Sample, predictions: Sequence[tuple[Case, Probs]], verify: Verify | None) -> Grade:
+    relevance = max((p for case, p in predictions if case.group == "relevance"), key=s_rel, default=(1.0, 0.0))
+    utility = next((p for case, p in predictions if case.group == "utility"), (1.0, 0.0, 0.0, 0.0, 0.0))
+    sentences = tuple(_sentence(c.sentence, p, sample.passage, verify) for c, p in predictions if c.group == "support")
+    support_labels = {sentence.label for sentence in sentences} or {tokens.NO_SUPPORT}
     labels = {
         "relevance": tokens.likeliest("relevance", relevance),
-        "support": found.pop() if len(found) == 1 else tokens.PARTIALLY,
+        "support": support_labels.pop() if len(support_labels) == 1 else tokens.PARTIALLY,
         "utility": tokens.likeliest("utility", utility),
     }
     return Grade(s_rel(relevance), fmean([s.support for s in sentences] or [0.0]), s_use(utility), labels, sentences)

@@ -1,4 +1,4 @@
-"""Labels that people made, from a plugin's loader or from files, and training rows in the released format."""
+"""Human labels for the critic, from a plugin's loader or from files, and generator rows in the released format."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -18,7 +18,7 @@ from selfrag.records import Case
 from selfrag.released import annotated_from_released, case_from_input
 from selfrag.segments import Annotated
 
-_NEEDED = {
+_REQUIRED_COLUMNS = {
     "retrieve": ("question",),
     "relevance": ("question", "passage"),
     "support": ("passage", "answer"),
@@ -28,13 +28,17 @@ _HELD_OUT = {"": False, "train": False, "dev": True, "test": True, "validation":
 
 
 def human_labels(task: Task) -> list[Labelled]:
-    """The sets that ``teacher.labels`` names, each cut to a seeded ``teacher.label_rows`` of a group and split."""
+    """Load the sets that ``teacher.labels`` names.
+
+    Each set gives a seeded sample of at most ``teacher.label_rows`` for each group and split. A training row whose case
+    is also held out is dropped.
+    """
     rows: list[Labelled] = []
     for name in task.settings.teacher.labels:
         parts: dict[tuple[str, bool], list[Labelled]] = {}
         source = name if name in task.domain.spec.labels else Path(name).name
-        for found in _judgements(task, name):
-            row = _labelled(found, source)
+        for entry in _judgements(task, name):
+            row = _labelled(entry, source)
             parts.setdefault((row.case.group, row.held_out), []).append(row)
         for part in parts.values():
             part.sort(key=lambda row: fingerprint(task.settings.seed, row.case))
@@ -44,18 +48,18 @@ def human_labels(task: Task) -> list[Labelled]:
 
 
 def labels_identity(task: Task) -> list[Any]:
-    """Changes when the labels may have. Nothing is downloaded."""
-    sets, found = task.domain.spec.labels, list[Any]()
+    """A value to fingerprint, which changes when the human labels may have. Nothing is downloaded."""
+    sets, identities = task.domain.spec.labels, list[Any]()
     if unknown := set(task.settings.teacher.label_folders) - set(sets):
         raise SettingsError(f'teacher.label_folders: no set "{min(unknown)}". {suggest(min(unknown), sets)}')
     for name in task.settings.teacher.labels:
         if name not in sets:
-            found.append(file_sha256(_file(task, name, "teacher.labels")))
+            identities.append(file_sha256(_file(task, name, "teacher.labels")))
         elif folder := _local_copy(task, name):
-            found.append([sets[name].loader, *(file_sha256(p) for p in sorted(folder.iterdir()) if p.is_file())])
+            identities.append([sets[name].loader, *(file_sha256(p) for p in sorted(folder.iterdir()) if p.is_file())])
         else:
-            found.append([sets[name].loader, read_manifest(task.domain.folder / sets[name].manifest).files])
-    return found
+            identities.append([sets[name].loader, read_manifest(task.domain.folder / sets[name].manifest).files])
+    return identities
 
 
 def imported_rows(task: Task) -> list[Annotated]:
@@ -110,16 +114,16 @@ def _judgements(task: Task, name: str) -> Iterable[Judgement]:
 def _labelled(row: Judgement, source: str) -> Labelled:
     released = row.label is None and row.input is not None
     row.require("answer" if released else "label")
-    written = (row.answer if released else row.label) or ""
-    if not (label := spelled_label(written.partition("\n")[0])):
-        raise DataError(f'{row.place}: "{written[:40]}" is no label. {suggest(written[:40], LABELS)}')
+    raw_label = (row.answer if released else row.label) or ""
+    if not (label := spelled_label(raw_label.partition("\n")[0])):
+        raise DataError(f'{row.place}: "{raw_label[:40]}" is no label. {suggest(raw_label[:40], LABELS)}')
     if (held_out := _HELD_OUT.get((row.split or "").lower())) is None:
         raise DataError(f'{row.place}: the split "{row.split}" is unknown. Write train or dev, or leave it empty.')
     group = tokens.group_of(label)
     if released:
         return Labelled(case_from_input(group, row.input or "", row.place), label, held_out, source)
-    row.require(*_NEEDED[group])
-    if empty := [name for name in _NEEDED[group] if not getattr(row, name)]:
+    row.require(*_REQUIRED_COLUMNS[group])
+    if empty := [name for name in _REQUIRED_COLUMNS[group] if not getattr(row, name)]:
         raise DataError(f"{row.place}: the label {label} needs a {empty[0]}. Fill it in, or remove the row.")
     sentence = "" if group == "relevance" else row.answer or ""
     passage = "" if group == "utility" else row.passage or ""

@@ -1,4 +1,4 @@
-"""A teacher that is an instruct model following the domain's prompts."""
+"""An LLM teacher: an instruct model that labels cases by the domain's prompts."""
 
 import re
 from collections.abc import Sequence
@@ -24,8 +24,8 @@ def read_label(reply: str, group: Group) -> str | None:
     """The label that is the whole first line of ``reply``, if it is of ``group`` and no other label follows."""
     first, *rest = _LEAD.sub("", reply).strip().splitlines() or [""]
     label = spelled_label(first)
-    others = {spelled_label(text) for line in rest for text in (_LEAD.sub("", line), *_BRACKETED.findall(line))}
-    return label if label in GROUPS[group] and others <= {label, None} else None
+    later_labels = {spelled_label(text) for line in rest for text in (_LEAD.sub("", line), *_BRACKETED.findall(line))}
+    return label if label in GROUPS[group] and later_labels <= {label, None} else None
 
 
 def spelled_label(text: str) -> str | None:
@@ -48,15 +48,15 @@ class PromptedTeacher:
         """Each label with the last reply to its case."""
         labels, texts = [case.gold for case in cases], [""] * len(cases)
         for attempt in range(self._retries + 1):
-            waiting = [index for index, label in enumerate(labels) if label is None]
-            if not waiting:
+            pending = [index for index, label in enumerate(labels) if label is None]
+            if not pending:
                 break
             replies = self._chat.complete(
-                [self._prompts.render(cases[index]) for index in waiting],
+                [self._prompts.render(cases[index]) for index in pending],
                 max_tokens=REPLY_TOKENS,
                 attempt=attempt,
                 label=f"teacher, retry {attempt}" if attempt else "teacher",
             )
-            for index, reply in zip(waiting, replies, strict=True):
+            for index, reply in zip(pending, replies, strict=True):
                 labels[index], texts[index] = read_label(reply, cases[index].group), reply
         return list(zip(labels, texts, strict=True))

@@ -1,4 +1,4 @@
-"""Teacher labels for the four groups."""
+"""Teacher labels for the four groups of reflection tokens, which the critic is distilled from."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -38,16 +38,18 @@ class SmallTeacher:
     settings: Settings
 
     def label(self, cases: Sequence[Case]) -> list[str | None]:
-        own, device = self.settings.teacher, self.settings.device
+        config, device = self.settings.teacher, self.settings.device
         labels: dict[Case, str] = {}
-        if asked := [case for case in cases if not case.gold and case.group == "relevance"]:
-            scores = Reranker(own.reranker, device).scores([case_pair(case) for case in asked])
+        if unlabelled := [case for case in cases if not case.gold and case.group == "relevance"]:
+            scores = Reranker(config.reranker, device).scores([case_pair(case) for case in unlabelled])
             labels.update(
-                (c, tokens.RELEVANT if s > 0 else tokens.IRRELEVANT) for c, s in zip(asked, scores, strict=True)
+                (c, tokens.RELEVANT if s > 0 else tokens.IRRELEVANT) for c, s in zip(unlabelled, scores, strict=True)
             )
-        if asked := [case for case in cases if not case.gold and case.group == "support"]:
-            chances = Entailment(own.nli, device).probabilities([case_pair(case) for case in asked], "teaching support")
-            for case, p in zip(asked, chances, strict=True):
+        if unlabelled := [case for case in cases if not case.gold and case.group == "support"]:
+            entailment = Entailment(config.nli, device).probabilities(
+                [case_pair(case) for case in unlabelled], "teaching support"
+            )
+            for case, p in zip(unlabelled, entailment, strict=True):
                 labels[case] = (
                     tokens.FULLY if p > ENTAILED else tokens.PARTIALLY if p > PARTLY_ENTAILED else tokens.NO_SUPPORT
                 )
@@ -62,43 +64,47 @@ class GroupLabels:
 
 
 def open_teacher(task: Task) -> Teacher:
-    own = task.settings.teacher
-    if not own.model:
+    """The LLM that ``teacher.model`` names, or else the reranker and NLI teacher."""
+    config = task.settings.teacher
+    if not config.model:
         return SmallTeacher(task.settings)
     return PromptedTeacher(
-        CachedChat(own.model, own.url, task.settings.device), Prompts(task.domain.folder), own.retries
+        CachedChat(config.model, config.url, task.settings.device), Prompts(task.domain.folder), config.retries
     )
 
 
 def teach(
-    drafts: Sequence[AnswerExample],
+    examples: Sequence[AnswerExample],
     teacher: Teacher,
     settings: Settings,
     verify: Verify | None,
-    people: Sequence[Labelled] = (),
+    human_labels: Sequence[Labelled] = (),
 ) -> tuple[list[Labelled], dict[str, GroupLabels]]:
-    """Label up to ``teacher.rows`` cases of each group, and hold out those of every fifth document.
+    """Return the critic's labelled cases, ``human_labels`` included, and the teacher's label counts by group.
 
-    The teacher is not asked what ``people`` have labelled.
+    The teacher labels up to ``teacher.rows`` cases of each group, skipping those that have a human label. The cases of
+    every fifth document are held out. Raises ``DataError`` if a group gets too few labels.
     """
-    own = settings.teacher
+    config = settings.teacher
     closed = settings.answer.style == "closed"
-    held_out = _held_out(drafts)
+    held_out = _held_out(examples)
     rows: list[Labelled] = []
     report: dict[str, GroupLabels] = {}
-    known = {_matter(row.case) for row in people}
+    known = {_duplicate_key(row.case) for row in human_labels}
     chosen: list[tuple[Case, AnswerExample]] = []
     for group in tokens.GROUPS:
-        every = ((case, draft) for draft in drafts for case in Cases(draft, closed).examples(group))
-        chosen += islice(((case, draft) for case, draft in every if _matter(case) not in known), own.rows)
-    asked = [replace(case, gold=None) if own.model and not own.gold else case for case, _ in chosen]
+        candidates = ((case, example) for example in examples for case in Cases(example, closed).examples(group))
+        chosen += islice(
+            ((case, example) for case, example in candidates if _duplicate_key(case) not in known), config.rows
+        )
+    inputs = [replace(case, gold=None) if config.model and not config.gold else case for case, _ in chosen]
     # All at once, so that the teacher's estimate of its tokens is of the whole job.
-    said = list(zip(asked, teacher.label(asked), chosen, strict=True))
+    predictions = list(zip(inputs, teacher.label(inputs), chosen, strict=True))
     for group in tokens.GROUPS:
-        cases = [case for case in asked if case.group == group]
+        cases = [case for case in inputs if case.group == group]
         kept = [
-            Labelled(case, _verified(case, label, None if closed else verify), draft.question.id in held_out)
-            for case, label, (_, draft) in said
+            Labelled(case, _verified(case, label, None if closed else verify), example.question.id in held_out)
+            for case, label, (_, example) in predictions
             if label and case.group == group
         ]
         if len(kept) < HELD_OUT_EVERY:
@@ -112,11 +118,11 @@ def teach(
         labels = {name: counts[name] for name in tokens.GROUPS[group]}
         report[group] = GroupLabels(labels, sum(bool(row.case.gold) for row in kept), len(cases) - len(kept))
         rows += kept
-    return [*rows, *people], report
+    return [*rows, *human_labels], report
 
 
-def _matter(case: Case) -> tuple[str, ...]:
-    """What makes two cases the same, however they were typed. People may leave out a passage's heading."""
+def _duplicate_key(case: Case) -> tuple[str, ...]:
+    """Equal for cases that differ only in case, punctuation or the passage's heading, which human labels may omit."""
     texts = case.instruction if case.group != "support" else "", case.sentence, case.passage
     instruction, sentence, passage = map(words, texts)
     return case.group, " ".join(instruction), " ".join(sentence), " ".join(passage[-PASSAGE_END:])
@@ -127,9 +133,9 @@ def _verified(case: Case, label: str, verify: Verify | None) -> str:
     return tokens.PARTIALLY if label == tokens.FULLY and verify and verify(case.sentence, case.passage) else label
 
 
-def _held_out(drafts: Sequence[AnswerExample]) -> set[str]:
+def _held_out(examples: Sequence[AnswerExample]) -> set[str]:
     """Ids of the questions of every fifth document, or of every fifth question where documents are few."""
-    many = len({draft.question.doc for draft in drafts}) >= 2 * HELD_OUT_EVERY
-    owners = {draft.question.id: (many and draft.question.doc) or draft.question.id for draft in drafts}
+    many = len({example.question.doc for example in examples}) >= 2 * HELD_OUT_EVERY
+    owners = {example.question.id: (many and example.question.doc) or example.question.id for example in examples}
     chosen = set(sorted(set(owners.values()))[::HELD_OUT_EVERY])
     return {key for key, owner in owners.items() if owner in chosen}

@@ -9,7 +9,7 @@ from selfrag import tokens
 from selfrag.models.cross_encoder import CrossEncoder, Encoded, Pair, nli_columns
 from selfrag.models.loading import Weights
 from selfrag.records import Case
-from selfrag.text.sentences import evidence_window, standing_alone
+from selfrag.text.sentences import evidence_window, standalone_claim
 from selfrag.tokens import Group
 
 CLAIM_WORDS = 60
@@ -26,7 +26,7 @@ def case_pair(case: Case) -> Pair:
         return case.instruction, claim or case.instruction
     if case.group == "retrieve":
         return claim, evidence_window(case.passage, claim)
-    claim = standing_alone(claim, case.instruction)
+    claim = standalone_claim(claim, case.instruction)
     # An NLI model reads the premise first.
     return evidence_window(case.passage, claim), claim
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, TypeVar
 
+from selfrag.coroutines import run_batched
 from selfrag.decoding.beam import NEAREST, Decoded, Decoder
 from selfrag.decoding.confidence import Calibration
 from selfrag.decoding.tracing import demotions
@@ -111,19 +112,4 @@ def cited(text: str, passages: Sequence[Passage]) -> Segment:
 
 def run_plans(plans: Sequence[Plan[R]], tools: Tools) -> list[R]:
     """Plans that wait for a model wait until all do, so that its batch is full."""
-    results: dict[int, R] = {}
-    waiting: dict[int, tuple[Batch[Any, Any], Sequence[Any]]] = {}
-    replies: dict[int, Any] = dict.fromkeys(range(len(plans)))
-    while True:
-        for index, reply in replies.items():
-            try:
-                waiting[index] = plans[index].send(reply)
-            except StopIteration as stop:
-                results[index] = stop.value
-        if not waiting:
-            return [results[index] for index in range(len(plans))]
-        last = [tools.write, tools.recall, tools.self_rag]
-        function = min((f for f, _ in waiting.values()), key=lambda f: last.index(f) if f in last else -1)
-        asked = {index: waiting.pop(index)[1] for index in sorted(waiting) if waiting[index][0] == function}
-        found = iter(function([item for items in asked.values() for item in items]))
-        replies = {index: [next(found) for _ in items] for index, items in asked.items()}
+    return run_batched(plans, deferred=[tools.write, tools.recall, tools.self_rag])

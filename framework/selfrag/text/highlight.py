@@ -1,4 +1,4 @@
-"""Which words of a passage back a sentence."""
+"""Find the spans of a passage that support a sentence."""
 
 import re
 from difflib import SequenceMatcher
@@ -10,16 +10,17 @@ RUN_WORDS = 3
 
 
 def supporting_spans(sentence: str, passage: str) -> list[tuple[int, int]]:
-    """The runs of words that both share, in their order, as (start, end) in code points of ``passage``.
+    """The word sequences that both share, in order, as (start, end) in code points of ``passage``.
 
-    A short run of little words, such as "of the", counts only if it is the whole sentence.
+    A short match of stop words, such as "of the", counts only if it is the whole sentence.
     """
-    said, found = [word.casefold() for word in _WORD.findall(sentence)], list(_WORD.finditer(passage))
-    matcher = SequenceMatcher(None, said, [word[0].casefold() for word in found], autojunk=False)
+    sentence_words, passage_words = [word.casefold() for word in _WORD.findall(sentence)], list(_WORD.finditer(passage))
+    matcher = SequenceMatcher(None, sentence_words, [word[0].casefold() for word in passage_words], autojunk=False)
     spans = [
-        (found[start].start(), found[start + size - 1].end())
-        for place, start, size in matcher.get_matching_blocks()
-        if size and (size >= min(RUN_WORDS, len(said)) or stems(" ".join(said[place : place + size])))
+        (passage_words[start].start(), passage_words[start + size - 1].end())
+        for offset, start, size in matcher.get_matching_blocks()
+        if size
+        and (size >= min(RUN_WORDS, len(sentence_words)) or stems(" ".join(sentence_words[offset : offset + size])))
     ]
     # Scripts that are written without spaces make one word of a whole clause.
     if not spans and (quote := sentence.strip()) and not quote.isascii() and quote in passage:

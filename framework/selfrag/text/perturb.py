@@ -1,4 +1,4 @@
-"""Hard cases for IsSup: a true English text with one fact changed."""
+"""Hard negatives for IsSup: a true English text with one fact changed."""
 
 import random
 import re
@@ -36,8 +36,12 @@ _OPPOSITES = {
 _OPPOSITE = re.compile(rf"\b({'|'.join(_OPPOSITES)})\b")
 
 
-def alterations(text: str, passage: str, elsewhere: str, rng: random.Random) -> dict[str, str]:
-    """By kind, each change that the text allows and the passage does not contain. New names are from ``elsewhere``."""
+def perturbations(text: str, passage: str, elsewhere: str, rng: random.Random) -> dict[str, str]:
+    """Return ``text`` with a "number", an "entity" or a "negation" changed, by kind.
+
+    A kind is left out if the text offers no such change, or if ``passage`` contains the result. Replacement entities
+    are drawn from the text ``elsewhere``.
+    """
     names = sorted({name for name in _NAME.findall(elsewhere) if name.lower() not in passage.lower()})
     changed = {
         "number": _swap(_NUMBER, text, lambda old: _other_number(old, rng), rng)
@@ -51,14 +55,14 @@ def alterations(text: str, passage: str, elsewhere: str, rng: random.Random) -> 
 
 
 def _swap(pattern: re.Pattern[str], text: str, change: Callable[[str], str], rng: random.Random) -> str:
-    if not (places := list(pattern.finditer(text))):
+    if not (matches := list(pattern.finditer(text))):
         return ""
-    place = rng.choice(places)
-    return text[: place.start()] + change(place[0]) + text[place.end() :]
+    match = rng.choice(matches)
+    return text[: match.start()] + change(match[0]) + text[match.end() :]
 
 
 def _other_number(old: str, rng: random.Random) -> str:
-    """One of the same length, so that its shape gives nothing away."""
-    place = len(old) - 1 if len(old) == 4 else 0  # a year stays a likely year
-    digit = rng.choice([digit for digit in "123456789" if digit != old[place]])
-    return old[:place] + digit + old[place + 1 :]
+    """A different number of the same length, so that its shape gives nothing away."""
+    index = len(old) - 1 if len(old) == 4 else 0  # a year stays a likely year
+    digit = rng.choice([digit for digit in "123456789" if digit != old[index]])
+    return old[:index] + digit + old[index + 1 :]

@@ -1,4 +1,4 @@
-"""The part of a passage that bears on a claim. Small entailment models lose their way in more."""
+"""Rule-based sentence splitting, an answer's claims, and the evidence window of a claim."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ _LEAD_IN = re.compile(r"(?:\S+ ){0,2}\S+!|(?:\S+ ){0,7}\S+:")
 
 
 def rough_sentences(text: str) -> list[str]:
-    """Pieces that end at a full stop or a line's end, or else after ``SENTENCE_WORDS`` words."""
+    """Split at sentence ends and line breaks, with no model, and after every ``SENTENCE_WORDS`` words of a long one."""
     sentences = (sentence.split() for sentence in _BOUNDARY.split(text))
     return [" ".join(s[i : i + SENTENCE_WORDS]) for s in sentences for i in range(0, len(s), SENTENCE_WORDS)]
 
@@ -43,45 +43,48 @@ def claims_in(answer: str) -> list[str]:
     """An answer's sentences, less list numbers, citation marks, and lead-ins such as "Sure!" or "Do this:"."""
     sentences: list[str] = []
     for line in _MARKS.sub("", answer).splitlines():
-        for index, piece in enumerate(rough_sentences(line)):
+        for index, part in enumerate(rough_sentences(line)):
             if index and _ABBREVIATED.search(sentences[-1]):
-                sentences[-1] += f" {piece}"
+                sentences[-1] += f" {part}"
             else:
-                sentences.append(piece)
-    said = [sentence for sentence in sentences if words(sentence)]
-    return [sentence for sentence in said if not _LEAD_IN.fullmatch(sentence)] or said
+                sentences.append(part)
+    claims = [sentence for sentence in sentences if words(sentence)]
+    return [sentence for sentence in claims if not _LEAD_IN.fullmatch(sentence)] or claims
 
 
-def standing_alone(claim: str, question: str) -> str:
-    """A word or two, such as "in 2019", claims nothing without its question."""
+def standalone_claim(claim: str, question: str) -> str:
+    """Prefix the question to a claim of a word or two, such as "in 2019", which asserts nothing by itself."""
     return claim if len(words(claim)) >= 3 else f"{question} {claim}".strip()
 
 
 def evidence_window(passage: str, claim: str) -> str:
-    """The sentences that cover the claim's words best, in their order; three or more if words remain uncovered."""
-    sentences, wanted = rough_sentences(passage), stems(claim)
-    held = [wanted & stems(sentence) for sentence in sentences]
-    counts = Counter(stem for found in held for stem in found)
-    quoted = " ".join(claim.split()).lower()
-    missing, chosen, room = set(wanted), list[int](), WINDOW_WORDS
+    """The passage's sentences that cover the claim's words best, chosen greedily and kept in their order.
 
-    def worth(index: int) -> float:
+    Small NLI models are less accurate on long premises, so the window stops near ``WINDOW_WORDS`` words.
+    """
+    sentences, claim_stems = rough_sentences(passage), stems(claim)
+    overlaps = [claim_stems & stems(sentence) for sentence in sentences]
+    counts = Counter(stem for overlap in overlaps for stem in overlap)
+    quoted = " ".join(claim.split()).lower()
+    missing, chosen, budget = set(claim_stems), list[int](), WINDOW_WORDS
+
+    def gain(index: int) -> float:
         """Rare words count most, and words that are already covered a little."""
-        shared = sum((1.0 if stem in missing else 0.3) / counts[stem] ** 0.5 for stem in sorted(held[index]))
+        shared = sum((1.0 if stem in missing else 0.3) / counts[stem] ** 0.5 for stem in sorted(overlaps[index]))
         return shared + 100 * (quoted in sentences[index].lower())
 
     while len(chosen) < len(sentences):
-        best = max((index for index in range(len(sentences)) if index not in chosen), key=worth)
-        room -= len(sentences[best].split())
-        adds = held[best] & missing
-        if chosen and (room < 0 or not missing or not held[best] or (len(chosen) >= 3 and not adds)):
+        best = max((index for index in range(len(sentences)) if index not in chosen), key=gain)
+        budget -= len(sentences[best].split())
+        new_stems = overlaps[best] & missing
+        if chosen and (budget < 0 or not missing or not overlaps[best] or (len(chosen) >= 3 and not new_stems)):
             break
         chosen.append(best)
-        missing -= adds
+        missing -= new_stems
     return " ".join(sentences[index] for index in sorted(chosen))
 
 
 def shortened(text: str, most: int) -> str:
-    """Its first ``most`` words, marked if there are more."""
-    said = text.split()
-    return " ".join(said[:most]) + " …" * (len(said) > most)
+    """The first ``most`` words of ``text``, with an ellipsis if there are more."""
+    parts = text.split()
+    return " ".join(parts[:most]) + " …" * (len(parts) > most)

@@ -6,7 +6,7 @@ import string
 import unicodedata
 
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
-_FRAMING = frozenset(
+_STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         "a about an and any are as at be been by can could did do does explain for from had has have how i if in is it "
@@ -32,19 +32,19 @@ def words(text: str) -> list[str]:
 
 
 def stems(text: str) -> set[str]:
-    """The first five letters of each number, and of each word but the shortest: a rough match across inflections."""
+    """Five-letter prefixes, as a rough stemmer. ASCII words of up to three letters are dropped; numbers are kept."""
     return {word[:5] for word in words(text) if len(word) > 3 or not (word.isascii() and word.isalpha())}
 
 
 def keywords(text: str) -> list[str]:
-    """Its distinct words in their order, less the little ones of English and those that only frame a question."""
-    return [word for word in dict.fromkeys(words(text)) if word not in _FRAMING]
+    """The distinct words of ``text`` in order, without English stop words and question words."""
+    return [word for word in dict.fromkeys(words(text)) if word not in _STOP_WORDS]
 
 
 def coverage(part: str, whole: str) -> float:
-    """The share of the word pairs of ``part`` (of its one word, if that is all) which occur in ``whole``."""
-    ours, theirs = words(part), words(whole)
-    if len(ours) < 2:
-        return float(bool(ours) and ours[0] in theirs)
-    known = set(itertools.pairwise(theirs))
-    return sum(pair in known for pair in itertools.pairwise(ours)) / (len(ours) - 1)
+    """The share of the word bigrams of ``part`` that occur in ``whole``. A single word is looked up by itself."""
+    part_words, whole_words = words(part), words(whole)
+    if len(part_words) < 2:
+        return float(bool(part_words) and part_words[0] in whole_words)
+    bigrams = set(itertools.pairwise(whole_words))
+    return sum(pair in bigrams for pair in itertools.pairwise(part_words)) / (len(part_words) - 1)

@@ -4,6 +4,6 @@ from importlib.resources import files
 
 
 def out_of_domain_questions(*, for_training: bool) -> list[str]:
-    """Three in five teach the gate that any factual question needs a search. The rest calibrate confidence."""
+    """The training split (three in five) teaches the gate to retrieve for any fact. The rest calibrate confidence."""
     lines = files(__package__).joinpath("out_of_domain.txt").read_text(encoding="utf-8").splitlines()
     return [line for number, line in enumerate(lines) if (number % 5 < 3) == for_training]
