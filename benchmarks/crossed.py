@@ -10,7 +10,7 @@ import numpy as np
 
 from selfrag.domain.scorer import Scorer
 from selfrag.evaluation.intervals import interval, resample
-from selfrag.models.cpu import tune_process
+from selfrag.models.device import tune_process
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.opening import locate_run, open_run
 from selfrag.pipeline.presets import Presets

@@ -9,7 +9,7 @@ import argparse
 import json
 from pathlib import Path
 
-from selfrag.models.cpu import tune_process
+from selfrag.models.device import tune_process
 from speedup import answering, training
 
 if __name__ == "__main__":

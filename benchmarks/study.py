@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from selfrag.models.cpu import tune_process
+from selfrag.models.device import tune_process
 
 
 def empty_copy(run: Path, target: Path) -> Path:

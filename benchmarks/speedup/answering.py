@@ -16,7 +16,7 @@ from selfrag import Run
 from selfrag.api import QUESTIONS_AT_ONCE
 from selfrag.decoding.beam import Decoder
 from selfrag.evaluation.plain_rag import RAG_PROMPTS, Reader, Reading
-from selfrag.models.precision import matrix_rate, ready_to_answer
+from selfrag.models.device import matrix_rate, prepare_for_inference
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.opening import locate_run, open_run
 from selfrag.progress import track
@@ -76,7 +76,7 @@ class Stock:
         settings = opened(run).settings
         own = settings.generator
         self._backbone = load_stock(weights or own.model, own.max_tokens, settings.decoding.max_new_tokens)
-        ready_to_answer(self._backbone.model, settings.engine.precision, settings.device)
+        prepare_for_inference(self._backbone.model, settings.engine.precision, settings.device)
 
     def loop(self, asked: Sequence[Asked]) -> tuple[float, list[str]]:
         return _decode(StockGenerator(self._backbone, batched=False), asked)

@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from selfrag.models.cpu import tune_process
+from selfrag.models.device import tune_process
 
 _held: dict[str, Any] = {}
 

@@ -12,15 +12,13 @@ import transformers
 from selfrag.files import read_rows
 from selfrag.models.adapter import GeneratorAdapter
 from selfrag.models.backbone import Backbone
-from selfrag.models.cpu import flushing
-from selfrag.models.loading import pick_device
-from selfrag.models.precision import in_bfloat16, matrix_rate
+from selfrag.models.device import flush_denormals, in_bfloat16, matrix_rate, pick_device
 from selfrag.models.prompt_format import TokenizedExample
 from selfrag.pipeline.context import TEXTS
 from selfrag.segments import Annotated, annotated_from_row
 from selfrag.settings.layers import merge
 from selfrag.settings.schema import Settings
-from selfrag.training.generator import examples_of, train_generator, weight_of
+from selfrag.training.generator import group_examples, total_weight, train_generator
 from selfrag.training.loss import batch_loss
 from selfrag.training.trainer import WARM_UP_STEPS
 from speedup.answering import opened
@@ -56,8 +54,8 @@ class Trainee:
         rows = [parameter for name, parameter in adapter.named_parameters() if name.endswith("change")]
         model.token_rows = torch.nn.ParameterList(rows)
         adapter.to(pick_device(settings.device))
-        lessons = [each for row in self._rows for each in backbone.layout.lessons(row, own.reflection_weight)]
-        data = Dataset.from_list([_stock_row(backbone, lesson) for lesson in lessons])
+        examples = [each for row in self._rows for each in backbone.layout.tokenize(row, own.reflection_weight)]
+        data = Dataset.from_list([_stock_row(backbone, tokenized) for tokenized in examples])
         watch = self._watch
 
         class Watch(transformers.TrainerCallback):
@@ -76,9 +74,9 @@ class Trainee:
         """The operations of a forward and a backward pass over what our loop reads, and the machine's rate."""
         source, target, head = operations(self._backbone.model)
         total = 0
-        for example in examples_of(self._rows, self._backbone.layout, 1.0):
-            read = {tuple(lesson.target[:end]) for lesson in example for end in range(1, len(lesson.target))}
-            labelled = sum(len(lesson.choices) + sum(map(bool, lesson.weights)) for lesson in example)
+        for example in group_examples(self._rows, self._backbone.layout, 1.0):
+            read = {tuple(tokenized.target[:end]) for tokenized in example for end in range(1, len(tokenized.target))}
+            labelled = sum(len(tokenized.restricted) + sum(map(bool, tokenized.weights)) for tokenized in example)
             total += source * len(example[0].source) + target * len(read) + head * labelled
         return 2 * total, matrix_rate(self._settings.device, torch.bfloat16 if self._mixed else torch.float32, 100)
 
@@ -109,23 +107,23 @@ class Trainee:
             self._since = time.perf_counter()
 
     @torch.no_grad()
-    @flushing()
+    @flush_denormals()
     def _dev_loss(self, backbone: Backbone) -> float:
         weight = self._settings.generator.reflection_weight
-        examples = examples_of(self._dev, backbone.layout, weight)
+        examples = group_examples(self._dev, backbone.layout, weight)
         backbone.model.eval()
         with torch.autocast(backbone.model.device.type, torch.bfloat16, enabled=self._mixed):
-            return batch_loss(backbone, examples, weight).item() / weight_of(examples, weight)
+            return batch_loss(backbone, examples, weight).item() / total_weight(examples, weight)
 
 
-def _stock_row(backbone: Backbone, lesson: TokenizedExample) -> dict[str, list[int]]:
+def _stock_row(backbone: Backbone, tokenized: TokenizedExample) -> dict[str, list[int]]:
     """The same labelled places, under the plain cross-entropy."""
-    labels = {choice.place: backbone.codec.token(choice.token) for choice in lesson.choices}
-    labels |= {place: lesson.target[place] for place, weight in enumerate(lesson.weights) if weight}
-    ids = [*lesson.target, 0][: max(labels) + 1]
-    wanted = [labels.get(place, IGNORED) for place in range(len(ids))]
+    labels = {label.position: backbone.codec.token(label.token) for label in tokenized.restricted}
+    labels |= {position: tokenized.target[position] for position, weight in enumerate(tokenized.weights) if weight}
+    ids = [*tokenized.target, 0][: max(labels) + 1]
+    wanted = [labels.get(position, IGNORED) for position in range(len(ids))]
     if backbone.has_encoder:
-        return {"input_ids": list(lesson.source), "decoder_input_ids": ids[:-1], "labels": wanted[1:]}
+        return {"input_ids": list(tokenized.source), "decoder_input_ids": ids[:-1], "labels": wanted[1:]}
     return {"input_ids": ids, "labels": wanted}
 
 

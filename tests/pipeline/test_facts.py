@@ -18,7 +18,7 @@ from selfrag.records import Hit, Passage, Query
 from selfrag.search.embedded import EmbeddedIndex
 from selfrag.segments import Annotated, Contradicting, Step
 from selfrag.settings.schema import FactSettings, IndexSettings, Settings
-from selfrag.training.generator import shunning
+from selfrag.training.generator import unlikelihood_example
 from selfrag.training.loss import batch_loss
 
 ASKED = "How soon do customers get a refund?"
@@ -94,8 +94,10 @@ def test_training_is_shown_changed_values_and_a_rival_passages(verifier):
 def test_psi_is_the_probability_of_the_contradicting_tokens_and_its_gradient_lowers_that(tiny, kind):
     backbone = Backbone.load(tiny[kind], "cpu", 64, 8)
     backbone.add_reflection_tokens()
-    lesson = shunning(Contradicting("How soon?", OLD, "in some days", "in 14 days", 0.5), backbone.layout, 4.0)
-    assert backbone.codec.decode([lesson.target[place] for place in lesson.shunned]) == "some"
+    lesson = unlikelihood_example(
+        Contradicting("How soon?", OLD, "in some days", "in 14 days", 0.5), backbone.layout, 4.0
+    )
+    assert backbone.codec.decode([lesson.target[place] for place in lesson.penalized]) == "some"
     ids = torch.tensor([lesson.target])
     inputs = (
         {"input_ids": torch.tensor([lesson.source]), "decoder_input_ids": ids} if lesson.source else {"input_ids": ids}
@@ -103,7 +105,7 @@ def test_psi_is_the_probability_of_the_contradicting_tokens_and_its_gradient_low
 
     def chance():
         scores = backbone.model(**inputs).logits[0].log_softmax(1)
-        return sum(scores[place - 1, lesson.target[place]] for place in lesson.shunned).exp().item()
+        return sum(scores[place - 1, lesson.target[place]] for place in lesson.penalized).exp().item()
 
     loss, before = batch_loss(backbone, [[lesson]], 3.0), chance()
     assert loss.item() == pytest.approx(4.0 * 0.5 * before, rel=1e-3)

@@ -7,7 +7,7 @@ from selfrag import tokens
 from selfrag.errors import ModelError
 from selfrag.inference.generator import ReflectiveGenerator
 from selfrag.inference.local import LocalEngine
-from selfrag.inference.padded import PaddedRollout
+from selfrag.inference.padded import PaddedBatch
 from selfrag.models.adapter import load_adapted
 from selfrag.models.backbone import Backbone
 from selfrag.models.export.merged import write_merged
@@ -15,7 +15,7 @@ from selfrag.records import Passage
 from selfrag.segments import Annotated, Request, Step
 from selfrag.settings.schema import EngineSettings, Settings
 from selfrag.training.distributed import DistributedState
-from selfrag.training.generator import examples_of, train_generator
+from selfrag.training.generator import group_examples, train_generator
 from selfrag.training.loss import batch_loss
 from selfrag.training.setup import TrainingSetup
 from selfrag.training.trainer import TrainingPlan, fit
@@ -43,14 +43,14 @@ FAMILIES = ["t5", "t5-tied", "llama", "llama-tied"]
 
 def reflection_logits(backbone):
     with torch.no_grad():
-        found = PaddedRollout(backbone, [backbone.layout.prompt(request) for request in REQUESTS]).start()
-    return torch.cat(list(found.values())).log_softmax(1)[:, backbone.token_ids]
+        logits = PaddedBatch(backbone, [backbone.layout.prompt(request) for request in REQUESTS]).prefill()
+    return torch.cat(list(logits.values())).log_softmax(1)[:, backbone.token_ids]
 
 
 def train(name, folder, watch=lambda _: None, **training):
     """The model as it stands after the last step, and the report."""
-    own, seen = {"model": name, "epochs": 6, "min_steps": 0, "learning_rate": 0.02}, []
-    settings = Settings(generator=own, training={"precision": "float32", **training}, device="cpu")
+    generator, seen = {"model": name, "epochs": 6, "min_steps": 0, "learning_rate": 0.02}, []
+    settings = Settings(generator=generator, training={"precision": "float32", **training}, device="cpu")
     report = train_generator(
         [*ROWS, DECOY], settings, folder, watch=lambda backbone, done: (seen.append(backbone), watch(done))
     )
@@ -109,9 +109,9 @@ def test_an_answer_and_its_decoy_read_their_passage_once(tiny):
     backbone, read = Backbone.load(tiny["llama"], "cpu", 128, 8), []
     backbone.add_reflection_tokens()
     backbone.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel()))
-    (example,) = examples_of([ROWS[0], DECOY], backbone.layout, 3.0)
-    apart = batch_loss(backbone, [[lesson] for lesson in example], 3.0)
-    assert batch_loss(backbone, [example], 3.0).item() == pytest.approx(apart.item(), rel=1e-5)
+    (group,) = group_examples([ROWS[0], DECOY], backbone.layout, 3.0)
+    apart = batch_loss(backbone, [[example] for example in group], 3.0)
+    assert batch_loss(backbone, [group], 3.0).item() == pytest.approx(apart.item(), rel=1e-5)
     assert read[0] - read[1] == len(backbone.layout.prompt(REQUESTS[0])) + 1
 
 

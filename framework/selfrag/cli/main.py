@@ -28,7 +28,7 @@ from selfrag.cli import (
     tune,
 )
 from selfrag.errors import SelfRAGError
-from selfrag.models.cpu import tune_process
+from selfrag.models.device import tune_process
 
 app = typer.Typer(
     help="Turn a team's documents into a Self-RAG model that searches, cites, grades itself and abstains.",

@@ -11,9 +11,9 @@ from selfrag.inference.protocol import Engine
 from selfrag.inference.remote import Completer, RemoteEngine
 from selfrag.inference.vllm import VllmCompleter
 from selfrag.models.adapter import load_adapted, read_config
+from selfrag.models.device import in_bfloat16
 from selfrag.models.export.merged import write_merged
 from selfrag.models.loading import fetch, load_config, load_tokenizer
-from selfrag.models.precision import in_bfloat16
 from selfrag.models.prompt_format import prompt_format_for
 from selfrag.models.tokenizer import Codec
 from selfrag.settings.schema import Settings
@@ -32,23 +32,23 @@ def check_engine(settings: Settings) -> None:
 
 
 def open_engine(folder: Path, settings: Settings, version: str) -> Engine:
-    """``folder`` is the generator's, and ``version`` changes with its weights."""
-    own, limit = settings.engine, settings.decoding.max_new_tokens
-    if own.kind == "transformers":
-        return LocalEngine(load_adapted(folder, limit), own, settings.device)
+    """The engine for the generator in ``folder``. ``version`` changes with its weights, and keys their merged copy."""
+    config, limit = settings.engine, settings.decoding.max_new_tokens
+    if config.kind == "transformers":
+        return LocalEngine(load_adapted(folder, limit), config, settings.device)
     check_engine(settings)
-    config = read_config(folder)
-    tokenizer = load_tokenizer(config["base"])
+    generator = read_config(folder)
+    tokenizer = load_tokenizer(generator["base"])
     tokenizer.add_tokens(list(tokens.ALL_TOKENS), special_tokens=True)
     codec = Codec(tokenizer)
     completer: Completer
-    if own.kind == "server":
-        completer = ServerCompleter(own, codec)
+    if config.kind == "server":
+        completer = ServerCompleter(config, codec)
     else:
-        weights = cache_dir() / "merged" / version if config["adapter"] else fetch(config["base"])
+        weights = cache_dir() / "merged" / version if generator["adapter"] else fetch(generator["base"])
         if not weights.exists():
             write_merged(folder, weights)
-        completer = VllmCompleter(weights, own, bfloat16=in_bfloat16(own.precision, settings.device))
+        completer = VllmCompleter(weights, config, bfloat16=in_bfloat16(config.precision, settings.device))
     return RemoteEngine(
-        prompt_format_for(load_config(config["base"]), codec, config["max_tokens"], limit), completer, own.rows
+        prompt_format_for(load_config(generator["base"]), codec, generator["max_tokens"], limit), completer, config.rows
     )

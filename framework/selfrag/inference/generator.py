@@ -1,4 +1,4 @@
-"""The generator protocol, as scripts that any engine can run."""
+"""Self-RAG's generator: segments and their reflection-token probabilities, as scripts that any engine can run."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -24,38 +24,40 @@ class ReflectiveGenerator:
         self._endings = self._ids["utility"] + ends
 
     def gates(self, instructions: Sequence[str]) -> list[Probs]:
+        """The Retrieve token's probabilities after each instruction."""
         return self._engine.run([Job(self._layout.opening(text), self._gate) for text in instructions])
 
     def segments(self, requests: Sequence[Request]) -> list[Candidate]:
+        """One greedily decoded segment for each request, with its IsRel, IsSup, IsUse and next Retrieve."""
         prompts = zip(requests, map(self._layout.prompt, requests), strict=True)
         return self._engine.run([Job(p, partial(self._segment, request, len(p))) for request, p in prompts])
 
     def grades(self, requests: Sequence[Request], texts: Sequence[str]) -> list[tuple[Probs, Probs]]:
-        """IsRel of each request's newly found passage, and IsSup on it of a text that the model did not write."""
+        """IsRel of each request's passage, and IsSup of the given text, which is teacher-forced."""
         pairs = zip(requests, texts, strict=True)
         jobs = [Job(self._layout.prompt(request), partial(self._grade, text)) for request, text in pairs]
         return self._engine.run(jobs, "grading given answers")
 
     def _grade(self, text: str, scores: Scores) -> Script[tuple[Probs, Probs]]:
-        codec, relevance = self._codec, self._read("relevance", scores)
+        codec, relevance = self._codec, self._group_probs("relevance", scores)
         for token in (codec.token(tokens.RELEVANT), *codec.encode(text)[: self._layout.max_new_tokens]):
             scores = yield token
-        return relevance, self._read("support", scores)
+        return relevance, self._group_probs("support", scores)
 
     def _gate(self, scores: Scores) -> Script[Probs]:
         yield from ()
-        return self._read("retrieve", scores)
+        return self._group_probs("retrieve", scores)
 
-    def _segment(self, request: Request, read: int, scores: Scores) -> Script[Candidate]:
+    def _segment(self, request: Request, prompt_tokens: int, scores: Scores) -> Script[Candidate]:
         relevance = support = None
         if request.mode == tokens.RETRIEVAL:
-            relevance = self._read("relevance", scores)
+            relevance = self._group_probs("relevance", scores)
             # Training shows no text after [Irrelevant], so what a model writes and grades there means little.
             scores = yield self._codec.token(tokens.RELEVANT)
         text = yield from self._writer.write(scores)
         scores = text.after
         if request.passage:
-            support = self._read("support", scores)
+            support = self._group_probs("support", scores)
         step = Step(
             request.mode,
             self._writer.spell(text, request.passage.content if request.passage else request.instruction),
@@ -67,11 +69,11 @@ class ReflectiveGenerator:
             scores = yield self._codec.token(step.written_support)
         ending, going_on = np.split(scores.of(self._endings + self._ids["retrieve"]), [len(self._endings)])
         ends = np.logaddexp.reduce(ending) > np.logaddexp.reduce(going_on)
-        following = None if ends else self._read("retrieve", scores)
-        utility = self._read("utility", scores)
-        return Candidate(step, text.log_prob, relevance, support, utility, following, read + len(text.ids))
+        following = None if ends else self._group_probs("retrieve", scores)
+        utility = self._group_probs("utility", scores)
+        return Candidate(step, text.log_prob, relevance, support, utility, following, prompt_tokens + len(text.ids))
 
-    def _read(self, group: Group, scores: Scores) -> Probs:
+    def _group_probs(self, group: Group, scores: Scores) -> Probs:
         """Probabilities renormalised over exactly the group's tokens."""
         logits = scores.of(self._ids[group]).astype(np.float64)
         return tuple(np.exp(logits - np.logaddexp.reduce(logits)).tolist())

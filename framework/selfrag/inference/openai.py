@@ -7,16 +7,16 @@ from functools import cached_property
 from typing import Any
 
 from selfrag.errors import ModelError
-from selfrag.inference.remote import Call, Ids, Place
+from selfrag.inference.remote import CompletionRequest, Ids, TokenLogprobs
 from selfrag.models.endpoint import Endpoint, Refused
 from selfrag.models.tokenizer import Codec
 from selfrag.settings.schema import EngineSettings
 
 # The limits of vLLM and of OpenAI's own API.
-LIKELIEST = (20, 5)
+TOP_LOGPROBS = (20, 5)
 BIAS = 100.0
-# A token that is asked for by name is outside the likeliest five, and so has at most a sixth of the probability.
-MOST_FOR_AN_UNLISTED = math.log(0.2)
+# A token that is queried by its id is outside the top five, and so has at most a sixth of the probability.
+MAX_UNLISTED_LOGPROB = math.log(0.2)
 # Stated in full, as a server's own defaults may sample or penalise.
 GREEDY = {"temperature": 0, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
 
@@ -32,90 +32,97 @@ class ServerCompleter:
         self._codec = codec
         # The last is vLLM's; other servers ignore it.
         self._options = {"model": settings.model or "selfrag", **GREEDY, "return_tokens_as_token_ids": True}
-        self._counts = list(LIKELIEST)
+        self._counts = list(TOP_LOGPROBS)
         self._scorers: list[Scorer] = [self._by_bias, self._by_echo, self._by_listing]
 
-    def write(self, calls: Sequence[Call]) -> list[list[Place]]:
-        found = self._ask([self._body(c.prompt, c.count, dict.fromkeys(c.banned, -BIAS)) for c in calls])
-        return [places or self._write_one(call) for call, places in zip(calls, found, strict=True)]
+    def write(self, calls: Sequence[CompletionRequest]) -> list[list[TokenLogprobs]]:
+        replies = self._ask([self._body(c.prompt, c.count, dict.fromkeys(c.banned, -BIAS)) for c in calls])
+        return [generated or self._write_one(call) for call, generated in zip(calls, replies, strict=True)]
 
-    def _write_one(self, call: Call) -> list[Place]:
+    def _write_one(self, call: CompletionRequest) -> list[TokenLogprobs]:
         if call.count > 1:
             return self.write([replace(call, count=1)])[0]
-        likeliest = self._aside(call.prompt, self._counts[0])
-        if allowed := [token for token in likeliest if token not in call.banned]:
-            return [Place(max(allowed, key=likeliest.__getitem__), likeliest)]
+        top_logprobs = self._top_logprobs_via_eos(call.prompt, self._counts[0])
+        if allowed := [token for token in top_logprobs if token not in call.banned]:
+            return [TokenLogprobs(max(allowed, key=top_logprobs.__getitem__), top_logprobs)]
         raise ModelError(
             f"The server at {self._endpoint.url} gave no log-probabilities that fit this model's tokens. "
             "Use one that takes \"logprobs\", such as llama.cpp's or vLLM's, on the weights from: selfrag merge RUN DIR"
         )
 
-    def _aside(self, prompt: Ids, count: int) -> dict[int, float]:
-        """llama.cpp reports nothing where it writes a part of a character, but does if made to write the end token."""
+    def _top_logprobs_via_eos(self, prompt: Ids, count: int) -> dict[int, float]:
+        """llama.cpp reports no log-probabilities for a partial UTF-8 character, but does if forced to write EOS."""
         end = self._codec.tokenizer.eos_token_id
-        (places,) = self._endpoint.post([{**self._body(prompt, 1, {end: BIAS}), "logprobs": count}], self._places)
-        return places[0].likeliest if places and places[0].likeliest.get(end, 0.0) < 0 else {}
+        (generated,) = self._endpoint.post(
+            [{**self._body(prompt, 1, {end: BIAS}), "logprobs": count}], self._parse_logprobs
+        )
+        return generated[0].top_logprobs if generated and generated[0].top_logprobs.get(end, 0.0) < 0 else {}
 
-    def score(self, wanted: Sequence[tuple[Ids, int]]) -> list[float]:
+    def score(self, queries: Sequence[tuple[Ids, int]]) -> list[float]:
         """Servers differ in how a token can be asked for. The way that worked last is tried first."""
         scores: dict[tuple[Ids, int], float] = {}
         for scorer in list(self._scorers):
-            missing = [pair for pair in wanted if pair not in scores]
+            missing = [pair for pair in queries if pair not in scores]
             try:
-                found = {pair: score for pair, score in zip(missing, scorer(missing), strict=True) if score is not None}
+                new_scores = {
+                    pair: score for pair, score in zip(missing, scorer(missing), strict=True) if score is not None
+                }
             except Refused:
-                found = {}
-            if not found:
+                new_scores = {}
+            if not new_scores:
                 self._scorers.append(self._scorers.pop(self._scorers.index(scorer)))
-            scores |= found
-            if len(scores) == len(wanted):
-                return [scores[pair] for pair in wanted]
-        name = self._codec.tokenizer.convert_ids_to_tokens(next(pair[1] for pair in wanted if pair not in scores))
+            scores |= new_scores
+            if len(scores) == len(queries):
+                return [scores[pair] for pair in queries]
+        name = self._codec.tokenizer.convert_ids_to_tokens(next(pair[1] for pair in queries if pair not in scores))
         raise ModelError(
             f"The server at {self._endpoint.url} does not give the probability of {name}, so reflection cannot be "
             "exact. Check that it serves the weights from `selfrag merge`. It must take logit_bias and report "
             "log-probabilities from before it, or take echo, as llama.cpp's and vLLM's do."
         )
 
-    def _by_bias(self, wanted: Sequence[tuple[Ids, int]]) -> list[float | None]:
-        """Force the token. A server that reports what the bias made of it calls it certain, which is of no use."""
-        found = self._ask([self._body(prompt, 1, {token: BIAS}) for prompt, token in wanted])
-        scores = [_score(places, token) for (_, token), places in zip(wanted, found, strict=True)]
-        return [None if score is None or score > MOST_FOR_AN_UNLISTED else score for score in scores]
+    def _by_bias(self, queries: Sequence[tuple[Ids, int]]) -> list[float | None]:
+        """Force the token by ``logit_bias``. None if the server reports the log-probability from after the bias."""
+        replies = self._ask([self._body(prompt, 1, {token: BIAS}) for prompt, token in queries])
+        scores = [_score(generated, token) for (_, token), generated in zip(queries, replies, strict=True)]
+        return [None if score is None or score > MAX_UNLISTED_LOGPROB else score for score in scores]
 
-    def _by_echo(self, wanted: Sequence[tuple[Ids, int]]) -> list[float | None]:
-        bodies = [{**self._body((*prompt, token), 1, {}), "echo": True, "logprobs": 1} for prompt, token in wanted]
-        found = self._endpoint.post(bodies, lambda reply: reply["choices"][0].get("logprobs") or {})
+    def _by_echo(self, queries: Sequence[tuple[Ids, int]]) -> list[float | None]:
+        bodies = [{**self._body((*prompt, token), 1, {}), "echo": True, "logprobs": 1} for prompt, token in queries]
+        replies = self._endpoint.post(bodies, lambda reply: reply["choices"][0].get("logprobs") or {})
         scores: list[float | None] = []
-        for (prompt, token), logs in zip(wanted, found, strict=True):
-            names, place = logs.get("tokens") or (), len(prompt)
-            fits = len(names) > place and self._id(names[place]) == token
-            scores.append(logs["token_logprobs"][place] if fits else None)
+        for (prompt, token), logs in zip(queries, replies, strict=True):
+            names, position = logs.get("tokens") or (), len(prompt)
+            fits = len(names) > position and self._id(names[position]) == token
+            scores.append(logs["token_logprobs"][position] if fits else None)
         return scores
 
-    def _by_listing(self, wanted: Sequence[tuple[Ids, int]]) -> list[float | None]:
+    def _by_listing(self, queries: Sequence[tuple[Ids, int]]) -> list[float | None]:
         """Ask for the whole vocabulary: slow, and most servers refuse."""
-        prompts, whole = list(dict.fromkeys(prompt for prompt, _ in wanted)), len(self._codec.tokenizer)
+        prompts, whole = list(dict.fromkeys(prompt for prompt, _ in queries)), len(self._codec.tokenizer)
         bodies = [{**self._body(prompt, 1, {}), "logprobs": whole} for prompt in prompts]
-        found = zip(prompts, self._endpoint.post(bodies, self._places), strict=True)
-        listed = {prompt: places[0].likeliest if places else self._aside(prompt, whole) for prompt, places in found}
-        return [listed[prompt].get(token) for prompt, token in wanted]
+        replies = zip(prompts, self._endpoint.post(bodies, self._parse_logprobs), strict=True)
+        listed = {
+            prompt: generated[0].top_logprobs if generated else self._top_logprobs_via_eos(prompt, whole)
+            for prompt, generated in replies
+        }
+        return [listed[prompt].get(token) for prompt, token in queries]
 
     def _body(self, prompt: Ids, count: int, bias: dict[int, float]) -> dict[str, Any]:
         biased = {"logit_bias": {str(token): value for token, value in bias.items()}} if bias else {}
         return {**self._options, "prompt": list(prompt), "max_tokens": count, **biased}
 
-    def _ask(self, bodies: Sequence[dict[str, Any]]) -> list[list[Place]]:
+    def _ask(self, bodies: Sequence[dict[str, Any]]) -> list[list[TokenLogprobs]]:
         try:
-            return self._endpoint.post([{**body, "logprobs": self._counts[0]} for body in bodies], self._places)
+            return self._endpoint.post([{**body, "logprobs": self._counts[0]} for body in bodies], self._parse_logprobs)
         except Refused:
             if len(self._counts) == 1:
                 raise
             del self._counts[0]
             return self._ask(bodies)
 
-    def _places(self, reply: Any) -> list[Place]:
-        """From either form of reply. Empty unless it accounts for every token that was written."""
+    def _parse_logprobs(self, reply: Any) -> list[TokenLogprobs]:
+        """Parse llama.cpp's or OpenAI's form of log-probabilities. Empty unless they cover every generated token."""
         logs = reply["choices"][0].get("logprobs") or {}
         if "content" in logs:
             rows = [
@@ -128,16 +135,16 @@ class ServerCompleter:
         else:
             columns = (logs.get(name) or () for name in ("tokens", "token_logprobs", "top_logprobs"))
             rows = [
-                (self._id(name), [(self._id(top), score) for top, score in ((name, own), *tops.items())])
-                for name, own, tops in zip(*columns, strict=True)
+                (self._id(name), [(self._id(top), score) for top, score in ((name, logprob), *alternatives.items())])
+                for name, logprob, alternatives in zip(*columns, strict=True)
             ]
         written = (reply.get("usage") or {}).get("completion_tokens", len(rows))
-        places = [
-            Place(token, {top: score for top, score in tops if top is not None and _is_real(score)})
-            for token, tops in rows
+        generated = [
+            TokenLogprobs(token, {top: score for top, score in alternatives if top is not None and _is_real(score)})
+            for token, alternatives in rows
             if token is not None
         ]
-        return places if len(places) == len(rows) == written else []
+        return generated if len(generated) == len(rows) == written else []
 
     def _listed_id(self, entry: dict[str, Any]) -> int | None:
         return entry["id"] if "id" in entry else self._id(entry["token"])
@@ -154,8 +161,8 @@ class ServerCompleter:
         return {text[skipped:]: index for index, text in enumerate(texts) if "\ufffd" not in text}
 
 
-def _score(places: Sequence[Place], token: int) -> float | None:
-    return places[0].likeliest.get(token) if places else None
+def _score(generated: Sequence[TokenLogprobs], token: int) -> float | None:
+    return generated[0].top_logprobs.get(token) if generated else None
 
 
 def _is_real(score: float | None) -> bool:

@@ -1,4 +1,4 @@
-"""A batch of prompts, each continued at its own pace over a cache of its own."""
+"""Decoding a batch as packed sequences, each with its own KV cache."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,103 +7,111 @@ from operator import eq
 
 import torch
 
-from selfrag.models.packed_forward import Memory, Network, Piece
+from selfrag.models.packed_forward import CrossAttentionKV, PackedModel, PackedSequence
 from selfrag.models.prompt_format import Prompt
 
-# Prompts are read this many tokens at a time, whose activations stay in the processor's cache.
-READ_TOKENS = 768
-GROWTH = 64
+# Chunked prefill: this many tokens at a time, whose activations stay in the processor's cache.
+PREFILL_TOKENS = 768
+CACHE_GROWTH = 64
 
 
-class Prefixes:
-    """The keys and values of recent texts. A question's branches share its opening, and a segment its forerunners."""
+class PrefixCache:
+    """The KV caches of recent sequences, up to ``tokens`` in all; the oldest is evicted first.
+
+    A question's candidates share its prompt, and a segment shares the segments before it.
+    """
 
     def __init__(self, tokens: int) -> None:
         self._room = tokens
-        self._known: dict[tuple[int, ...], torch.Tensor] = {}
+        self._caches: dict[tuple[int, ...], torch.Tensor] = {}
 
     def longest(self, ids: Sequence[int]) -> torch.Tensor | None:
-        """The cache of as many of ``ids`` as are known."""
-        shared = {key: sum(takewhile(bool, map(eq, key, ids))) for key in self._known}
+        """The KV cache of the longest cached prefix of ``ids``."""
+        shared = {key: sum(takewhile(bool, map(eq, key, ids))) for key in self._caches}
         best = max(shared, key=shared.__getitem__, default=None)
-        return None if best is None else self._known[best][:, : shared[best]]
+        return None if best is None else self._caches[best][:, : shared[best]]
 
     def add(self, ids: tuple[int, ...], cache: torch.Tensor) -> None:
-        if ids not in self._known:
-            self._known[ids] = cache[:, : len(ids)].clone()
+        if ids not in self._caches:
+            self._caches[ids] = cache[:, : len(ids)].clone()
             self._room -= len(ids)
         while self._room < 0:
-            oldest = next(iter(self._known))
+            oldest = next(iter(self._caches))
             self._room += len(oldest)
-            del self._known[oldest]
+            del self._caches[oldest]
 
 
 @dataclass
-class _Stream:
+class _RowState:
     ids: list[int]
     cache: torch.Tensor
-    memory: Memory | None
+    cross_kv: CrossAttentionKV | None
 
 
-class PackedRollout:
-    """As ``PaddedRollout``, but rows may append different numbers of tokens, and take them back."""
+class PackedBatch:
+    """As ``PaddedBatch``, but rows may append different numbers of tokens, and roll back rejected draft tokens."""
 
-    can_undo = True
+    can_roll_back = True
 
-    def __init__(self, network: Network, prompts: Sequence[Prompt], prefixes: Prefixes) -> None:
+    def __init__(self, network: PackedModel, prompts: Sequence[Prompt], prefixes: PrefixCache) -> None:
         self._network, self._prompts, self._prefixes = network, prompts, prefixes
-        self._streams: dict[int, _Stream] = {}
+        self._rows: dict[int, _RowState] = {}
 
-    def start(self) -> dict[int, torch.Tensor]:
+    def prefill(self) -> dict[int, torch.Tensor]:
+        """Fill the KV caches from the prompts, and return each row's next-token logits."""
         for rows in _chunks({row: len(prompt.source) for row, prompt in enumerate(self._prompts)}):
-            memories = self._network.read([self._prompts[row].source for row in rows])
-            self._streams |= {row: self._open(row, memory) for row, memory in zip(rows, memories, strict=True)}
-        unread = {row: self._prompts[row].target[len(stream.ids) :] for row, stream in self._streams.items()}
+            cross_kvs = self._network.encode([self._prompts[row].source for row in rows])
+            self._rows |= {row: self._open(row, cross_kv) for row, cross_kv in zip(rows, cross_kvs, strict=True)}
+        uncached = {row: self._prompts[row].target[len(state.ids) :] for row, state in self._rows.items()}
         last = []
-        for rows in _chunks({row: len(ids) for row, ids in unread.items()}):
-            states = self._append({row: unread[row] for row in rows})
-            last += [part[-1] for part in states.split([len(unread[row]) for row in rows])]
+        for rows in _chunks({row: len(ids) for row, ids in uncached.items()}):
+            states = self._append({row: uncached[row] for row in rows})
+            last += [part[-1] for part in states.split([len(uncached[row]) for row in rows])]
         return dict(enumerate(self._network.logits(torch.stack(last)).split(1)))
 
-    def advance(self, rows: Mapping[int, Sequence[int]]) -> dict[int, torch.Tensor]:
+    def decode(self, rows: Mapping[int, Sequence[int]]) -> dict[int, torch.Tensor]:
+        """Append tokens to the given rows, and return the logits after each of them."""
         logits = self._network.logits(self._append(rows))
         return dict(zip(rows, logits.split([len(ids) for ids in rows.values()]), strict=True))
 
-    def undo(self, row: int, count: int) -> None:
-        ids = self._streams[row].ids
+    def roll_back(self, row: int, count: int) -> None:
+        ids = self._rows[row].ids
         del ids[len(ids) - count :]
 
     def finish(self, row: int) -> None:
-        stream = self._streams.pop(row)
-        if stream.memory is None:
-            self._prefixes.add(tuple(stream.ids), stream.cache)
+        """Release a row. A decoder-only model's KV cache goes into the prefix cache."""
+        state = self._rows.pop(row)
+        if state.cross_kv is None:
+            self._prefixes.add(tuple(state.ids), state.cache)
 
-    def _open(self, row: int, memory: Memory | None) -> _Stream:
+    def _open(self, row: int, cross_kv: CrossAttentionKV | None) -> _RowState:
         target = self._prompts[row].target
-        stream = _Stream([], self._network.empty_cache(len(target) + GROWTH), memory)
-        # The last token is always read, since its state gives the first logits.
-        if (known := self._prefixes.longest(target[:-1])) is not None:
-            stream.ids += target[: known.shape[1]]
-            stream.cache[:, : known.shape[1]] = known
-        return stream
+        state = _RowState([], self._network.empty_cache(len(target) + CACHE_GROWTH), cross_kv)
+        # The last token is never taken from the prefix cache, since its state gives the first logits.
+        if (cached := self._prefixes.longest(target[:-1])) is not None:
+            state.ids += target[: cached.shape[1]]
+            state.cache[:, : cached.shape[1]] = cached
+        return state
 
     def _append(self, rows: Mapping[int, Sequence[int]]) -> torch.Tensor:
-        pieces = []
+        sequences = []
         for row, ids in rows.items():
-            stream = self._streams[row]
-            stream.ids += ids
-            if len(stream.ids) > stream.cache.shape[1]:
-                stream.cache = torch.cat([stream.cache, self._network.empty_cache(len(ids) + GROWTH)], 1)
-            places = torch.arange(len(stream.ids))
-            sees = places <= places[-len(ids) :, None]
-            pieces.append(Piece(ids, places, sees, stream.memory, stream.cache[:, : len(places)]))
-        return self._network.states(pieces)
+            state = self._rows[row]
+            state.ids += ids
+            if len(state.ids) > state.cache.shape[1]:
+                state.cache = torch.cat([state.cache, self._network.empty_cache(len(ids) + CACHE_GROWTH)], 1)
+            positions = torch.arange(len(state.ids))
+            attention_mask = positions <= positions[-len(ids) :, None]
+            sequences.append(
+                PackedSequence(ids, positions, attention_mask, state.cross_kv, state.cache[:, : len(positions)])
+            )
+        return self._network.states(sequences)
 
 
 def _chunks(lengths: Mapping[int, int]) -> Iterator[list[int]]:
     chunk, size = list[int](), 0
     for row, length in lengths.items():
-        if size >= READ_TOKENS:
+        if size >= PREFILL_TOKENS:
             yield chunk
             chunk, size = [], 0
         chunk.append(row)

@@ -1,4 +1,4 @@
-"""A batch of prompts, continued by the model's own forward pass. It suits any architecture and device."""
+"""Decoding a padded batch with the model's own forward pass and KV cache. It suits any architecture and device."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,46 +9,46 @@ from selfrag.models.backbone import Backbone
 from selfrag.models.batching import pad
 from selfrag.models.prompt_format import Prompt
 
-# Dropping rows copies the cache, which pays only once this share has finished.
+# Dropping rows copies the KV cache, which pays only once this share has finished.
 DROP_SHARE = 0.25
 
 
-class PaddedRollout:
-    """Rows go by their prompt's index. Each step gives a row's logits after each token that it appended."""
+class PaddedBatch:
+    """A row is named by its prompt's index. ``prefill`` and ``decode`` return each row's next-token logits."""
 
-    can_undo = False
+    can_roll_back = False
 
     def __init__(self, backbone: Backbone, prompts: Sequence[Prompt]) -> None:
         self._model = backbone.model
         self._cache: Any = None
         self._states = None
-        self._held = list(range(len(prompts)))
+        self._rows = list(range(len(prompts)))
         self._first, self._mask = pad([prompt.target for prompt in prompts], self._model.device, left=True)
         if backbone.has_encoder:
             # Every target of a batch is equally long here, so the one mask is the encoder's.
             self._states, self._mask = backbone.encode([prompt.source for prompt in prompts])
 
-    def start(self) -> dict[int, torch.Tensor]:
+    def prefill(self) -> dict[int, torch.Tensor]:
         return self._forward(self._first)
 
-    def advance(self, rows: Mapping[int, Sequence[int]]) -> dict[int, torch.Tensor]:
-        if len(rows) <= len(self._held) * (1 - DROP_SHARE):
-            self._keep([place for place, row in enumerate(self._held) if row in rows])
-        ids = torch.tensor([rows.get(row, [0]) for row in self._held], device=self._model.device)
+    def decode(self, rows: Mapping[int, Sequence[int]]) -> dict[int, torch.Tensor]:
+        if len(rows) <= len(self._rows) * (1 - DROP_SHARE):
+            self._keep([index for index, row in enumerate(self._rows) if row in rows])
+        ids = torch.tensor([rows.get(row, [0]) for row in self._rows], device=self._model.device)
         if self._states is None:
             self._mask = torch.cat([self._mask, torch.ones_like(ids)], dim=1)
         return self._forward(ids)
 
-    def undo(self, row: int, count: int) -> None:
-        """Nothing is guessed here, so nothing is taken back."""
+    def roll_back(self, row: int, count: int) -> None:
+        """There are no draft tokens here, so there is nothing to roll back."""
 
     def finish(self, row: int) -> None:
-        """Finished rows are dropped together, in ``advance``."""
+        """Finished rows are dropped together, in ``decode``."""
 
-    def _keep(self, places: Sequence[int]) -> None:
-        index = torch.tensor(places, device=self._model.device)
+    def _keep(self, indices: Sequence[int]) -> None:
+        index = torch.tensor(indices, device=self._model.device)
         self._cache.batch_select_indices(index)
-        self._mask, self._held = self._mask[index], [self._held[place] for place in places]
+        self._mask, self._rows = self._mask[index], [self._rows[index] for index in indices]
         if self._states is not None:
             self._states = self._states[index]
 
@@ -60,4 +60,4 @@ class PaddedRollout:
             inputs = {"decoder_input_ids": ids, "encoder_outputs": (self._states,)}
         output = self._model(**inputs, attention_mask=self._mask, cache=self._cache, use_cache=True)
         self._cache = output.cache
-        return dict(zip(self._held, output.logits[:, -1:].float().cpu(), strict=True))
+        return dict(zip(self._rows, output.logits[:, -1:].float().cpu(), strict=True))

@@ -15,6 +15,7 @@ class Reply:
 
 
 def reply(engine: Engine, prompts: Sequence[str], choices: Sequence[str], label: str) -> list[Reply]:
+    """Each prompt's greedy answer, with the geometric mean of its token probabilities. ``choices`` constrains it."""
     writer = TextWriter(engine.layout, choices)
 
     def script(prompt: str, scores: Scores) -> Script[Reply]:

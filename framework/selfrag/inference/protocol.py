@@ -1,4 +1,4 @@
-"""Decoding as scripts, which say what to read and write and leave it to an engine how."""
+"""Decoding as scripts: coroutines that pick each next token from its scores, while an engine batches the model."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -14,13 +14,14 @@ R = TypeVar("R")
 class Scores(Protocol):
     """Log-probabilities of the next token."""
 
-    def of(self, ids: Sequence[int]) -> np.ndarray: ...
+    def of(self, ids: Sequence[int]) -> np.ndarray:
+        """The log-probability of each of ``ids``."""
 
     def best_word(self) -> int:
         """The likeliest token that is no control token."""
 
     def stopping(self) -> float:
-        """That of any control token."""
+        """The log of the total probability of the control tokens, any of which ends a text."""
 
 
 # A script is given the next token's scores, yields the token to append, and returns its result. It has no side effect,
@@ -37,7 +38,8 @@ class Job(Generic[R]):
 class Engine(Protocol):
     layout: PromptFormat
 
-    def run(self, jobs: Sequence[Job[R]], label: str = "") -> list[R]: ...
+    def run(self, jobs: Sequence[Job[R]], label: str = "") -> list[R]:
+        """Each job's result, in order. ``label`` names the progress bar."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Text:
 
 
 class TextWriter:
-    """Writes greedily, until a control token is likelier than any word. ``choices`` limits it to a closed set."""
+    """Greedy decoding until the control tokens together beat the best word. ``choices`` constrains the text."""
 
     def __init__(self, layout: PromptFormat, choices: Sequence[str] = ()) -> None:
         self._codec, self._limit = layout.codec, layout.max_new_tokens
@@ -67,6 +69,7 @@ class TextWriter:
         return Text(tuple(ids), total / len(ids), scores)
 
     def spell(self, text: Text, source: str) -> str:
+        """Detokenise ``text``. Characters that the vocabulary lacks are recovered from ``source``."""
         return self._choices.get(text.ids) or self._codec.decode(text.ids, source)
 
     def _next(self, ids: list[int], scores: Scores) -> int | None:

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from selfrag.errors import ModelError, require
-from selfrag.inference.remote import Call, Ids, Place
+from selfrag.inference.remote import CompletionRequest, Ids, TokenLogprobs
 from selfrag.settings.schema import EngineSettings
 
-LIKELIEST = 20
+TOP_LOGPROBS = 20
 BAN = -100.0
 # The reranker, the judge and the baselines need the rest of the device.
 MEMORY_SHARE = 0.5
@@ -21,7 +21,7 @@ MEMORY_SHARE = 0.5
 class VllmCompleter:
     def __init__(self, weights: Path, settings: EngineSettings, *, bfloat16: bool) -> None:
         self._vllm = require("vllm", "vllm")
-        # Or its workers would wait for a launcher to serve their own meeting place.
+        # Otherwise its workers would wait for the launcher to host their rendezvous store.
         os.environ.pop("TORCHELASTIC_USE_AGENT_STORE", None)
         gc.collect()
         torch.cuda.empty_cache()  # vLLM counts what training left in torch's pool as taken
@@ -30,35 +30,36 @@ class VllmCompleter:
             dtype="bfloat16" if bfloat16 else "float32",
             # The model's own, from before a ban or a list of allowed tokens is applied.
             logprobs_mode="raw_logprobs",
-            max_logprobs=LIKELIEST,
+            max_logprobs=TOP_LOGPROBS,
             enable_prefix_caching=True,
             generation_config="vllm",
             **{"gpu_memory_utilization": MEMORY_SHARE, **{str(key): value for key, value in settings.options.items()}},
         )
 
-    def write(self, calls: Sequence[Call]) -> list[list[Place]]:
+    def write(self, calls: Sequence[CompletionRequest]) -> list[list[TokenLogprobs]]:
         options = [{"max_tokens": call.count, "logit_bias": dict.fromkeys(call.banned, BAN) or None} for call in calls]
         return self._generate([call.prompt for call in calls], options)
 
-    def score(self, wanted: Sequence[tuple[Ids, int]]) -> list[float]:
+    def score(self, queries: Sequence[tuple[Ids, int]]) -> list[float]:
         """The written token's log-probability is always reported, so each is made the only one allowed."""
-        options = [{"max_tokens": 1, "allowed_token_ids": [token]} for _, token in wanted]
-        found = self._generate([prompt for prompt, _ in wanted], options)
-        scores = [places[0].likeliest[token] for (_, token), places in zip(wanted, found, strict=True)]
+        options = [{"max_tokens": 1, "allowed_token_ids": [token]} for _, token in queries]
+        completions = self._generate([prompt for prompt, _ in queries], options)
+        scores = [generated[0].top_logprobs[token] for (_, token), generated in zip(queries, completions, strict=True)]
         if 0.0 in scores:
             raise ModelError(
                 "This vLLM reports probabilities after its filters, so reflection cannot be exact. Upgrade it."
             )
         return scores
 
-    def _generate(self, prompts: Sequence[Ids], options: Sequence[dict[str, Any]]) -> list[list[Place]]:
+    def _generate(self, prompts: Sequence[Ids], options: Sequence[dict[str, Any]]) -> list[list[TokenLogprobs]]:
         params = [
-            self._vllm.SamplingParams(temperature=0, logprobs=LIKELIEST, detokenize=False, **own) for own in options
+            self._vllm.SamplingParams(temperature=0, logprobs=TOP_LOGPROBS, detokenize=False, **option)
+            for option in options
         ]
         replies = self._llm.generate([{"prompt_token_ids": list(ids)} for ids in prompts], params, use_tqdm=False)
         return [
             [
-                Place(token, {top: entry.logprob for top, entry in tops.items()})
+                TokenLogprobs(token, {top: entry.logprob for top, entry in tops.items()})
                 for token, tops in zip(reply.outputs[0].token_ids, reply.outputs[0].logprobs, strict=True)
             ]
             for reply in replies

@@ -1,1 +1,1 @@
-"""Loading, LoRA and inference for generators and cross-encoders."""
+"""Loading models, their LoRA adapters, tokenisation and prompt formats, for generators and cross-encoders."""

@@ -1,7 +1,7 @@
-"""A generator's adapter: LoRA through PEFT, and the rows of the reflection tokens.
+"""A generator's adapter: LoRA through PEFT, and the embedding rows of the reflection tokens.
 
 The rows are parameters of their own. PEFT's ``trainable_token_indices`` would copy both embedding matrices and take
-their whole gradient at every step, and an untied output layer needs its rows trained too.
+their whole gradient at every step, and an untied LM head needs its rows trained too.
 """
 
 from pathlib import Path
@@ -43,8 +43,8 @@ def save_lora(model: Any, folder: Path, base: str) -> None:
     (folder / "README.md").unlink(missing_ok=True)
 
 
-class _Rows(torch.nn.Module):
-    """Trainable rows of a table, which move in step with the size of its entries: T5's are a hundred times Llama's."""
+class _TokenRows(torch.nn.Module):
+    """Trainable rows of an embedding matrix. Updates scale with its entries: T5's are a hundred times Llama's."""
 
     def __init__(self, table: torch.Tensor, ids: torch.Tensor) -> None:
         super().__init__()
@@ -57,7 +57,7 @@ class _Rows(torch.nn.Module):
 
 
 class GeneratorAdapter(torch.nn.Module):
-    """Makes ``backbone`` trainable, in place."""
+    """Adds LoRA and trainable reflection-token embeddings to ``backbone``, in place."""
 
     def __init__(self, backbone: Backbone, settings: Lora) -> None:
         super().__init__()
@@ -66,8 +66,8 @@ class GeneratorAdapter(torch.nn.Module):
         self._peft = add_lora(backbone.model, settings)
         inputs, outputs = backbone.tables()
         self._ids = torch.nn.Buffer(torch.tensor(backbone.token_ids, device=inputs.device))
-        self._inputs = _Rows(inputs, self._ids)
-        self._outputs = self._inputs if outputs is inputs else _Rows(outputs, self._ids)
+        self._inputs = _TokenRows(inputs, self._ids)
+        self._outputs = self._inputs if outputs is inputs else _TokenRows(outputs, self._ids)
         # An encoder never reads a reflection token.
         for module in (backbone.model.get_decoder() if backbone.has_encoder else backbone.model).modules():
             if isinstance(module, torch.nn.Embedding) and module.weight is inputs:
@@ -92,13 +92,13 @@ class GeneratorAdapter(torch.nn.Module):
 
 
 def adopt(folder: Path, base: str, max_tokens: int) -> str:
-    """Make ``folder`` stand for a model that needs no adapter, and return its family."""
+    """Record in ``folder`` that ``base`` is used as it is, with no adapter, and return its family."""
     write_json(folder / CONFIG_FILE, {"base": base, "max_tokens": max_tokens, "adapter": False})
     return "encoder-decoder" if load_config(base).is_encoder_decoder else "decoder-only"
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """``base``, ``max_tokens`` and whether there is an ``adapter``, whose files are then known to be there."""
+    """A generator's ``base``, ``max_tokens`` and whether it has an ``adapter``. Raises if a file is missing."""
     config = {"adapter": True} | (read_json(folder / CONFIG_FILE) if (folder / CONFIG_FILE).is_file() else {})
     for name in (CONFIG_FILE, ROWS_FILE, "adapter_config.json", "adapter_model.safetensors"):
         if config["adapter"] and not (folder / name).is_file():
@@ -121,4 +121,5 @@ def load_adapted(folder: Path, max_new_tokens: int) -> Backbone:
 
 
 def merged(model: Any, folder: Path) -> Any:
+    """``model`` with the LoRA adapter in ``folder`` merged into its weights."""
     return PeftModel.from_pretrained(model, folder, torch_device="cpu").merge_and_unload().eval()

@@ -1,4 +1,4 @@
-"""A language model of either family, with its tokenizer and layout."""
+"""A language model, encoder-decoder or decoder-only, with its tokenizer and prompt format."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from selfrag.models.prompt_format import PromptFormat, prompt_format_for
 from selfrag.models.tokenizer import Codec
 
 ENCODER_BATCH = 8
-OWN_SHARE = 0.1
+RELATED_WORDS_SHARE = 0.1
 
-# A new token's rows start from the mean of these words' rows.
+# A new token's embedding is initialised to the mean of these words' embeddings.
 _RELATED = {
     tokens.NO_RETRIEVAL: "none skip",
     tokens.RETRIEVAL: "search find",
@@ -33,6 +33,8 @@ _RELATED = {
 
 @dataclass
 class Backbone:
+    """``max_tokens`` limits a prompt, by cutting its passage, and ``max_new_tokens`` limits a segment's text."""
+
     model: Any
     codec: Codec
     max_tokens: int
@@ -79,10 +81,10 @@ class Backbone:
                 for token in missing:
                     table[self.codec.token(token)] = table[self.codec.encode(f" {_RELATED[token]}")].mean(0)
             if self.has_encoder:
-                self._start_as_the_base_model(missing)
+                self._init_like_start_and_eos(missing)
 
-    def _start_as_the_base_model(self, new: list[str]) -> None:
-        """Tokens before a segment's text read like the start token, and those after it score like the end token.
+    def _init_like_start_and_eos(self, new: list[str]) -> None:
+        """Initialise tokens that precede a segment's text like the start token, and those that follow it like EOS.
 
         The untrained adapter then answers as the base model does, which a few dozen questions could not teach anew.
         """
@@ -95,12 +97,12 @@ class Backbone:
         for token in new:
             row = self.codec.token(token)
             if token in leading:
-                inputs[row] = start + OWN_SHARE * inputs[row]
+                inputs[row] = start + RELATED_WORDS_SHARE * inputs[row]
             elif token in closing:
-                outputs[row] = end + OWN_SHARE * outputs[row]
+                outputs[row] = end + RELATED_WORDS_SHARE * outputs[row]
 
     def encode(self, sources: Sequence[Sequence[int]]) -> tuple[torch.Tensor, torch.Tensor]:
-        """The encoder's states and their mask."""
+        """The encoder's padded hidden states, and their attention mask."""
 
         def run(batch: list[Sequence[int]]) -> list[torch.Tensor]:
             ids, mask = pad(batch, self.model.device)

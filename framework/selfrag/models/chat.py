@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 from selfrag.errors import ModelError
+from selfrag.models.device import pick_device
 from selfrag.models.endpoint import Endpoint
-from selfrag.models.loading import load_config, load_model, load_tokenizer, pick_device
+from selfrag.models.loading import load_config, load_model, load_tokenizer
 from selfrag.models.tokenizer import Codec
 from selfrag.progress import meter, warn
 
@@ -14,8 +15,8 @@ BATCH_ROWS = 24
 BATCH_TOKENS = 8192
 REQUESTS_AT_ONCE = 8
 
-# Is told each reply with its prompt's place, in the caller's thread, even if a later request fails.
-Arrived = Callable[[int, str], None]
+# A callback for each reply and its prompt's index. It runs in the caller's thread, even if a later one fails.
+OnReply = Callable[[int, str], None]
 
 
 class Chat(Protocol):
@@ -36,7 +37,7 @@ class LocalChat:
     """A prompt that leaves no room for a reply in the model's window gets an empty one, with a warning."""
 
     def __init__(self, name: str, device: str) -> None:
-        from selfrag.models.precision import ready_to_answer
+        from selfrag.models.device import prepare_for_inference
         from selfrag.patches.layers import pack_weights
 
         config, target = load_config(name), pick_device(device)
@@ -47,14 +48,14 @@ class LocalChat:
         if not (self._seq2seq or tokenizer.chat_template):
             raise ModelError(f'The model "{name}" has no chat template. Choose an instruct model.')
         self._model = load_model(name, "AutoModelForSeq2SeqLM" if self._seq2seq else "AutoModelForCausalLM", "cpu")
-        ready_to_answer(self._model, "auto" if target.type == "cuda" else "float32", device)
+        prepare_for_inference(self._model, "auto" if target.type == "cuda" else "float32", device)
         pack_weights(self._model)
 
     def encode(self, prompt: str) -> list[int]:
         return list(self._codec.source(self._codec.encode(prompt))) if self._seq2seq else self._codec.chat(prompt)
 
     def complete(
-        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: Arrived = _ignore
+        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: OnReply = _ignore
     ) -> list[str]:
         import torch
 
@@ -104,7 +105,7 @@ class RemoteChat:
         self._model, self._endpoint = model, Endpoint(url, "/chat/completions", table, REQUESTS_AT_ONCE)
 
     def complete(
-        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: Arrived = _ignore
+        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: OnReply = _ignore
     ) -> list[str]:
         options = {"model": self._model, "max_tokens": max_tokens, "seed": attempt}
         options["temperature"] = TEMPERATURE if attempt else 0

@@ -33,14 +33,14 @@ class CachedChat:
         try:
             with closing(sqlite3.connect(self._path, timeout=60, isolation_level=None)) as db:
                 db.execute("CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, reply)")
-                known = dict(row for key in keys for row in db.execute("SELECT * FROM replies WHERE key = ?", [key]))
-                missing = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in known}
+                replies = dict(row for key in keys for row in db.execute("SELECT * FROM replies WHERE key = ?", [key]))
+                missing = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in replies}
                 if missing:
                     _announce(label, len(prompts), list(missing.values()), max_tokens)
-                    known |= self._ask(db, missing, max_tokens=max_tokens, attempt=attempt, label=label)
+                    replies |= self._ask(db, missing, max_tokens=max_tokens, attempt=attempt, label=label)
         except sqlite3.Error as error:
             raise ModelError(f"Cannot use {self._path}: {error}. Free some space or delete that file.") from error
-        return [known[key] for key in keys]
+        return [replies[key] for key in keys]
 
     def _ask(self, db: sqlite3.Connection, missing: dict[str, str], **options: Any) -> dict[str, str]:
         keys = list(missing)
@@ -52,8 +52,8 @@ class CachedChat:
 
 
 def _announce(label: str, total: int, prompts: Sequence[str], max_tokens: int) -> None:
-    read = sum(map(len, prompts)) // CHARACTERS_PER_TOKEN
+    prompt_tokens = sum(map(len, prompts)) // CHARACTERS_PER_TOKEN
     note(
         f"  {label or 'asking'}: {len(prompts):,} of {total:,} prompts are new: "
-        f"about {read:,} tokens to read, and at most {len(prompts) * max_tokens:,} to write"
+        f"about {prompt_tokens:,} tokens to read, and at most {len(prompts) * max_tokens:,} to write"
     )

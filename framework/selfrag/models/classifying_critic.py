@@ -13,11 +13,11 @@ from selfrag.text.sentences import evidence_window, standalone_claim
 from selfrag.tokens import Group
 
 CLAIM_WORDS = 60
-HOLDS_IT_LOGIT = 7.0
+CONTAINS_SENTENCE_LOGIT = 7.0
 
 
 def case_pair(case: Case) -> Pair:
-    """The two texts that a judgement reads: no more than a small model can use."""
+    """The text pair that the cross-encoder reads for a case, cut down to what a small model can use."""
     if case.group == "relevance":
         return case.instruction, case.passage
     claim = " ".join(case.sentence.split()[:CLAIM_WORDS])
@@ -32,9 +32,9 @@ def case_pair(case: Case) -> Pair:
 
 
 class ClassifyingJudge:
-    """The new head starts from the old one where their tasks agree.
+    """A cross-encoder with a new classification head, initialised from the pretrained head where their tasks agree.
 
-    ``continues`` says that some answers keep their passage for a further segment.
+    ``continues`` says that the training labels include [Continue to Use Evidence].
     """
 
     task_type = "SEQ_CLS"
@@ -55,7 +55,7 @@ class ClassifyingJudge:
             if continues and old.out_features == 1 and old.bias is not None:
                 # A reranker already knows whether a passage holds a sentence.
                 row = tokens.GROUPS[group].index(tokens.CONTINUE)
-                head.weight[row], head.bias[row] = old.weight[0] / 2, (old.bias[0] - HOLDS_IT_LOGIT) / 2
+                head.weight[row], head.bias[row] = old.weight[0] / 2, (old.bias[0] - CONTAINS_SENTENCE_LOGIT) / 2
         model.set_submodule(path, head)
         model.num_labels = model.config.num_labels = len(mix)
 
@@ -71,7 +71,7 @@ class ClassifyingJudge:
 
 
 def _head_mix(group: Group, config: Any, outputs: int) -> torch.Tensor:
-    """Each new output as a mix of the old ones."""
+    """The matrix that gives each logit of the new head as a linear combination of the pretrained head's."""
     mix = torch.zeros(len(tokens.GROUPS[group]), outputs)
     if outputs == 1 and group in ("relevance", "utility"):
         mix[:, 0] = torch.linspace(-0.25, 0.25, len(mix))

@@ -11,10 +11,9 @@ from selfrag.errors import RunError
 from selfrag.models.adapter import merged
 from selfrag.models.batching import map_batches
 from selfrag.models.classifying_critic import ClassifyingJudge
-from selfrag.models.cpu import flushing
+from selfrag.models.device import flush_denormals, prepare_for_inference
 from selfrag.models.generative_critic import GenerativeJudge
 from selfrag.models.loading import Weights, load_tokenizer
-from selfrag.models.precision import ready_to_answer
 from selfrag.records import Case
 from selfrag.segments import Probs
 from selfrag.settings.schema import CriticSettings, Precision
@@ -22,18 +21,19 @@ from selfrag.tokens import Group
 
 
 class Judge(Protocol):
-    """One group's model."""
+    """The critic's model for one group of reflection tokens: Retrieve, IsRel, IsSup or IsUse."""
 
     model: Any
     task_type: str
 
     def encode(self, case: Case) -> Any:
-        """What the other methods take in their batches. It has a length."""
+        """Tokenise a case for ``logits`` and ``losses``. The result has a length."""
 
     def logits(self, batch: Sequence[Any]) -> torch.Tensor:
         """A row for each case, in the order of the group's tokens."""
 
-    def losses(self, batch: Sequence[Any], labels: Sequence[int]) -> torch.Tensor: ...
+    def losses(self, batch: Sequence[Any], labels: Sequence[int]) -> torch.Tensor:
+        """Each case's loss. A label is an index into the group's tokens."""
 
 
 def base_critic(
@@ -47,26 +47,29 @@ def base_critic(
 
 
 @torch.inference_mode()
-@flushing()
+@flush_denormals()
 def judge_cases(judge: Judge, cases: Sequence[Case], label: str = "") -> list[Probs]:
+    """Each case's probabilities over its group's reflection tokens."""
     size = 8 if judge.model.device.type == "cpu" else 32
     rows = map_batches(lambda b: judge.logits(b).softmax(1).tolist(), list(map(judge.encode, cases)), len, size, label)
     return [tuple(row) for row in rows]
 
 
 class Critic:
-    """Reads the adapters in ``folder``, each on its first use."""
+    """Predicts reflection tokens with the adapters in ``folder``, each loaded on its first use."""
 
     def __init__(self, folder: Path, settings: CriticSettings, device: str, precision: Precision = "float32") -> None:
         self._folder, self._settings, self._device, self._precision = folder, settings, device, precision
         self._judges: dict[Group, Judge] = {}
 
     def probabilities(self, cases: Sequence[Case]) -> list[Probs]:
-        found: dict[Case, Probs] = {}
+        probabilities_of: dict[Case, Probs] = {}
         for group in tokens.GROUPS:
-            if asked := list(dict.fromkeys(case for case in cases if case.group == group)):
-                found.update(zip(asked, judge_cases(self._judge(group), asked, f"judging {group}"), strict=True))
-        return [found[case] for case in cases]
+            if distinct := list(dict.fromkeys(case for case in cases if case.group == group)):
+                probabilities_of.update(
+                    zip(distinct, judge_cases(self._judge(group), distinct, f"judging {group}"), strict=True)
+                )
+        return [probabilities_of[case] for case in cases]
 
     def label(self, cases: Sequence[Case]) -> list[str]:
         return [tokens.likeliest(case.group, p) for case, p in zip(cases, self.probabilities(cases), strict=True)]
@@ -78,6 +81,6 @@ class Critic:
             # A decoder-only critic is large: keep one at a time.
             self._judges = {name: judge for name, judge in self._judges.items() if isinstance(judge, ClassifyingJudge)}
             judge = base_critic(group, self._settings, "cpu")
-            ready_to_answer(merged(judge.model, self._folder / group), self._precision, self._device)
+            prepare_for_inference(merged(judge.model, self._folder / group), self._precision, self._device)
             self._judges[group] = judge
         return self._judges[group]

@@ -9,9 +9,8 @@ import torch
 
 from selfrag.errors import ModelError
 from selfrag.models.batching import map_batches, pad
-from selfrag.models.cpu import flushing
+from selfrag.models.device import flush_denormals, has_bfloat16
 from selfrag.models.loading import Weights, load_model, load_tokenizer
-from selfrag.models.precision import has_bfloat16
 from selfrag.models.tokenizer import Codec
 from selfrag.patches.cross_encoders import trim
 
@@ -44,20 +43,20 @@ class CrossEncoder:
         )
 
     @cached_property
-    def _frame(self) -> list[tuple[int | None, int, int]]:
-        """The tokenizer's layout for a pair, as (which text or None, id, type)."""
-        found = self.codec.tokenizer("a", "a", return_token_type_ids=True)
-        return list(zip(found.sequence_ids(), found["input_ids"], found["token_type_ids"], strict=True))
+    def _template(self) -> list[tuple[int | None, int, int]]:
+        """The tokenizer's template for a pair, as (which text or None for a special token, id, token type)."""
+        encoding = self.codec.tokenizer("a", "a", return_token_type_ids=True)
+        return list(zip(encoding.sequence_ids(), encoding["input_ids"], encoding["token_type_ids"], strict=True))
 
     def encode(self, pair: Pair) -> Encoded:
-        """The longer text is cut first."""
+        """Tokenise a pair, truncating the longer text first."""
         texts = [self.codec.encode(text) for text in pair]
-        room = self.max_tokens - sum(which is None for which, _, _ in self._frame)
+        room = self.max_tokens - sum(which is None for which, _, _ in self._template)
         texts[0] = texts[0][: max(room - len(texts[1]), room // 2)]
         texts[1] = texts[1][: room - len(texts[0])]
         ids: list[int] = []
         types: list[int] = []
-        for which, index, kind in self._frame:
+        for which, index, kind in self._template:
             part, filled = ([index], None) if which is None else (texts[which], which)
             ids += part
             types += [kind] * len(part)
@@ -77,7 +76,7 @@ class CrossEncoder:
         return self.model(**inputs).logits.float()
 
     @torch.inference_mode()
-    @flushing()
+    @flush_denormals()
     def logits(self, pairs: Sequence[Pair], label: str = "") -> list[torch.Tensor]:
         size = 8 if self.model.device.type == "cpu" else 64
         return map_batches(
@@ -95,13 +94,13 @@ class Reranker:
 
 
 def nli_columns(config: Any) -> dict[str, int]:
-    """Where an NLI model has each of its three classes; empty for any other model."""
+    """The logit index of each of an NLI model's three classes; empty for any other model."""
     columns = {str(label).lower(): int(index) for index, label in config.id2label.items()}
     return columns if set(columns) == {"entailment", "neutral", "contradiction"} else {}
 
 
 class Entailment:
-    """``quick`` takes bfloat16 where the device has units for it, which moves a probability by some hundredths."""
+    """An NLI model. ``quick`` uses bfloat16 where the device has it, which moves a probability by some hundredths."""
 
     def __init__(self, name: str, device: str, setting: str = "teacher.nli", *, quick: bool = False) -> None:
         self._encoder = CrossEncoder.load(name, device, 256)
@@ -112,5 +111,5 @@ class Entailment:
             raise ModelError(f'"{name}" is no NLI model. Set {setting} to one with an "entailment" class.')
 
     def probabilities(self, pairs: Sequence[Pair], label: str = "", of: str = "entailment") -> list[float]:
-        """How likely each (premise, claim) is an entailment, or else the class ``of``."""
+        """The probability of the class ``of`` for each (premise, claim)."""
         return [float(row.softmax(0)[self._columns[of]]) for row in self._encoder.logits(pairs, label)]

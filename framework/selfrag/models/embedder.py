@@ -14,7 +14,7 @@ BATCH_SIZE = 32
 
 
 class Embedder:
-    """The mean of an encoder's token states, at unit length. The model is loaded on first use."""
+    """Mean-pooled, L2-normalised hidden states of an encoder. The model is loaded on first use."""
 
     def __init__(self, name: str, device: str) -> None:
         self.name = name
@@ -40,11 +40,11 @@ class Embedder:
         vectors = np.empty((len(texts), self.width), np.float32)
         order = sorted(range(len(texts)), key=lambda i: len(texts[i]))  # texts of one length need little padding
         for start in range(0, len(order), BATCH_SIZE):
-            places = order[start : start + BATCH_SIZE]
-            batch = [texts[i].encode(errors="replace").decode() for i in places]
+            indices = order[start : start + BATCH_SIZE]
+            batch = [texts[i].encode(errors="replace").decode() for i in indices]
             inputs = tokenizer(batch, padding=True, truncation=True, max_length=window, return_tensors="pt")
             with torch.inference_mode():
                 states = model(**inputs.to(model.device)).last_hidden_state
                 sums = (states * inputs["attention_mask"].unsqueeze(-1)).sum(dim=1)
-                vectors[places] = torch.nn.functional.normalize(sums, dim=-1).cpu().numpy()
+                vectors[indices] = torch.nn.functional.normalize(sums, dim=-1).cpu().numpy()
         return vectors

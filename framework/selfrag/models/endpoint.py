@@ -18,13 +18,13 @@ BACK_OFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
 
 
 class Refused(ModelError):
-    """The server is there, and does not take this request."""
+    """The server is reachable, but rejects this request (400 or 422)."""
 
 
 class Endpoint:
-    """``table`` names the settings, such as "teacher", that hold its URL and model.
+    """POSTs with retries. ``table`` names the settings table, such as "teacher", that holds its URL and model.
 
-    A server's error that holds the words ``blank`` is read as a reply with nothing in it.
+    A server error whose body contains ``blank`` is treated as an empty reply.
     """
 
     def __init__(self, url: str, route: str, table: str, requests: int, blank: str = "") -> None:
@@ -59,7 +59,10 @@ class Endpoint:
         read: Callable[[Any], R],
         arrived: Callable[[int, R], None] = lambda *_: None,
     ) -> list[R]:
-        """``read`` each reply's JSON. ``arrived`` is told of each in the caller's thread, even if a later one fails."""
+        """Send the bodies concurrently, and return ``read`` of each reply's JSON, in order.
+
+        ``arrived`` is called with each index and result in the caller's thread, even if a later request fails.
+        """
         stop = threading.Event()
 
         def ask(body: dict[str, Any]) -> list[R]:

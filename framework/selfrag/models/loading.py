@@ -4,23 +4,19 @@ import gc
 import logging
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from selfrag.errors import ModelError, SettingsError, require
+from selfrag.errors import ModelError, require
 from selfrag.files import cache_dir, fingerprint
-from selfrag.models.cpu import flushing
+from selfrag.models.device import flush_denormals, pick_device
 from selfrag.progress import note
-
-if TYPE_CHECKING:
-    import torch
 
 Weights = Literal["float32", "bfloat16", "4bit"]
 
-# Leads the name of a model that an export holds, before its path within that export.
+# Prefixes the name of a model that is bundled in an export. The rest is its path within that export.
 INCLUDED = "included:"
 _FILES = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
 _USED = re.compile(r"(.*config|.*\.index|tokenizer|vocab|merges|.*tokens.*|chat_template|modules)\.\w+|.*\.model")
@@ -63,16 +59,17 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """What loading reads of a model's folder, which may hold a trainer's logs and notes too."""
+    """The files of a model's folder that loading reads, without a trainer's logs and notes."""
     return weight_files(folder) + [path for path in sorted(folder.iterdir()) if _USED.fullmatch(path.name)]
 
 
 def located(name: str, export: Path) -> str:
+    """Resolve the name of a model that is bundled in ``export`` to its folder. Other names are returned unchanged."""
     return str(export.resolve() / name.removeprefix(INCLUDED)) if name.startswith(INCLUDED) else name
 
 
 def licence_of(name: str) -> str:
-    """What the model's own card states; empty if it states none, or cannot be had."""
+    """The licence that the model's card states; empty if it states none, or cannot be fetched."""
     from huggingface_hub import ModelCard, hf_hub_download
 
     repo, _, revision = name.partition("@")
@@ -103,27 +100,9 @@ def pin(name: str) -> str:
 
 
 def identity(name: str) -> Any:
-    """A folder has no revision, so its weights' sizes and times stand for one."""
+    """What identifies a model in cache keys. A folder has no revision, so its weights' sizes and times serve as one."""
     weights = weight_files(Path(name)) if name and Path(name).is_dir() else []
     return name, [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in weights]
-
-
-def pick_device(setting: str) -> "torch.device":
-    import torch
-
-    if setting == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(setting)
-    if setting != "cpu" and (device.index or 0) >= (torch.mps if setting == "mps" else torch.cuda).device_count():
-        raise SettingsError(f'The device "{setting}" is not available here. Use --set device=auto.')
-    return device
-
-
-def device_kind(setting: str) -> str:
-    """Such as "cpu" or "cuda". Torch is asked only if a CUDA driver is there, as importing it takes seconds."""
-    if setting != "auto":
-        return setting.partition(":")[0]
-    return pick_device(setting).type if shutil.which("nvidia-smi") else "cpu"
 
 
 def load_config(name: str) -> Any:
@@ -140,7 +119,7 @@ def load_tokenizer(name: str) -> Any:
 def load_model(name: str, auto_class: str, device: str, weights: Weights = "float32") -> Any:
     """Load with a ``transformers`` auto class, in evaluation mode.
 
-    ``weights`` is the type of the matrices in its blocks. All else is float32.
+    ``weights`` is the dtype of the linear layers in its transformer blocks. All other parameters are float32.
     """
     import torch
 
@@ -149,7 +128,7 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
     target, folder = pick_device(device), fetch(name)
     if sum(path.stat().st_size for path in weight_files(folder)) > _LARGE_BYTES:
         gc.collect()  # hooks tie a model into cycles, so the last one may still hold its memory
-    with flushing():
+    with flush_denormals():
         torch.ones(1 << 20).sum()  # starts torch's threads
     with _loading(name) as transformers:
         options: dict[str, Any] = {"dtype": "auto" if weights == "bfloat16" else torch.float32}
@@ -157,9 +136,9 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
             options |= {"quantization_config": _four_bits(transformers), "device_map": {"": target}}
         model = getattr(transformers, auto_class).from_pretrained(folder, weights_only=True, **options)
     for path, module in model.named_modules() if weights == "bfloat16" else ():
-        narrow = isinstance(module, torch.nn.Linear) and any(map(str.isdecimal, path.split(".")))
+        in_block = isinstance(module, torch.nn.Linear) and any(map(str.isdecimal, path.split(".")))
         for weight in module.parameters(recurse=False):
-            weight.data = weight.data.to(torch.bfloat16 if narrow else torch.float32)
+            weight.data = weight.data.to(torch.bfloat16 if in_block else torch.float32)
     for module in model.modules() if weights == "4bit" else ():
         # On such CPUs bitsandbytes repacks a layer in evaluation mode for a kernel that is not made for training.
         if hasattr(module, "support_avx512bf16_for_cpu"):

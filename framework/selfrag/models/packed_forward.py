@@ -1,8 +1,8 @@
-"""Forward passes with no padding, for T5 and the Llama family on a CPU.
+"""Forward passes over packed sequences, with no padding, for T5 and the Llama family on a CPU.
 
 The tokens of all sequences lie end to end, so that each layer is a few large matrix products, and attention runs
 sequence by sequence. The model's own modules do the arithmetic, adapters included. A GPU is better served by padding,
-since it pays for each launch.
+since it pays for each kernel launch.
 """
 
 from collections.abc import Sequence
@@ -16,40 +16,41 @@ LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
 # For so many new tokens, two matrix products are quicker than torch's fused attention.
 PLAIN_ATTENTION = range(48, 384)
 
-# What the decoder attends to in a source: the keys and values of each layer.
-Memory = list[tuple[torch.Tensor, torch.Tensor]]
+# A source's cross-attention keys and values, for each decoder layer.
+CrossAttentionKV = list[tuple[torch.Tensor, torch.Tensor]]
 
 
 @dataclass(frozen=True)
-class Piece:
-    """New tokens of one sequence.
+class PackedSequence:
+    """The new tokens of one sequence in a packed batch.
 
-    ``places`` are the positions of its cached tokens and then of ``ids``. ``sees[i, j]`` lets new token i attend to the
-    j-th of those. ``cache`` has a slot for each of them, and those of ``ids`` get filled.
+    ``positions`` are the position ids of its cached tokens and then of ``ids``. ``attention_mask[i, j]`` lets new token
+    i attend to the j-th of those. ``cache`` is the KV cache, with a slot for each of them; the forward pass fills those
+    of ``ids``.
     """
 
     ids: Sequence[int]
-    places: torch.Tensor
-    sees: torch.Tensor
-    memory: Memory | None = None
+    positions: torch.Tensor
+    attention_mask: torch.Tensor
+    cross_kv: CrossAttentionKV | None = None
     cache: torch.Tensor | None = None
 
 
-class Network(Protocol):
-    def read(self, sources: Sequence[Sequence[int]]) -> Sequence[Memory | None]:
-        """What the encoder makes of each source, if there is one."""
+class PackedModel(Protocol):
+    def encode(self, sources: Sequence[Sequence[int]]) -> Sequence[CrossAttentionKV | None]:
+        """Run the encoder, and return each source's cross-attention keys and values. None for a decoder-only model."""
 
-    def states(self, pieces: Sequence[Piece]) -> torch.Tensor:
-        """The last layer's state of each new token."""
+    def states(self, sequences: Sequence[PackedSequence]) -> torch.Tensor:
+        """The last hidden state of each new token, packed in the order of ``sequences``."""
 
     def logits(self, states: torch.Tensor) -> torch.Tensor: ...
 
     def empty_cache(self, tokens: int) -> torch.Tensor:
-        """Indexed by layer, token, head (keys, then values) and feature."""
+        """An unfilled KV cache, indexed by layer, token, head (keys, then values) and feature."""
 
 
-def packed_network(model: Any) -> Network | None:
-    """None where the model's own padded pass must serve."""
+def packed_network(model: Any) -> PackedModel | None:
+    """The packed forward pass of ``model``. None where its architecture or device needs the model's own padded pass."""
     config = model.config
     if model.device.type != "cpu":
         return None
@@ -61,7 +62,7 @@ def packed_network(model: Any) -> Network | None:
     return None
 
 
-def _sequences(tokens: torch.Tensor, counts: list[int]) -> Sequence[torch.Tensor]:
+def _unpack(tokens: torch.Tensor, counts: list[int]) -> Sequence[torch.Tensor]:
     """From [token, head, feature] to one [1, head, token, feature] for each sequence."""
     return [part.transpose(1, 2) for part in tokens[None].split(counts, 1)]
 
@@ -71,7 +72,7 @@ def _attend(
 ) -> torch.Tensor:
     parts = [
         _attention(q, k, v, mask, scale).transpose(1, 2)
-        for q, (k, v), mask in zip(_sequences(queries, counts), keys_and_values, masks, strict=True)
+        for q, (k, v), mask in zip(_unpack(queries, counts), keys_and_values, masks, strict=True)
     ]
     return torch.cat(parts, 1).view(len(queries), -1)
 
@@ -86,26 +87,26 @@ def _attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: Any, sca
 
 
 class _SelfAttention:
-    """That of one pass over some pieces. The views of their caches are cut once, for all layers."""
+    """Self-attention for one forward pass. The views of the KV caches are made once, for all layers."""
 
-    def __init__(self, pieces: Sequence[Piece], masks: Sequence[torch.Tensor], scale: float) -> None:
-        self.counts = [len(piece.ids) for piece in pieces]
+    def __init__(self, sequences: Sequence[PackedSequence], masks: Sequence[torch.Tensor], scale: float) -> None:
+        self.counts = [len(sequence.ids) for sequence in sequences]
         self._masks, self._scale = masks, scale
-        caches = [(piece.cache, len(piece.ids)) for piece in pieces if piece.cache is not None]
+        caches = [(sequence.cache, len(sequence.ids)) for sequence in sequences if sequence.cache is not None]
         self._slots = [cache[:, -count:].unbind() for cache, count in caches]
-        self._held = [list(zip(*cache[:, None].transpose(2, 3).chunk(2, 2), strict=True)) for cache, _ in caches]
+        self._cached = [list(zip(*cache[:, None].transpose(2, 3).chunk(2, 2), strict=True)) for cache, _ in caches]
 
     def __call__(self, layer: int, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
         if self._slots:
             for slots, new in zip(self._slots, torch.cat([keys, values], 1).split(self.counts), strict=True):
                 slots[layer].copy_(new)
-            pairs = [held[layer] for held in self._held]
+            pairs = [cached[layer] for cached in self._cached]
         else:
-            pairs = list(zip(_sequences(keys, self.counts), _sequences(values, self.counts), strict=True))
+            pairs = list(zip(_unpack(keys, self.counts), _unpack(values, self.counts), strict=True))
         return _attend(queries, self.counts, pairs, self._masks, self._scale)
 
 
-def _joined(rows: Sequence[Sequence[int]]) -> torch.Tensor:
+def _pack(rows: Sequence[Sequence[int]]) -> torch.Tensor:
     return torch.tensor([token for row in rows for token in row])
 
 
@@ -113,33 +114,39 @@ class _T5:
     def __init__(self, model: Any) -> None:
         self._model, self._shape = model, (-1, model.config.num_heads, model.config.d_kv)
 
-    def read(self, sources: Sequence[Sequence[int]]) -> Sequence[Memory]:
+    def encode(self, sources: Sequence[Sequence[int]]) -> Sequence[CrossAttentionKV]:
         encoder, counts = self._model.encoder, list(map(len, sources))
         bias = encoder.block[0].layer[0].SelfAttention.compute_bias(max(counts), max(counts))
         masks = [bias[..., :count, :count].contiguous() for count in counts]
-        x = encoder.embed_tokens(_joined(sources))
-        for own, feed_forward in (block.layer for block in encoder.block):
-            attention, normed = own.SelfAttention, own.layer_norm(x)
+        x = encoder.embed_tokens(_pack(sources))
+        for self_attention, feed_forward in (block.layer for block in encoder.block):
+            attention, normed = self_attention.SelfAttention, self_attention.layer_norm(x)
             pairs = self._keys_and_values(attention, normed, counts)
             x = x + attention.o(_attend(attention.q(normed).view(self._shape), counts, pairs, masks, 1.0))
             x = feed_forward(x)
         x = encoder.final_layer_norm(x)
         layers = [self._keys_and_values(b.layer[1].EncDecAttention, x, counts) for b in self._model.decoder.block]
-        return [list(memory) for memory in zip(*layers, strict=True)]
+        return [list(cross_kv) for cross_kv in zip(*layers, strict=True)]
 
-    def states(self, pieces: Sequence[Piece]) -> torch.Tensor:
-        decoder, longest = self._model.decoder, max(len(piece.places) for piece in pieces)
+    def states(self, sequences: Sequence[PackedSequence]) -> torch.Tensor:
+        decoder, longest = self._model.decoder, max(len(sequence.positions) for sequence in sequences)
         bias = decoder.block[0].layer[0].SelfAttention.compute_bias(longest, longest)
-        masks = [bias[..., p.places[-len(p.ids) :, None], p.places].where(p.sees, -torch.inf) for p in pieces]
-        attend = _SelfAttention(pieces, masks, 1.0)
-        x = decoder.embed_tokens(_joined([piece.ids for piece in pieces]))
-        for layer, (own, cross, feed_forward) in enumerate(block.layer for block in decoder.block):
-            attention, normed = own.SelfAttention, own.layer_norm(x)
+        masks = [
+            bias[..., p.positions[-len(p.ids) :, None], p.positions].where(p.attention_mask, -torch.inf)
+            for p in sequences
+        ]
+        attend = _SelfAttention(sequences, masks, 1.0)
+        x = decoder.embed_tokens(_pack([sequence.ids for sequence in sequences]))
+        for layer, (self_attention, cross, feed_forward) in enumerate(block.layer for block in decoder.block):
+            attention, normed = self_attention.SelfAttention, self_attention.layer_norm(x)
             heads = (project(normed).view(self._shape) for project in (attention.q, attention.k, attention.v))
             x = x + attention.o(attend(layer, *heads))
-            attention, memories = cross.EncDecAttention, [piece.memory[layer] for piece in pieces if piece.memory]
+            attention, cross_kvs = (
+                cross.EncDecAttention,
+                [sequence.cross_kv[layer] for sequence in sequences if sequence.cross_kv],
+            )
             queries = attention.q(cross.layer_norm(x)).view(self._shape)
-            x = feed_forward(x + attention.o(_attend(queries, attend.counts, memories, [None] * len(pieces), 1.0)))
+            x = feed_forward(x + attention.o(_attend(queries, attend.counts, cross_kvs, [None] * len(sequences), 1.0)))
         return decoder.final_layer_norm(x)
 
     def logits(self, states: torch.Tensor) -> torch.Tensor:
@@ -152,8 +159,8 @@ class _T5:
             config.num_decoder_layers, tokens, 2 * config.num_heads, config.d_kv, dtype=self._model.dtype
         )
 
-    def _keys_and_values(self, attention: Any, states: torch.Tensor, counts: list[int]) -> Memory:
-        keys, values = (_sequences(project(states).view(self._shape), counts) for project in (attention.k, attention.v))
+    def _keys_and_values(self, attention: Any, states: torch.Tensor, counts: list[int]) -> CrossAttentionKV:
+        keys, values = (_unpack(project(states).view(self._shape), counts) for project in (attention.k, attention.v))
         return list(zip(keys, values, strict=True))
 
 
@@ -161,18 +168,21 @@ class _Llama:
     def __init__(self, model: Any) -> None:
         self._model, self._features = model, model.model.layers[0].self_attn.head_dim
 
-    def read(self, sources: Sequence[Sequence[int]]) -> Sequence[None]:
+    def encode(self, sources: Sequence[Sequence[int]]) -> Sequence[None]:
         return [None] * len(sources)
 
-    def states(self, pieces: Sequence[Piece]) -> torch.Tensor:
+    def states(self, sequences: Sequence[PackedSequence]) -> torch.Tensor:
         body = self._model.model
-        x = body.embed_tokens(_joined([piece.ids for piece in pieces]))
-        positions = torch.cat([piece.places[-len(piece.ids) :] for piece in pieces])
+        x = body.embed_tokens(_pack([sequence.ids for sequence in sequences]))
+        positions = torch.cat([sequence.positions[-len(sequence.ids) :] for sequence in sequences])
         cos, sin = (angles[0, :, None] for angles in body.rotary_emb(x, positions[None]))
         half = self._features // 2
         sin = torch.cat([-sin[..., :half], sin[..., half:]], -1)
-        masks = [x.new_zeros(piece.sees.shape).where(piece.sees, -torch.inf) for piece in pieces]
-        attend = _SelfAttention(pieces, masks, self._features**-0.5)
+        masks = [
+            x.new_zeros(sequence.attention_mask.shape).where(sequence.attention_mask, -torch.inf)
+            for sequence in sequences
+        ]
+        attend = _SelfAttention(sequences, masks, self._features**-0.5)
         for layer, block in enumerate(body.layers):
             attention, normed = block.self_attn, block.input_layernorm(x)
             projections = attention.q_proj, attention.k_proj, attention.v_proj

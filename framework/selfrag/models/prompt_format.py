@@ -1,4 +1,4 @@
-"""How each family of generator reads and writes segments. Nothing else knows their texts differ."""
+"""How each family of generator lays out prompts and training examples. No other module knows the difference."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from selfrag.segments import Annotated, Request, Step
 HEADING_TOKENS = 24
 MIN_PASSAGE_TOKENS = 48
 PRECEDING_TOKENS = 96
-SPARE_TOKENS = 12  # for reflection tokens, and those that decoding guesses ahead
+SPARE_TOKENS = 12  # for reflection tokens, and the draft tokens of speculative decoding
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,36 +28,36 @@ class Prompt:
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
-    """The logits that predict ``target[place]`` should prefer ``token`` among ``rivals``, which include it."""
+class RestrictedTarget:
+    """A label for a restricted softmax: the logits that predict ``target[position]``, over ``allowed`` tokens only."""
 
-    place: int
+    position: int
     token: str
-    rivals: tuple[str, ...]
+    allowed: tuple[str, ...]
 
 
 @dataclass(slots=True)
 class TokenizedExample:
-    """A prompt's whole target, with each id's weight in the loss.
+    """A training sequence: the encoder's ``source``, the decoder's ``target``, and each target id's loss weight.
 
-    ``choices`` are tokens learnt against their rivals only, and not against the whole vocabulary. The joint
-    probability of the tokens at the places ``shunned`` is added to the loss, times ``penalty``.
+    ``restricted`` holds the labels that are learnt by a restricted softmax, and not over the whole vocabulary. The
+    unlikelihood penalty is ``penalty`` times the joint probability of the tokens at the positions ``penalized``.
     """
 
     source: tuple[int, ...]
     target: list[int] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
-    choices: list[Choice] = field(default_factory=list)
-    shunned: range = range(0)
+    restricted: list[RestrictedTarget] = field(default_factory=list)
+    penalized: range = range(0)
     penalty: float = 0.0
 
     def add(self, ids: Sequence[int], weight: float) -> None:
         self.target += ids
         self.weights += [weight] * len(ids)
 
-    def choose(self, token: str, rivals: tuple[str, ...]) -> None:
-        """Teach ``token`` at the next place."""
-        self.choices.append(Choice(len(self.target), token, rivals))
+    def add_restricted(self, token: str, allowed: tuple[str, ...]) -> None:
+        """Label the next position with ``token``, in a softmax over ``allowed``. No id is appended."""
+        self.restricted.append(RestrictedTarget(len(self.target), token, allowed))
 
 
 class PromptFormat(Protocol):
@@ -76,7 +76,8 @@ class PromptFormat(Protocol):
     def prompt(self, request: Request) -> Prompt:
         """The prompt after which a segment's IsRel token or text comes."""
 
-    def lessons(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]: ...
+    def tokenize(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
+        """The training sequences of an annotated answer. Empty if it overflows the context window."""
 
     def plain(self, text: str) -> Prompt:
         """An ordinary prompt for the base model."""
@@ -89,24 +90,24 @@ def prompt_format_for(config: Any, codec: Codec, max_tokens: int, max_new_tokens
 
 
 def passage_ids(codec: Codec, passage: Passage, room: int) -> list[int]:
-    """The passage is what gets cut, never the question."""
+    """A passage's heading and text, truncated to ``room`` tokens. The question is never truncated."""
     heading = codec.encode(passage.heading + "\n")[:HEADING_TOKENS]
     return (heading + codec.encode(passage.text))[: max(room, MIN_PASSAGE_TOKENS)]
 
 
-def _add_text(lesson: TokenizedExample, codec: Codec, step: Step, limit: int, weight: float, decoy: bool) -> None:
-    """A segment's text and its IsSup token.
+def _add_text(example: TokenizedExample, codec: Codec, step: Step, limit: int, weight: float, negative: bool) -> None:
+    """Append a segment's text and its IsSup token.
 
-    An IsSup token that the wire format leaves unwritten is learnt as a choice. So is a decoy's, which would otherwise
-    teach the model to stop where the decoy stops.
+    An IsSup token that the wire format leaves unwritten is learnt by a restricted softmax. So is a negative answer's,
+    which would otherwise teach the model to stop where that answer stops.
     """
     ids = codec.encode(step.text)[:limit]
-    # A text of one token, such as "yes", is the whole answer, and must not count for less than a verdict on it.
-    lesson.add(ids, 0.0 if decoy else max(weight, 1.0) if len(ids) == 1 else 1.0)
-    if step.support and (decoy or not step.written_support):
-        lesson.choose(step.support, tokens.GROUPS["support"])
+    # A text of one token, such as "yes", is the whole answer, and must not count for less than its IsSup token.
+    example.add(ids, 0.0 if negative else max(weight, 1.0) if len(ids) == 1 else 1.0)
+    if step.support and (negative or not step.written_support):
+        example.add_restricted(step.support, tokens.GROUPS["support"])
     if step.written_support:
-        lesson.add([codec.token(step.written_support)], 0.0 if decoy else weight)
+        example.add([codec.token(step.written_support)], 0.0 if negative else weight)
 
 
 @dataclass(frozen=True)
@@ -123,31 +124,33 @@ class DecoderOnly:
 
     def prompt(self, request: Request) -> Prompt:
         steps = [*request.prefix, Step(request.mode, "", request.passage)]
-        return self._checked(self._lesson(request.instruction, steps, 0.0, False).target)
+        return self._checked(self._tokenize_steps(request.instruction, steps, 0.0, False).target)
 
-    def lessons(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
-        lesson = self._lesson(row.instruction, row.steps, reflection_weight, row.decoy)
+    def tokenize(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
+        example = self._tokenize_steps(row.instruction, row.steps, reflection_weight, row.decoy)
         if row.utility:
             closes = row.steps[-1].written_support or not row.decoy
-            lesson.add([self.codec.token(row.utility)], reflection_weight if closes else 0.0)
-            lesson.add([self.codec.tokenizer.eos_token_id], 1.0)
-        return [lesson] if len(lesson.target) <= self.window else []
+            example.add([self.codec.token(row.utility)], reflection_weight if closes else 0.0)
+            example.add([self.codec.tokenizer.eos_token_id], 1.0)
+        return [example] if len(example.target) <= self.window else []
 
-    def _lesson(self, instruction: str, steps: Sequence[Step], weight: float, decoy: bool) -> TokenizedExample:
-        lesson = TokenizedExample(())
-        lesson.add(self.opening(instruction).target, 0.0)
-        spare = self.window - len(lesson.target) - (self.max_new_tokens + 6) * len(steps) - SPARE_TOKENS
-        room = min(self.max_tokens - len(lesson.target), spare // len(steps))
+    def _tokenize_steps(
+        self, instruction: str, steps: Sequence[Step], weight: float, negative: bool
+    ) -> TokenizedExample:
+        example = TokenizedExample(())
+        example.add(self.opening(instruction).target, 0.0)
+        spare = self.window - len(example.target) - (self.max_new_tokens + 6) * len(steps) - SPARE_TOKENS
+        room = min(self.max_tokens - len(example.target), spare // len(steps))
         for step in steps:
-            lesson.add([self.codec.token(step.mode)], weight)
+            example.add([self.codec.token(step.mode)], weight)
             if step.passage and step.mode == tokens.RETRIEVAL:
-                lesson.add([self.codec.token(tokens.PARAGRAPH_OPEN)], 1.0)
-                lesson.add(passage_ids(self.codec, step.passage, room), 0.0)
-                lesson.add([self.codec.token(tokens.PARAGRAPH_CLOSE)], 1.0)
+                example.add([self.codec.token(tokens.PARAGRAPH_OPEN)], 1.0)
+                example.add(passage_ids(self.codec, step.passage, room), 0.0)
+                example.add([self.codec.token(tokens.PARAGRAPH_CLOSE)], 1.0)
             if step.relevance:
-                lesson.add([self.codec.token(step.relevance)], 0.0 if decoy else weight)
-            _add_text(lesson, self.codec, step, self.max_new_tokens, weight, decoy)
-        return lesson
+                example.add([self.codec.token(step.relevance)], 0.0 if negative else weight)
+            _add_text(example, self.codec, step, self.max_new_tokens, weight, negative)
+        return example
 
     def plain(self, text: str) -> Prompt:
         return self._checked(self.codec.chat(text)) if self.codec.tokenizer.chat_template else self.opening(text)
@@ -177,37 +180,40 @@ class EncoderDecoder:
         source = self._source(request.instruction, request.prefix, request.passage)
         return Prompt(source, (self.start, self.codec.token(request.mode)))
 
-    def lessons(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
-        lessons = []
+    def tokenize(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
+        examples = []
         if (row.utility and not row.decoy) or row.is_gate:
             gate = TokenizedExample(self.opening(row.instruction).source, [self.start], [0.0])
-            self._pick(gate, row.steps[0].mode, tokens.GROUPS["retrieve"])
-            lessons.append(gate)
+            self._append_restricted(gate, row.steps[0].mode, tokens.GROUPS["retrieve"])
+            examples.append(gate)
         if row.is_gate:
-            return lessons
+            return examples
         closings = [*(step.mode for step in row.steps[1:]), row.utility]
         for index, (step, closing) in enumerate(zip(row.steps, closings, strict=True)):
             prompt = self.prompt(Request(row.instruction, row.steps[:index], step.mode, step.passage))
-            lesson = TokenizedExample(prompt.source)
-            lesson.add(prompt.target, 0.0)
+            example = TokenizedExample(prompt.source)
+            example.add(prompt.target, 0.0)
             if step.relevance:
-                self._pick(lesson, step.relevance, () if row.decoy else tokens.GROUPS["relevance"])
-            _add_text(lesson, self.codec, step, self.max_new_tokens, reflection_weight, row.decoy)
+                self._append_restricted(example, step.relevance, () if row.decoy else tokens.GROUPS["relevance"])
+            _add_text(example, self.codec, step, self.max_new_tokens, reflection_weight, row.decoy)
             if closing and (step.written_support or row.decoy):
-                self._pick(lesson, closing, tokens.UTILITY + (() if row.decoy else tokens.GROUPS["retrieve"]))
+                self._append_restricted(
+                    example, closing, tokens.UTILITY + (() if row.decoy else tokens.GROUPS["retrieve"])
+                )
             elif closing:
-                lesson.add([self.codec.token(closing)], reflection_weight)
-            lessons.append(lesson)
-        return lessons
+                example.add([self.codec.token(closing)], reflection_weight)
+            examples.append(example)
+        return examples
 
-    def _pick(self, lesson: TokenizedExample, token: str, rivals: tuple[str, ...]) -> None:
-        """Where the format allows no word, the token competes with its rivals only, as it does in decoding.
+    def _append_restricted(self, example: TokenizedExample, token: str, allowed: tuple[str, ...]) -> None:
+        """Append a reflection token, learnt by a softmax over ``allowed`` only, as it is read in decoding.
 
-        A small model that must first unlearn answering at once forgets how to answer.
+        This is for positions where the format allows no word. With a full softmax, a small model must first unlearn
+        answering at once, and forgets how to answer.
         """
-        if rivals:
-            lesson.choose(token, rivals)
-        lesson.add([self.codec.token(token)], 0.0)
+        if allowed:
+            example.add_restricted(token, allowed)
+        example.add([self.codec.token(token)], 0.0)
 
     def plain(self, text: str) -> Prompt:
         return Prompt(self.codec.source(self.codec.encode(text)), (self.start,))

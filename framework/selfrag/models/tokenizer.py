@@ -11,6 +11,8 @@ _SLOT = "selfrag-prompt-slot"
 
 
 class Codec:
+    """A tokenizer whose ``encode`` never yields one of the ``control`` ids: special tokens and reflection tokens."""
+
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.unknown: int | None = tokenizer.unk_token_id if tokenizer.unk_token != tokenizer.eos_token else None
@@ -43,7 +45,7 @@ class Codec:
         return [*before, *self.encode(head[start:] + text + tail[:end]), *after]
 
     def opening(self, instruction: str) -> list[int]:
-        """The released prompt of a decoder-only model."""
+        """``instruction`` in the released Self-RAG prompt template, for a decoder-only model."""
         bos = [index for index in self.tokenizer("a")["input_ids"][:1] if index in self.control]
         return [*bos, *self.encode(PROMPT_OPEN + instruction + PROMPT_CLOSE)]
 
@@ -54,9 +56,11 @@ class Codec:
 
     def _pieces(self, text: str) -> list[tuple[int, str]]:
         """Each id with the characters that it stands for."""
-        found = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True)
+        encoding = self.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True
+        )
         pieces: list[tuple[int, str]] = []
-        for index, (start, end) in zip(found["input_ids"], found["offset_mapping"], strict=True):
+        for index, (start, end) in zip(encoding["input_ids"], encoding["offset_mapping"], strict=True):
             piece = text[start:end]
             if index not in self.control:
                 pieces.append((index, piece))
@@ -71,16 +75,16 @@ class Codec:
         if self.unknown in ids:
             pieces = self._pieces(source)
             parts = text.split(self.tokenizer.unk_token)
-            fills = [self._fill(ids, place, pieces) for place, index in enumerate(ids) if index == self.unknown]
+            fills = [self._fill(ids, position, pieces) for position, index in enumerate(ids) if index == self.unknown]
             text = "".join(part + fill for part, fill in zip(parts, [*fills, ""], strict=False))
         return text.strip()
 
-    def _fill(self, ids: Sequence[int], place: int, pieces: list[tuple[int, str]]) -> str:
-        """The unknown piece of the source whose neighbours best match those of ``ids[place]``."""
+    def _fill(self, ids: Sequence[int], position: int, pieces: list[tuple[int, str]]) -> str:
+        """The text of the unknown token in the source whose neighbours best match those of ``ids[position]``."""
 
         def matches(spot: int) -> int:
-            shifts = range(-min(place, spot, _CONTEXT), min(len(ids) - place, len(pieces) - spot, _CONTEXT))
-            return sum(ids[place + shift] == pieces[spot + shift][0] for shift in shifts)
+            shifts = range(-min(position, spot, _CONTEXT), min(len(ids) - position, len(pieces) - spot, _CONTEXT))
+            return sum(ids[position + shift] == pieces[spot + shift][0] for shift in shifts)
 
         spots = [spot for spot, (index, _) in enumerate(pieces) if index == self.unknown]
         return pieces[max(spots, key=matches)][1].strip() if spots else ""

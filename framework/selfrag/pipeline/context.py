@@ -21,7 +21,8 @@ from selfrag.errors import DataError, RunError
 from selfrag.evaluation.recall import DEPTHS
 from selfrag.facts.reader import FACTS, read_facts
 from selfrag.files import file_sha256, fingerprint, read_rows
-from selfrag.models.loading import device_kind, identity
+from selfrag.models.device import device_kind
+from selfrag.models.loading import identity
 from selfrag.pipeline.folder import RunFolder
 from selfrag.records import SPLITS, Case, Passage, Query, Question, Split, question_from_row
 from selfrag.segments import Probs

@@ -10,8 +10,8 @@ from transformers.modeling_utils import load_state_dict
 
 from selfrag.labeling.synthetic.questions import SHARES
 from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN
+from selfrag.models.device import matrix_rate
 from selfrag.models.loading import fetch, load_config, weight_files
-from selfrag.models.precision import matrix_rate
 from selfrag.pipeline.context import Context
 from selfrag.records import SPLITS
 from selfrag.settings.schema import Lora, Settings

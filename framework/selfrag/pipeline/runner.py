@@ -18,7 +18,7 @@ from selfrag.domain.prompts import Prompts
 from selfrag.errors import RunError, SettingsError, suggest
 from selfrag.facts.reader import FACTS
 from selfrag.files import file_sha256, fingerprint, replacing, to_json, write_json, write_text
-from selfrag.models.hardware import describe_hardware
+from selfrag.models.device import describe_hardware
 from selfrag.pipeline.context import Context
 from selfrag.pipeline.folder import CARD, MANIFEST, RECORD, STAGES, Record, RunFolder
 from selfrag.pipeline.pins import pinned

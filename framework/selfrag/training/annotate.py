@@ -1,4 +1,4 @@
-"""Annotation by a trained critic, whose cases a team's processes share."""
+"""Annotation by the trained critic, with its cases sharded across processes."""
 
 import random
 from collections import Counter
@@ -17,6 +17,8 @@ from selfrag.training.distributed import DistributedState
 
 @dataclass(frozen=True)
 class SharedCritic:
+    """A critic in each process. Each labels its shard of the cases, and all get every label."""
+
     critic: Critic
     distributed: DistributedState
 
@@ -35,7 +37,7 @@ def annotate_drafts(
     rng: random.Random,
     distributed: DistributedState,
 ) -> tuple[list[Annotated], Counter[str]]:
-    """The texts, and how many verdicts came from the critic and from gold data."""
+    """The annotated answers, and how many labels came from the critic and from gold data."""
     closed = settings.answer.style == "closed"
     judge = GoldOverride(shared_critic(critic_folder, settings, distributed), closed, settings.annotate)
     return annotate(drafts, judge, settings.annotate.negatives, closed, rng), judge.counts

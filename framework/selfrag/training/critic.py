@@ -1,4 +1,4 @@
-"""Training the critic on labels by a teacher and by people, and measuring how well it agrees on held-out ones."""
+"""Training the critic on teacher and human labels, and measuring its agreement with held-out ones."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,14 +23,15 @@ from selfrag.training.setup import TrainingSetup
 from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
 SHORT_CASE = 64
-PEOPLE_WEIGHT = 2.0
+HUMAN_LABEL_WEIGHT = 2.0
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Percentages over held-out labels. ``majority`` is what their commonest label would score.
+    """Percentages over held-out labels.
 
-    ``people`` holds the same figures for each set of people's labels that has a held-out part.
+    ``low`` and ``high`` bound the Wilson interval, and ``majority`` is the majority-class baseline. ``people`` holds
+    the same metrics for each set of human labels that has a held-out part.
     """
 
     trained_on: int
@@ -56,49 +57,53 @@ def train_critic(
     distributed.broadcast(None)  # the others wait until the adapter is written
     label = shared_critic(folder, settings, distributed).label
     sources = dict.fromkeys(row.source for row in rows if row.held_out)
-    found = {source: _agreement(label, [row for row in rows if row.source == source]) for source in sources}
-    return replace(found.pop(""), people=found)
+    agreements = {source: _agreement(label, [row for row in rows if row.source == source]) for source in sources}
+    return replace(agreements.pop(""), people=agreements)
 
 
 def _train(group: Group, train: Sequence[Labelled], setup: TrainingSetup, folder: Path) -> None:
-    settings, own = setup.settings, setup.settings.critic
+    settings, config = setup.settings, setup.settings.critic
     torch.manual_seed(settings.seed)
     continues = any(row.label == tokens.CONTINUE for row in train)
-    judge = base_critic(group, own, setup.first_device, setup.weights, continues=continues)
-    adapted = add_lora(judge.model, own, task_type=judge.task_type)
+    judge = base_critic(group, config, setup.first_device, setup.weights, continues=continues)
+    adapted = add_lora(judge.model, config, task_type=judge.task_type)
     if group == "retrieve" and isinstance(judge, ClassifyingJudge):
         # Nothing in a reranker's training resembles this task. Its cases are short, so more passes cost little.
         # A higher rate in their place makes it collapse to the commonest label on some seeds.
-        own = own.model_copy(update={"epochs": 4 * own.epochs, "min_steps": 4 * own.min_steps})
+        config = config.model_copy(update={"epochs": 4 * config.epochs, "min_steps": 4 * config.min_steps})
     names, counts = tokens.GROUPS[group], Counter(row.label for row in train)
     # Rare labels weigh more, or the critic would never write them.
     balance = {name: (len(train) / len(counts) / count) ** 0.5 for name, count in counts.items()}
     examples = [
-        (judge.encode(row.case), names.index(row.label), balance[row.label] * (PEOPLE_WEIGHT if row.source else 1.0))
+        (
+            judge.encode(row.case),
+            names.index(row.label),
+            balance[row.label] * (HUMAN_LABEL_WEIGHT if row.source else 1.0),
+        )
         for row in train
     ]
 
     def loss_of(part: Sequence[tuple[Any, int, float]]) -> torch.Tensor:
         encoded, labels, weights = zip(*part, strict=True)
         losses = judge.losses(encoded, labels)
-        return (losses * losses.new_tensor(weights)).sum() / own.batch_size
+        return (losses * losses.new_tensor(weights)).sum() / config.batch_size
 
     # Length gives some labels away, and a batch of one label teaches little: only long cases are worth sorting.
-    batches = plan_batches(examples, lambda example: max(len(example[0]), SHORT_CASE), own, settings.seed)
-    plan = TrainingPlan(batches, loss_of, own.learning_rate, f"training the {group} critic")
+    batches = plan_batches(examples, lambda example: max(len(example[0]), SHORT_CASE), config, settings.seed)
+    plan = TrainingPlan(batches, loss_of, config.learning_rate, f"training the {group} critic")
     fit(setup.prepare(adapted, judge.model), plan, setup, folder)
     if setup.distributed.is_main_process:
-        save_lora(adapted, folder, own.model_for(group))
+        save_lora(adapted, folder, config.model_for(group))
 
 
 def _agreement(label: Callable[[Sequence[Case]], list[str]], rows: Sequence[Labelled]) -> Agreement:
     held_out = [row for row in rows if row.held_out]
-    said, wanted = label([row.case for row in held_out]), [row.label for row in held_out]
+    predicted, gold = label([row.case for row in held_out]), [row.label for row in held_out]
     if rows[0].source and all(row.label != tokens.PARTIALLY for row in rows):
-        # These people had no word for partial support: what falls short of full support has none.
-        said = [tokens.NO_SUPPORT if verdict == tokens.PARTIALLY else verdict for verdict in said]
-    right = sum(ours == theirs for ours, theirs in zip(said, wanted, strict=True))
-    low, high = wilson(right, len(wanted))
-    majority = max(Counter(wanted).values()) / len(wanted)
-    shares = 100 * right / len(wanted), 100 * low, 100 * high, 100 * macro_f1(said, wanted), 100 * majority
-    return Agreement(len(rows) - len(wanted), len(wanted), *shares)
+        # These human labels have no class for partial support, so a partial prediction counts as no support.
+        predicted = [tokens.NO_SUPPORT if name == tokens.PARTIALLY else name for name in predicted]
+    right = sum(ours == theirs for ours, theirs in zip(predicted, gold, strict=True))
+    low, high = wilson(right, len(gold))
+    majority = max(Counter(gold).values()) / len(gold)
+    shares = 100 * right / len(gold), 100 * low, 100 * high, 100 * macro_f1(predicted, gold), 100 * majority
+    return Agreement(len(rows) - len(gold), len(gold), *shares)

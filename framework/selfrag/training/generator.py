@@ -16,7 +16,7 @@ from selfrag.models.prompt_format import PromptFormat, TokenizedExample
 from selfrag.segments import Annotated, Contradicting, Request
 from selfrag.settings.schema import Settings
 from selfrag.training.distributed import DistributedState
-from selfrag.training.loss import Example, batch_loss
+from selfrag.training.loss import ExampleGroup, batch_loss
 from selfrag.training.setup import TrainingSetup
 from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
@@ -40,31 +40,35 @@ def train_generator(
     *,
     wrong: Sequence[Contradicting] = (),
 ) -> GeneratorReport:
-    """Write the adapter into ``folder``. ``watch`` sees the model between steps, with the share that is done."""
-    own, setup = settings.generator, TrainingSetup(settings, distributed or DistributedState())
-    limits = own.max_tokens, settings.decoding.max_new_tokens
-    backbone = Backbone.load(own.model, setup.first_device, *limits, weights=setup.weights)
+    """Train the LoRA adapter and the reflection tokens on ``rows``, and write them into ``folder``.
+
+    ``wrong`` are answers that contradict a fact, for the unlikelihood penalty. ``watch`` is called between steps with
+    the model and the share of steps done.
+    """
+    config, setup = settings.generator, TrainingSetup(settings, distributed or DistributedState())
+    limits = config.max_tokens, settings.decoding.max_new_tokens
+    backbone = Backbone.load(config.model, setup.first_device, *limits, weights=setup.weights)
     torch.manual_seed(settings.seed)
-    adapter = GeneratorAdapter(backbone, own)
+    adapter = GeneratorAdapter(backbone, config)
     parameters = setup.prepare(adapter, backbone.model)
-    shunned = [(each, shunning(each, backbone.layout, settings.facts.loss_weight)) for each in wrong]
-    if not (examples := examples_of(rows, backbone.layout, own.reflection_weight, shunned)):
+    negatives = [(each, unlikelihood_example(each, backbone.layout, settings.facts.loss_weight)) for each in wrong]
+    if not (groups := group_examples(rows, backbone.layout, config.reflection_weight, negatives)):
         raise DataError("No training text fits the generator's window. Lower chunking.words, or choose another model.")
-    # One scale for all batches: a token weighs the same in a batch of gates as in a batch of answers.
-    scale = weight_of(examples, own.reflection_weight) / len(examples) * own.batch_size
+    # One scale for all batches: a token weighs the same in a batch of Retrieve decisions as in a batch of answers.
+    scale = total_weight(groups, config.reflection_weight) / len(groups) * config.batch_size
     plan = TrainingPlan(
-        plan_batches(examples, lambda example: len(example[0].source or example[0].target), own, settings.seed),
-        lambda part: batch_loss(backbone, part, own.reflection_weight, padded=setup.wraps_blocks) / scale,
-        own.learning_rate,
+        plan_batches(groups, lambda group: len(group[0].source or group[0].target), config, settings.seed),
+        lambda part: batch_loss(backbone, part, config.reflection_weight, padded=setup.wraps_blocks) / scale,
+        config.learning_rate,
         "training the generator",
     )
     losses = fit(parameters, plan, setup, folder, lambda done: watch(backbone, done))
     if setup.distributed.is_main_process:
-        adapter.save(folder, own.model)
+        adapter.save(folder, config.model)
     tenth = max(len(losses) // 10, 1)
     return GeneratorReport(
         "encoder-decoder" if backbone.has_encoder else "decoder-only",
-        len(examples),
+        len(groups),
         len(losses),
         sum(parameter.numel() for parameter in parameters),
         fmean(losses[:tenth]),
@@ -72,25 +76,28 @@ def train_generator(
     )
 
 
-def examples_of(
+def group_examples(
     rows: Sequence[Annotated],
     layout: PromptFormat,
     reflection_weight: float,
-    shunned: Sequence[tuple[Contradicting, TokenizedExample]] = (),
-) -> list[Example]:
-    """An answer and its decoy form one example, as do all lessons with one source."""
-    examples: dict[Hashable, list[TokenizedExample]] = {}
+    negatives: Sequence[tuple[Contradicting, TokenizedExample]] = (),
+) -> list[ExampleGroup]:
+    """Tokenise the rows, and group the examples that share a prompt, such as an answer and its negative answer."""
+    groups: dict[Hashable, list[TokenizedExample]] = {}
     for index, row in enumerate(rows):
         first = row.steps[0].passage
-        for lesson in layout.lessons(row, reflection_weight):
-            examples.setdefault(lesson.source or (row.instruction, first.id if first else index), []).append(lesson)
-    for each, lesson in shunned:
-        examples.setdefault(lesson.source or (each.instruction, each.passage.id), []).append(lesson)
-    return list(examples.values())
+        for example in layout.tokenize(row, reflection_weight):
+            groups.setdefault(example.source or (row.instruction, first.id if first else index), []).append(example)
+    for each, example in negatives:
+        groups.setdefault(example.source or (each.instruction, each.passage.id), []).append(example)
+    return list(groups.values())
 
 
-def shunning(wrong: Contradicting, layout: PromptFormat, weight: float) -> TokenizedExample:
-    """λ · Ψ, where Ψ is the probability of the tokens in which the wrong answer parts from the true one."""
+def unlikelihood_example(wrong: Contradicting, layout: PromptFormat, weight: float) -> TokenizedExample:
+    """An example whose loss is the unlikelihood penalty λ · Ψ.
+
+    Ψ is the probability of the first span of tokens in which the wrong answer differs from the true one.
+    """
     codec, prompt = layout.codec, layout.prompt(Request(wrong.instruction, (), tokens.RETRIEVAL, wrong.passage))
     ids, true = (codec.encode(text)[: layout.max_new_tokens] for text in (wrong.text, wrong.true))
     changes = [
@@ -100,11 +107,12 @@ def shunning(wrong: Contradicting, layout: PromptFormat, weight: float) -> Token
     ]
     start, end = changes[0] if changes else (0, 0)
     end = min(max(end, start + bool(changes)), len(ids))
-    lesson, lead = TokenizedExample(prompt.source, penalty=weight * wrong.chance), len(prompt.target) + 1
-    lesson.add([*prompt.target, codec.token(tokens.RELEVANT), *ids[:end]], 0.0)
-    lesson.shunned = range(lead + start, lead + end)
-    return lesson
+    example, offset = TokenizedExample(prompt.source, penalty=weight * wrong.chance), len(prompt.target) + 1
+    example.add([*prompt.target, codec.token(tokens.RELEVANT), *ids[:end]], 0.0)
+    example.penalized = range(offset + start, offset + end)
+    return example
 
 
-def weight_of(examples: Sequence[Example], reflection_weight: float) -> float:
-    return sum(sum(each.weights) + reflection_weight * len(each.choices) for example in examples for each in example)
+def total_weight(groups: Sequence[ExampleGroup], reflection_weight: float) -> float:
+    """The sum of the loss weights of all labelled tokens."""
+    return sum(sum(each.weights) + reflection_weight * len(each.restricted) for group in groups for each in group)

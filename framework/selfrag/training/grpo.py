@@ -13,9 +13,8 @@ from selfrag.domain.plugin import Domain, Task
 from selfrag.domain.scorer import Scorer
 from selfrag.errors import require
 from selfrag.models.adapter import save_lora
-from selfrag.models.cpu import flushing
-from selfrag.models.loading import load_model, load_tokenizer, pick_device
-from selfrag.models.precision import in_bfloat16
+from selfrag.models.device import flush_denormals, in_bfloat16, pick_device
+from selfrag.models.loading import load_model, load_tokenizer
 from selfrag.progress import meter, note
 from selfrag.records import Question
 from selfrag.self_search.rewards import Parts, reward_parts, weights
@@ -29,6 +28,7 @@ CHECKPOINTS = ".checkpoints"
 
 
 def rewarder(task: Task) -> Callable[[Question, str], Parts]:
+    """The function that gives each reward component of a completion, with the task's scorer and ``verify`` hook."""
     scorer, verify = Scorer.of(task), None if task.settings.answer.choices else task.hooks.get("verify")
 
     def parts(question: Question, text: str) -> Parts:
@@ -46,10 +46,10 @@ def reinforce(
     folder: Path,
     distributed: DistributedState,
 ) -> list[dict[str, float]]:
-    """Train on from the adapter in ``warm``, write it into ``folder``, and return each step's mean rewards."""
+    """Continue training the adapter in ``warm``, write it into ``folder``, and return each step's mean rewards."""
     trl, datasets = require("trl", "ssrl"), require("datasets", "ssrl")
-    own, domain = settings.self_search, Domain.read(plugin)
-    parts, blend = rewarder(Task(domain, domain.default_data, "", settings)), weights(own.paper_share)
+    config, domain = settings.self_search, Domain.read(plugin)
+    parts, reward_weights = rewarder(Task(domain, domain.default_data, "", settings)), weights(config.paper_share)
 
     def reward(name: str) -> Callable[..., list[float]]:
         def of(completions: list[str], place: list[int], **_: Any) -> list[float]:
@@ -59,43 +59,43 @@ def reinforce(
         return of
 
     # A step needs a whole batch of prompts, so a tiny set is repeated.
-    places = range(max(len(questions), own.prompts * distributed.size))
+    indices = range(max(len(questions), config.prompts * distributed.size))
     rows = [
         {"prompt": PROMPT_OPEN + questions[at].text + PROMPT_CLOSE, "place": at}
-        for at in (p % len(questions) for p in places)
+        for at in (p % len(questions) for p in indices)
     ]
-    model = PeftModel.from_pretrained(load_model(own.model, "AutoModelForCausalLM", "cpu"), warm, is_trainable=True)
-    tokenizer = load_tokenizer(own.model)
+    model = PeftModel.from_pretrained(load_model(config.model, "AutoModelForCausalLM", "cpu"), warm, is_trainable=True)
+    tokenizer = load_tokenizer(config.model)
     tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You are using 'rollout_func'")
         trainer = trl.GRPOTrainer(
             model,
-            reward_funcs=list(map(reward, blend)),
-            args=_arguments(trl, settings, folder / CHECKPOINTS, list(blend.values())),
+            reward_funcs=list(map(reward, reward_weights)),
+            args=_arguments(trl, settings, folder / CHECKPOINTS, list(reward_weights.values())),
             train_dataset=datasets.Dataset.from_list(rows),
             processing_class=tokenizer,
             rollout_func=Rollouts(model, settings) if pick_device(settings.device).type == "cpu" else None,
         )
     _train(trainer, folder / CHECKPOINTS, distributed)
     if distributed.is_main_process:
-        save_lora(model, folder, own.model)
+        save_lora(model, folder, config.model)
     logs = [row for row in trainer.state.log_history if "reward" in row]
-    return [{"reward": row["reward"], **{name: row[f"rewards/{name}/mean"] for name in blend}} for row in logs]
+    return [{"reward": row["reward"], **{name: row[f"rewards/{name}/mean"] for name in reward_weights}} for row in logs]
 
 
-def _arguments(trl: Any, settings: Settings, checkpoints: Path, blend: list[float]) -> Any:
-    own = settings.self_search
+def _arguments(trl: Any, settings: Settings, checkpoints: Path, reward_weights: list[float]) -> Any:
+    config = settings.self_search
     return trl.GRPOConfig(
         output_dir=str(checkpoints),
-        max_steps=own.steps,
-        learning_rate=own.rl_learning_rate,
-        num_generations=own.rollouts,
-        per_device_train_batch_size=own.rollouts,
-        gradient_accumulation_steps=own.prompts,
-        max_completion_length=own.max_new_tokens,
-        temperature=own.temperature,
-        reward_weights=blend,
+        max_steps=config.steps,
+        learning_rate=config.rl_learning_rate,
+        num_generations=config.rollouts,
+        per_device_train_batch_size=config.rollouts,
+        gradient_accumulation_steps=config.prompts,
+        max_completion_length=config.max_new_tokens,
+        temperature=config.temperature,
+        reward_weights=reward_weights,
         beta=0.0,
         seed=settings.seed,
         use_cpu=pick_device(settings.device).type == "cpu",
@@ -110,13 +110,13 @@ def _arguments(trl: Any, settings: Settings, checkpoints: Path, blend: list[floa
     )
 
 
-@flushing()
+@flush_denormals()
 def _train(trainer: Any, checkpoints: Path, distributed: DistributedState) -> None:
-    """Resume from the last checkpoint that was written whole."""
+    """Run the trainer, resuming from the last checkpoint that was written completely."""
     from transformers import PrinterCallback, TrainerCallback
 
-    whole = sorted(checkpoints.glob("checkpoint-*/whole"), key=lambda path: int(path.parent.name.split("-")[1]))
-    last = distributed.broadcast(whole[-1].parent if whole else None)
+    complete = sorted(checkpoints.glob("checkpoint-*/whole"), key=lambda path: int(path.parent.name.split("-")[1]))
+    last = distributed.broadcast(complete[-1].parent if complete else None)
     done = int(last.name.split("-")[1]) if last else 0
     if last:
         note(f"  GRPO: resuming after step {done}")
@@ -138,5 +138,5 @@ def _train(trainer: Any, checkpoints: Path, distributed: DistributedState) -> No
 
 
 def forget_checkpoints(folder: Path) -> None:
-    """They hold the optimiser's state as a pickle, which a finished run must not."""
+    """Delete TRL's checkpoints. They hold the optimiser's state as a pickle, which a finished run must not."""
     shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)

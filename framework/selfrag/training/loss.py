@@ -1,4 +1,4 @@
-"""The language-model loss of lessons. The output layer is the widest, so it sees the labelled places only."""
+"""The generator's training loss. The LM head is the widest layer, so it runs on the labelled positions only."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,81 +9,91 @@ from torch.nn.functional import cross_entropy
 from selfrag import tokens
 from selfrag.models.backbone import Backbone
 from selfrag.models.batching import pad
-from selfrag.models.packed_forward import Memory, Network, Piece, packed_network
+from selfrag.models.packed_forward import CrossAttentionKV, PackedModel, PackedSequence, packed_network
 from selfrag.models.prompt_format import TokenizedExample
 
-# Lessons that read the same passage, which is then read once.
-Example = Sequence[TokenizedExample]
-# A lesson's number in the batch, and a place in its target whose token is to be predicted.
-Spot = tuple[int, int]
+# Examples with the same prompt and passage, which are then computed once.
+ExampleGroup = Sequence[TokenizedExample]
+# An example's row in the batch, and the position in its target whose token is to be predicted.
+LabelIndex = tuple[int, int]
 
 
 def batch_loss(
-    backbone: Backbone, examples: Sequence[Example], reflection_weight: float, *, padded: bool = False
+    backbone: Backbone, groups: Sequence[ExampleGroup], reflection_weight: float, *, padded: bool = False
 ) -> torch.Tensor:
-    """The weighted sum of the examples' token losses."""
-    lessons = [lesson for example in examples for lesson in example]
-    written = [(row, place) for row, each in enumerate(lessons) for place, weight in enumerate(each.weights) if weight]
-    choices = [(row, choice) for row, lesson in enumerate(lessons) for choice in lesson.choices]
-    shunned = [(row, place) for row, lesson in enumerate(lessons) for place in lesson.shunned]
-    spots = written + [(row, choice.place) for row, choice in choices] + shunned
+    """The sum of three terms: weighted cross-entropy, the restricted softmax and the unlikelihood penalty.
+
+    Sequences are packed where the model allows it. ``padded`` forces the model's own forward pass.
+    """
+    examples = [example for group in groups for example in group]
+    weighted = [
+        (row, position) for row, each in enumerate(examples) for position, weight in enumerate(each.weights) if weight
+    ]
+    restricted = [(row, target) for row, example in enumerate(examples) for target in example.restricted]
+    penalized = [(row, position) for row, example in enumerate(examples) for position in example.penalized]
+    labelled = weighted + [(row, target.position) for row, target in restricted] + penalized
     network = None if padded else packed_network(backbone.model)
-    logits = _ragged_logits(network, examples, spots) if network else _padded_logits(backbone, examples, spots)
-    of_words, of_choices, of_shunned = logits.split([len(written), len(choices), len(shunned)])
-    labels = logits.new_tensor([lessons[row].target[place] for row, place in written], dtype=torch.long)
-    weights = logits.new_tensor([lessons[row].weights[place] for row, place in written])
-    loss = (cross_entropy(of_words, labels, reduction="none") * weights).sum()
-    if choices:
-        rivals = [[name in choice.rivals for name in tokens.ALL_TOKENS] for _, choice in choices]
-        among = of_choices[:, backbone.token_ids].where(logits.new_tensor(rivals, dtype=torch.bool), -torch.inf)
-        wanted = labels.new_tensor([tokens.ALL_TOKENS.index(choice.token) for _, choice in choices])
-        loss = loss + reflection_weight * cross_entropy(among, wanted, reduction="sum")
-    if shunned:
-        surprises = cross_entropy(
-            of_shunned, labels.new_tensor([lessons[r].target[p] for r, p in shunned]), reduction="none"
+    logits = _packed_logits(network, groups, labelled) if network else _padded_logits(backbone, groups, labelled)
+    weighted_logits, restricted_logits, penalized_logits = logits.split(
+        [len(weighted), len(restricted), len(penalized)]
+    )
+    labels = logits.new_tensor([examples[row].target[position] for row, position in weighted], dtype=torch.long)
+    weights = logits.new_tensor([examples[row].weights[position] for row, position in weighted])
+    loss = (cross_entropy(weighted_logits, labels, reduction="none") * weights).sum()
+    if restricted:
+        allowed = [[name in target.allowed for name in tokens.ALL_TOKENS] for _, target in restricted]
+        mask = logits.new_tensor(allowed, dtype=torch.bool)
+        masked = restricted_logits[:, backbone.token_ids].where(mask, -torch.inf)
+        gold = labels.new_tensor([tokens.ALL_TOKENS.index(target.token) for _, target in restricted])
+        loss = loss + reflection_weight * cross_entropy(masked, gold, reduction="sum")
+    if penalized:
+        nll = cross_entropy(
+            penalized_logits, labels.new_tensor([examples[r].target[p] for r, p in penalized]), reduction="none"
         )
-        parts = zip(lessons, surprises.split([len(lesson.shunned) for lesson in lessons]), strict=True)
-        loss = loss + sum(lesson.penalty * (-part.sum()).exp() for lesson, part in parts if len(part))
+        parts = zip(examples, nll.split([len(example.penalized) for example in examples]), strict=True)
+        loss = loss + sum(example.penalty * (-part.sum()).exp() for example, part in parts if len(part))
     return loss
 
 
-def _ragged_logits(network: Network, examples: Sequence[Example], spots: Sequence[Spot]) -> torch.Tensor:
-    pieces, paths, start = list[Piece](), list[list[int]](), 0
-    for example, memory in zip(examples, network.read([example[0].source for example in examples]), strict=True):
-        piece, own = _tree(example, memory)
-        paths += [[start + node for node in path] for path in own]
-        pieces.append(piece)
-        start += len(piece.ids)
-    return network.logits(network.states(pieces)[[paths[row][place - 1] for row, place in spots]])
+def _packed_logits(
+    network: PackedModel, groups: Sequence[ExampleGroup], labelled: Sequence[LabelIndex]
+) -> torch.Tensor:
+    sequences, paths, start = list[PackedSequence](), list[list[int]](), 0
+    for group, cross_kv in zip(groups, network.encode([group[0].source for group in groups]), strict=True):
+        sequence, tree_paths = _prefix_tree(group, cross_kv)
+        paths += [[start + node for node in path] for path in tree_paths]
+        sequences.append(sequence)
+        start += len(sequence.ids)
+    return network.logits(network.states(sequences)[[paths[row][position - 1] for row, position in labelled]])
 
 
-def _tree(example: Example, memory: Memory | None) -> tuple[Piece, list[list[int]]]:
-    """The lessons as one tree of tokens, in which a common opening stands once, and each lesson's path through it."""
+def _prefix_tree(group: ExampleGroup, cross_kv: CrossAttentionKV | None) -> tuple[PackedSequence, list[list[int]]]:
+    """Merge the examples into a prefix tree, so that a shared prefix is computed once. Also returns each one's path."""
     nodes: dict[tuple[int, int, int], int] = {}
     paths: list[list[int]] = []
-    for lesson in example:
-        # The last token is read only if a choice follows it.
-        read = max([len(lesson.target) - 1, *(choice.place for choice in lesson.choices)])
+    for example in group:
+        # The last token is an input only if a restricted label follows it.
+        length = max([len(example.target) - 1, *(target.position for target in example.restricted)])
         paths.append(path := list[int]())
-        for place, token in enumerate(lesson.target[:read]):
-            path.append(nodes.setdefault((path[-1] if path else -1, place, token), len(nodes)))
-    sees = torch.zeros(len(nodes), len(nodes), dtype=torch.bool)
+        for position, token in enumerate(example.target[:length]):
+            path.append(nodes.setdefault((path[-1] if path else -1, position, token), len(nodes)))
+    attention_mask = torch.zeros(len(nodes), len(nodes), dtype=torch.bool)
     for index in map(torch.tensor, paths):
-        sees[index[:, None], index] = True
-    _, places, ids = zip(*nodes, strict=True)
-    return Piece(ids, torch.tensor(places), sees.tril(), memory), paths
+        attention_mask[index[:, None], index] = True
+    _, positions, ids = zip(*nodes, strict=True)
+    return PackedSequence(ids, torch.tensor(positions), attention_mask.tril(), cross_kv), paths
 
 
-def _padded_logits(backbone: Backbone, examples: Sequence[Example], spots: Sequence[Spot]) -> torch.Tensor:
-    """One call of each block, whatever the batch: processes that share the weights must keep in step."""
-    ids, mask = pad([lesson.target for example in examples for lesson in example], backbone.model.device)
+def _padded_logits(backbone: Backbone, groups: Sequence[ExampleGroup], labelled: Sequence[LabelIndex]) -> torch.Tensor:
+    """The model's own padded pass. It calls each block once, whatever the batch, as FSDP requires of every process."""
+    ids, mask = pad([example.target for group in groups for example in group], backbone.model.device)
     inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask}
     if backbone.has_encoder:
-        owners = [owner for owner, example in enumerate(examples) for _ in example]
-        sources, mask = pad([example[0].source for example in examples], backbone.model.device)
+        owners = [owner for owner, group in enumerate(groups) for _ in group]
+        sources, mask = pad([group[0].source for group in groups], backbone.model.device)
         states = backbone.model.get_encoder()(input_ids=sources, attention_mask=mask).last_hidden_state
         inputs = {"decoder_input_ids": ids, "encoder_outputs": (states[owners],), "attention_mask": mask[owners]}
-    rows, places = [row for row, _ in spots], [place - 1 for _, place in spots]
+    rows, positions = [row for row, _ in labelled], [position - 1 for _, position in labelled]
     head = backbone.model.get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, arguments: arguments[0][rows, places]):
+    with head.register_forward_pre_hook(lambda _, arguments: arguments[0][rows, positions]):
         return backbone.model(**inputs, use_cache=False).logits.float()

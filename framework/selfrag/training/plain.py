@@ -16,25 +16,26 @@ from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
 
 def train_plain(pairs: Sequence[tuple[str, str]], settings: Settings, folder: Path) -> None:
-    own, setup = settings.generator, TrainingSetup(settings, DistributedState())
+    """Train the fine-tuned RAG baseline on (prompt, answer) pairs, and write its adapter into ``folder``."""
+    config, setup = settings.generator, TrainingSetup(settings, DistributedState())
     backbone = Backbone.load(
-        own.model, settings.device, own.max_tokens, settings.eval.max_new_tokens, weights=setup.weights
+        config.model, settings.device, config.max_tokens, settings.eval.max_new_tokens, weights=setup.weights
     )
     codec, layout = backbone.codec, backbone.layout
     torch.manual_seed(settings.seed)
-    adapted = add_lora(backbone.model, own)
-    lessons = []
+    adapted = add_lora(backbone.model, config)
+    examples = []
     for text, answer in pairs:
         prompt = layout.plain(text)
-        lessons.append(lesson := TokenizedExample(prompt.source))
-        lesson.add(prompt.target, 0.0)
-        lesson.add([*codec.encode(answer)[: backbone.max_new_tokens], codec.tokenizer.eos_token_id], 1.0)
-    scale = sum(sum(lesson.weights) for lesson in lessons) / len(lessons) * own.batch_size
+        examples.append(example := TokenizedExample(prompt.source))
+        example.add(prompt.target, 0.0)
+        example.add([*codec.encode(answer)[: backbone.max_new_tokens], codec.tokenizer.eos_token_id], 1.0)
+    scale = sum(sum(example.weights) for example in examples) / len(examples) * config.batch_size
     plan = TrainingPlan(
-        plan_batches(lessons, lambda lesson: len(lesson.source or lesson.target), own, settings.seed),
-        lambda part: batch_loss(backbone, [[lesson] for lesson in part], 0.0, padded=setup.wraps_blocks) / scale,
-        own.learning_rate,
+        plan_batches(examples, lambda example: len(example.source or example.target), config, settings.seed),
+        lambda part: batch_loss(backbone, [[example] for example in part], 0.0, padded=setup.wraps_blocks) / scale,
+        config.learning_rate,
         "training rag-finetuned",
     )
     fit(setup.prepare(adapted, backbone.model), plan, setup, folder)
-    save_lora(adapted, folder, own.model)
+    save_lora(adapted, folder, config.model)

@@ -1,4 +1,4 @@
-"""How a model is held while it trains: its device, its number type, and its spread over processes."""
+"""How a model is set up for training: its device, its precision, and its sharding across processes."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from selfrag.models.loading import Weights, pick_device
-from selfrag.models.precision import in_bfloat16
+from selfrag.models.device import in_bfloat16, pick_device
+from selfrag.models.loading import Weights
 from selfrag.patches.layers import fuse_adapters, pack_weights
 from selfrag.settings.schema import Settings
 from selfrag.training.distributed import DistributedState
@@ -21,6 +21,7 @@ class TrainingSetup:
 
     @property
     def mixed(self) -> bool:
+        """Whether to train in bfloat16 mixed precision."""
         return in_bfloat16(self.settings.training.precision, self.settings.device)
 
     @property
@@ -29,21 +30,24 @@ class TrainingSetup:
 
     @property
     def wraps_blocks(self) -> bool:
-        """Whether the model must run by its own forward pass, which calls each block."""
+        """Whether FSDP or gradient checkpointing wraps the blocks. The packed forward pass would bypass both."""
         return self.sharded or self.settings.training.checkpointing
 
     @property
     def weights(self) -> Weights:
-        """The number type of the frozen matrices."""
+        """The dtype of the frozen matrices."""
         return "4bit" if self.settings.training.qlora else "bfloat16" if self.mixed else "float32"
 
     @property
     def first_device(self) -> str:
-        """Where to load it. A model that is sharded may not fit on one device."""
+        """Where to load the model before ``prepare``. One that is to be sharded may not fit on one device."""
         return "cpu" if self.sharded else self.settings.device
 
     def prepare(self, trainee: torch.nn.Module, model: Any) -> list[torch.nn.Parameter]:
-        """Ready ``trainee``, which holds ``model`` and its adapter, and return what is to be trained."""
+        """Apply checkpointing and sharding, move to the device, and return the trainable parameters.
+
+        ``trainee`` holds the transformers ``model`` and its adapter.
+        """
         from transformers.modeling_layers import GradientCheckpointingLayer
 
         device = pick_device(self.settings.device)

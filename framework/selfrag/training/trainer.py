@@ -1,4 +1,4 @@
-"""The optimiser loop that the critic and the generator share. A killed one resumes exactly."""
+"""The training loop that the critic and the generator share. A killed one resumes exactly."""
 
 import math
 import random
@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from selfrag.errors import ModelError
 from selfrag.files import replacing
 from selfrag.models.batching import by_length
-from selfrag.models.cpu import flushing
+from selfrag.models.device import flush_denormals
 from selfrag.progress import meter, note
 from selfrag.settings.schema import Lora
 from selfrag.training.setup import TrainingSetup
@@ -40,7 +40,10 @@ def plan_batches(items: Sequence[T], length: Callable[[T], int], settings: Lora,
 
 @dataclass(frozen=True)
 class TrainingPlan(Generic[T]):
-    """A batch's loss must be the sum of ``loss_of`` its parts, however it is cut."""
+    """The batches of all epochs, in order, and their loss.
+
+    The loss of a batch must be the sum of ``loss_of`` its parts, however it is cut into shards and micro-batches.
+    """
 
     batches: Sequence[Sequence[T]]
     loss_of: Callable[[Sequence[T]], torch.Tensor]
@@ -48,7 +51,7 @@ class TrainingPlan(Generic[T]):
     label: str
 
 
-@flushing()
+@flush_denormals()
 def fit(
     parameters: list[torch.nn.Parameter],
     plan: TrainingPlan[T],
@@ -92,12 +95,12 @@ def fit(
 
 
 def _backward(plan: TrainingPlan[T], batch: Sequence[T], setup: TrainingSetup, device: torch.device) -> torch.Tensor:
-    """Add up the gradients of this process's share, part by part, and return its loss."""
-    own, largest = setup.distributed.shard(batch), math.ceil(len(batch) / setup.distributed.size)
+    """Accumulate the gradients of this process's shard of the batch over micro-batches, and return its loss."""
+    shard, largest = setup.distributed.shard(batch), math.ceil(len(batch) / setup.distributed.size)
     size = setup.settings.training.micro_batch or largest
     total = torch.zeros((), device=device)
     for start in range(0, largest, size):
-        part = own[start : start + size]
+        part = shard[start : start + size]
         # With sharded weights, a process that has nothing left must still take part in the pass.
         if part or setup.sharded:
             with torch.autocast(device.type, torch.bfloat16, enabled=setup.mixed):

@@ -14,20 +14,20 @@ from selfrag.models.loading import load_config, load_tokenizer
 
 GGUF_FILE = "model.gguf"
 # llama.cpp's names for the ways in which tokenizers split text.
-_SPLITTERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
+_PRE_TOKENIZERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
 
 
 def write_merged(folder: Path, target: Path, *, gguf: bool = False) -> None:
     """``target`` becomes a ``transformers`` folder, or with ``gguf`` one that holds a file for llama.cpp."""
     if target.is_file() or (target.is_dir() and any(target.iterdir())):
         raise RunError(f"{target} exists and is no empty folder. Move it, or choose another.")
-    splitter = check_gguf(folder) if gguf else ""
+    pre_tokenizer = check_gguf(folder) if gguf else ""
     backbone = load_adapted(folder, 1)
     temporary = target.resolve().with_name(f".{target.resolve().name}.{os.getpid()}.tmp")
     temporary.mkdir(parents=True)
     try:
         if gguf:
-            _write_gguf(backbone, splitter, temporary / GGUF_FILE)
+            _write_gguf(backbone, pre_tokenizer, temporary / GGUF_FILE)
         else:
             backbone.model.save_pretrained(temporary)
             save_tokenizer(backbone.codec.tokenizer, temporary)
@@ -39,13 +39,13 @@ def write_merged(folder: Path, target: Path, *, gguf: bool = False) -> None:
 
 
 def check_gguf(folder: Path) -> str:
-    """Raise unless the generator can be written as GGUF. Returns llama.cpp's name for its way of splitting text."""
+    """Raise unless the generator can be written as GGUF. Returns llama.cpp's name for its pre-tokenizer."""
     require("gguf", "gguf")
     config = load_config(base := read_config(folder)["base"])
     if config.is_encoder_decoder:
         raise ModelError("GGUF is for decoder-only models, and this run's is an encoder-decoder. Leave out --gguf.")
     splitting = json.loads(load_tokenizer(base).backend_tokenizer.to_str())["pre_tokenizer"] or {}
-    name = _SPLITTERS.get(tuple(step.get("type", "") for step in splitting.get("pretokenizers", [splitting])))
+    name = _PRE_TOKENIZERS.get(tuple(step.get("type", "") for step in splitting.get("pretokenizers", [splitting])))
     if not (name and config.model_type == "llama" and config.rope_parameters["rope_type"] == "default"):
         raise ModelError(
             "--gguf writes models of SmolLM2's kind. For this one, write merged weights, and give their folder to "
@@ -54,7 +54,7 @@ def check_gguf(folder: Path) -> str:
     return name
 
 
-def _write_gguf(backbone: Backbone, splitter: str, path: Path) -> None:
+def _write_gguf(backbone: Backbone, pre_tokenizer: str, path: Path) -> None:
     import gguf
 
     config, (inputs, outputs) = backbone.model.config, backbone.tables()
@@ -70,7 +70,7 @@ def _write_gguf(backbone: Backbone, splitter: str, path: Path) -> None:
     writer.add_rope_dimension_count(config.head_dim)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    _add_vocabulary(writer, backbone, splitter, len(inputs))
+    _add_vocabulary(writer, backbone, pre_tokenizer, len(inputs))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, tensor in backbone.model.state_dict().items():
         if ".q_proj." in name or ".k_proj." in name:
@@ -84,7 +84,7 @@ def _write_gguf(backbone: Backbone, splitter: str, path: Path) -> None:
     writer.close()
 
 
-def _add_vocabulary(writer: Any, backbone: Backbone, splitter: str, size: int) -> None:
+def _add_vocabulary(writer: Any, backbone: Backbone, pre_tokenizer: str, size: int) -> None:
     from gguf import TokenType
 
     tokenizer = backbone.codec.tokenizer
@@ -93,7 +93,7 @@ def _add_vocabulary(writer: Any, backbone: Backbone, splitter: str, size: int) -
     # llama.cpp leaves control tokens out of its text, where other programs look for these.
     kinds |= dict.fromkeys(backbone.token_ids, TokenType.USER_DEFINED)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(splitter)
+    writer.add_tokenizer_pre(pre_tokenizer)
     writer.add_token_list([names.get(index, f"[PAD{index}]") for index in range(size)])
     writer.add_token_types([kinds.get(index, TokenType.UNUSED) for index in range(size)])
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]

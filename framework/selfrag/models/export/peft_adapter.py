@@ -27,7 +27,7 @@ def write_portable(folder: Path, target: Path, base: str) -> None:
             names[model.get_output_embeddings()]: (ids[::-1], rows["outputs"].flip(0)),
         }
     lora = LoraConfig.from_pretrained(folder)
-    lora.trainable_token_indices = {name: places for name, (places, _) in tables.items()}
+    lora.trainable_token_indices = {name: token_ids for name, (token_ids, _) in tables.items()}
     lora.task_type, lora.revision = (
         "SEQ_2_SEQ_LM" if backbone.has_encoder else "CAUSAL_LM",
         base.partition("@")[2] or None,

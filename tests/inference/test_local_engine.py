@@ -4,15 +4,14 @@ import pytest
 import torch
 import transformers as hf
 
-from selfrag.inference import local
-from selfrag.inference import packed as unpadded
+from selfrag.inference import local, packed
 from selfrag.inference.generator import ReflectiveGenerator
 from selfrag.inference.local import LocalEngine
-from selfrag.inference.packed import Prefixes
+from selfrag.inference.packed import PrefixCache
 from selfrag.inference.plain import reply
 from selfrag.models.backbone import Backbone
-from selfrag.models.cpu import flushing
 from selfrag.models.cross_encoder import CrossEncoder
+from selfrag.models.device import flush_denormals
 from selfrag.models.loading import load_model, load_tokenizer
 from selfrag.models.packed_forward import packed_network
 from selfrag.settings.schema import EngineSettings
@@ -25,19 +24,17 @@ def engine_of(name, limit=6, **settings):
 
 
 @pytest.mark.parametrize("kind", ["t5", "flan", "llama", "mistral", "qwen2", "qwen3"])
-def test_the_pass_with_no_padding_gives_what_the_models_own_gives(
-    kind, architecture, requests, assert_alike, monkeypatch
-):
-    monkeypatch.setattr(unpadded, "READ_TOKENS", 60)
-    monkeypatch.setattr(unpadded, "GROWTH", 2)
+def test_packed_sequences_give_what_the_padded_pass_gives(kind, architecture, requests, assert_alike, monkeypatch):
+    monkeypatch.setattr(packed, "PREFILL_TOKENS", 60)
+    monkeypatch.setattr(packed, "CACHE_GROWTH", 2)
     backbone, engine = engine_of(architecture(kind))
     assert packed_network(backbone.model)
     monkeypatch.setattr(local, "packed_network", lambda _: None)
     ours, padded = ReflectiveGenerator(engine), ReflectiveGenerator(LocalEngine(backbone, EngineSettings(), "cpu"))
     assert ours.gates(["What do owls hunt?"])[0] == pytest.approx(padded.gates(["What do owls hunt?"])[0], abs=1e-4)
-    wanted = padded.segments(requests)
+    expected = padded.segments(requests)
     for _ in ("reading its prompts", "remembering them"):
-        assert_alike(ours.segments(requests), wanted)
+        assert_alike(ours.segments(requests), expected)
 
 
 @pytest.mark.parametrize("kind", ["flan", "llama", "sliding", "gpt2"])
@@ -45,9 +42,9 @@ def test_a_batch_gives_what_each_row_gives_alone(kind, architecture, requests, a
     backbone, engine = engine_of(architecture(kind))
     assert (packed_network(backbone.model) is None) == (kind in ("sliding", "gpt2"))
     alone = ReflectiveGenerator(LocalEngine(backbone, EngineSettings(rows=1, cache_mb=1), "cpu"))
-    run_on_all = ReflectiveGenerator(engine).segments(requests)
-    assert_alike(run_on_all, alone.segments(requests), 1e-4)
-    assert [sum(candidate.utility) for candidate in run_on_all] == pytest.approx([1] * len(requests))
+    batched = ReflectiveGenerator(engine).segments(requests)
+    assert_alike(batched, alone.segments(requests), 1e-4)
+    assert [sum(candidate.utility) for candidate in batched] == pytest.approx([1] * len(requests))
     closed = ReflectiveGenerator(engine, ["yes", "no", "not known"]).segments(requests)
     assert {candidate.step.text for candidate in closed} <= {"yes", "no", "not known"}
 
@@ -59,7 +56,7 @@ def test_bfloat16_moves_the_gate_a_little(kind, architecture):
     assert exact != quick == pytest.approx(exact, abs=0.1)
 
 
-def test_a_questions_branches_do_not_read_its_opening_again(architecture, requests):
+def test_a_questions_candidates_reuse_the_kv_cache_of_its_prompt(architecture, requests):
     backbone, engine = engine_of(architecture("llama"))
     generator, read = ReflectiveGenerator(engine), []
     generator.gates([requests[0].instruction])
@@ -68,31 +65,31 @@ def test_a_questions_branches_do_not_read_its_opening_again(architecture, reques
     assert read[0] == len(engine.layout.prompt(requests[0])) - len(engine.layout.opening(requests[0].instruction))
 
 
-def test_remembered_prompts_stay_within_their_room():
-    prefixes = Prefixes(5)
+def test_the_prefix_cache_evicts_its_oldest_sequence():
+    prefixes = PrefixCache(5)
     for ids in ((1, 2, 3), (4, 5, 6)):
         prefixes.add(ids, torch.zeros(1, 9, 1, 1))
     assert [prefixes.longest(ids).shape[1] for ids in ((1, 2, 3), (4, 5, 7))] == [0, 2]
 
 
 @pytest.mark.parametrize("name", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
-def test_guessing_ahead_saves_steps_and_writes_what_generate_does(name, monkeypatch):
+def test_speculative_decoding_saves_steps_and_writes_what_generate_does(name, monkeypatch):
     backbone = Backbone.load(name, "cpu", 128, 16)
     texts = ["Old owls hunt small mice in the long grass at night.", "Forms are due on the first Monday in May."]
-    prompts, wanted, steps = [f"Repeat this sentence exactly: {text}" for text in texts], [], []
+    prompts, expected, steps = [f"Repeat this sentence exactly: {text}" for text in texts], [], []
     backbone.model.get_output_embeddings().register_forward_hook(lambda *_: steps.append(1))
     for prompt in map(backbone.layout.plain, prompts):
         made = backbone.model.generate(torch.tensor([prompt.source or prompt.target]), max_new_tokens=16)[0]
-        wanted.append(backbone.codec.tokenizer.decode(made[len(prompt.target) :], skip_special_tokens=True).strip())
+        expected.append(backbone.codec.tokenizer.decode(made[len(prompt.target) :], skip_special_tokens=True).strip())
     one_by_one = len(steps)
     engine = LocalEngine(backbone, EngineSettings(), "cpu")
     fast = reply(engine, prompts, (), "")
-    assert [said.text for said in fast] == wanted
+    assert [answer.text for answer in fast] == expected
     assert len(steps) - one_by_one < 0.4 * one_by_one
-    monkeypatch.setattr(local, "MAX_GUESSES", 0)
+    monkeypatch.setattr(local, "MAX_DRAFT_TOKENS", 0)
     slow = reply(engine, prompts, (), "")
-    assert [said.text for said in slow] == wanted
-    assert [said.probability for said in fast] == pytest.approx([said.probability for said in slow], abs=1e-4)
+    assert [answer.text for answer in slow] == expected
+    assert [answer.probability for answer in fast] == pytest.approx([answer.probability for answer in slow], abs=1e-4)
 
 
 def test_our_engine_answers_as_transformers_does():
@@ -104,8 +101,8 @@ def test_our_engine_answers_as_transformers_does():
     ]
     tokenizer = backbone.codec.tokenizer
     made = [backbone.model.generate(**tokenizer(p, return_tensors="pt"), max_new_tokens=16)[0] for p in prompts]
-    said = reply(LocalEngine(backbone, EngineSettings(), "cpu"), prompts, (), "")
-    assert [r.text for r in said] == tokenizer.batch_decode(made, skip_special_tokens=True)
+    answer = reply(LocalEngine(backbone, EngineSettings(), "cpu"), prompts, (), "")
+    assert [r.text for r in answer] == tokenizer.batch_decode(made, skip_special_tokens=True)
 
 
 @pytest.mark.parametrize("kind", ["flan", "llama"])
@@ -135,13 +132,13 @@ def test_a_trimmed_cross_encoder_gives_the_whole_ones_logits(kind, tiny, tmp_pat
     load_tokenizer(tiny["nli"]).save_pretrained(tmp_path)
     trimmed = CrossEncoder.load(str(tmp_path), "cpu", 128)
     for pairs in ([("a", "b c"), ("d e f", "g")], [("owls hunt " * 20, "mice"), ("no", "yes")]):
-        wanted = CrossEncoder(whole, trimmed.codec, 128).logits(pairs)
-        torch.testing.assert_close(trimmed.logits(pairs), wanted, atol=1e-4, rtol=0)
+        expected = CrossEncoder(whole, trimmed.codec, 128).logits(pairs)
+        torch.testing.assert_close(trimmed.logits(pairs), expected, atol=1e-4, rtol=0)
 
 
 def test_the_callers_arithmetic_is_left_as_it_was():
-    with flushing():
-        with flushing():
+    with flush_denormals():
+        with flush_denormals():
             inside = sys.float_info.min / 2
         assert sys.float_info.min / 2 == inside
     assert sys.float_info.min / 2 > 0

@@ -27,29 +27,31 @@ def backbone(request, tiny):
 
 @pytest.mark.parametrize("backbone", ["llama"], indirect=True)
 def test_a_decoder_reads_the_released_format_and_skips_only_prompt_and_passages(backbone):
-    (lesson,) = backbone.layout.lessons(ROW, 3.0)
+    (example,) = backbone.layout.tokenize(ROW, 3.0)
     spell = backbone.codec.tokenizer.decode
-    assert spell(lesson.target) == f"### Instruction:\nWhat do they do?\n\n### Response:\n{ROW.wire()}<|im_end|>"
-    learnt = [token for token, weight in zip(lesson.target, lesson.weights, strict=True) if weight]
+    assert spell(example.target) == f"### Instruction:\nWhat do they do?\n\n### Response:\n{ROW.wire()}<|im_end|>"
+    learnt = [token for token, weight in zip(example.target, example.weights, strict=True) if weight]
     assert spell(learnt) == (
         "[Retrieval]<paragraph></paragraph>[Relevant]They hunt.[Fully supported][Continue to Use Evidence]At night."
         "[Retrieval]<paragraph></paragraph>[Irrelevant]They echo.[No Retrieval]That is all.[Utility:5]<|im_end|>"
     )
-    assert [choice.token for choice in lesson.choices] == [tokens.PARTIALLY, tokens.NO_SUPPORT]
+    assert [label.token for label in example.restricted] == [tokens.PARTIALLY, tokens.NO_SUPPORT]
 
 
-def test_each_prompt_in_decoding_is_a_prefix_of_a_lesson(backbone):
-    lessons = backbone.layout.lessons(ROW, 3.0)
+def test_each_prompt_in_decoding_is_a_prefix_of_a_training_example(backbone):
+    examples = backbone.layout.tokenize(ROW, 3.0)
     prompts = [Request(ROW.instruction, STEPS[:i], step.mode, step.passage) for i, step in enumerate(STEPS)]
     for prompt in [backbone.layout.opening(ROW.instruction), *map(backbone.layout.prompt, prompts)]:
-        assert any((x.source, tuple(x.target[: len(prompt.target)])) == (prompt.source, prompt.target) for x in lessons)
+        assert any(
+            (x.source, tuple(x.target[: len(prompt.target)])) == (prompt.source, prompt.target) for x in examples
+        )
 
 
 def test_a_decoy_teaches_its_verdicts_and_not_its_text(backbone):
     step = Step(tokens.RETRIEVAL, "Purple bananas.", ONE, tokens.RELEVANT, tokens.NO_SUPPORT)
-    (lesson,) = backbone.layout.lessons(Annotated("id", "Why?", (step,), tokens.UTILITY[0], decoy=True), 3.0)
-    learnt = [token for token, weight in zip(lesson.target, lesson.weights, strict=True) if weight]
-    taught = backbone.codec.tokenizer.decode(learnt) + "".join(choice.token for choice in lesson.choices)
+    (example,) = backbone.layout.tokenize(Annotated("id", "Why?", (step,), tokens.UTILITY[0], decoy=True), 3.0)
+    learnt = [token for token, weight in zip(example.target, example.weights, strict=True) if weight]
+    taught = backbone.codec.tokenizer.decode(learnt) + "".join(label.token for label in example.restricted)
     assert "bananas" not in taught
     assert tokens.NO_SUPPORT in taught
     assert tokens.UTILITY[0] in taught

@@ -1,0 +1,127 @@
+"""The device that models run on: choosing it, its precision, its CPU tuning and its description.
+
+Torch is imported inside the functions, since ``--help`` and a run with nothing to do import this module.
+"""
+
+import ctypes
+import os
+import platform
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+from selfrag.errors import SettingsError
+
+if TYPE_CHECKING:
+    import torch
+
+    from selfrag.settings.schema import Precision
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def pick_device(setting: str) -> "torch.device":
+    """The torch device for the ``device`` setting. "auto" means CUDA where it is available, and else the CPU."""
+    import torch
+
+    if setting == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(setting)
+    if setting != "cpu" and (device.index or 0) >= (torch.mps if setting == "mps" else torch.cuda).device_count():
+        raise SettingsError(f'The device "{setting}" is not available here. Use --set device=auto.')
+    return device
+
+
+def device_kind(setting: str) -> str:
+    """Such as "cpu" or "cuda". Torch is asked only if a CUDA driver is there, as importing it takes seconds."""
+    if setting != "auto":
+        return setting.partition(":")[0]
+    return pick_device(setting).type if shutil.which("nvidia-smi") else "cpu"
+
+
+def has_bfloat16(device: "torch.device") -> bool:
+    """Whether the device has bfloat16 matrix units. Without them, that type is slower than float32."""
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("amx_bf16", "avx512_bf16")))
+
+
+def in_bfloat16(precision: "Precision", device: str) -> bool:
+    """Whether the ``precision`` setting means bfloat16 on this device."""
+    return has_bfloat16(pick_device(device)) if precision == "auto" else precision == "bfloat16"
+
+
+def prepare_for_inference(model: Any, precision: "Precision", device: str) -> None:
+    """Cast the model to ``precision`` in place, and only then move it to ``device``: in float32 it may not fit."""
+    if in_bfloat16(precision, device):
+        for weight in model.parameters():  # not the buffers: rotary frequencies need float32
+            weight.data = weight.data.bfloat16()
+    model.to(pick_device(device))
+
+
+def matrix_rate(device: str, dtype: "torch.dtype | None" = None, repeats: int = 8) -> float:
+    """The device's peak FLOP/s, measured on a large matrix product (float32 by default): the median of ``repeats``."""
+    import torch
+
+    matrix = torch.arange(1024**2).sin().view(1024, 1024).to(pick_device(device), dtype or torch.float32)
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - start)
+    return 2 * 1024**3 / median(times)
+
+
+def tune_process() -> None:
+    """Tune OpenMP and malloc for small models on a CPU. Call it before torch is imported.
+
+    Only the command line does so: as a library, selfrag leaves its host's process alone.
+    """
+    # OpenMP threads that spin for long stall each other, tenfold, as soon as anything else wants a core.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each large activation is mapped, zeroed and unmapped anew.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+@contextmanager
+def flush_denormals() -> Iterator[None]:
+    """Count numbers below 1e-38 as zero. Sharp attention is full of them, and a CPU is many times slower on those.
+
+    This holds for the calling thread, and for good in any of torch's threads that it starts meanwhile.
+    """
+    import torch
+
+    already = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(already)
+
+
+def describe_hardware(device: str, processes: int = 1) -> str:
+    """The hardware for a run's records, such as "AMD EPYC, 2 threads" or "4 × NVIDIA H100". It names no host."""
+    torch = sys.modules.get("torch")  # a stage that had no use for it should not wait for its import
+    if torch and device_kind(device) == "cuda":
+        name = torch.cuda.get_device_name(pick_device(device))
+    else:
+        threads = torch.get_num_threads() if torch else os.cpu_count() or 1
+        name = f"{_processor()}, {threads} thread{'s' * (threads > 1)}"
+    return f"{processes} × {name}" if processes > 1 else name
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    model_name = listing.is_file() and re.search(r"^model name\s*:\s*(.+)$", listing.read_text(errors="replace"), re.M)
+    return " ".join(model_name[1].split()) if model_name else platform.processor() or platform.machine()
