@@ -10,7 +10,7 @@ SENTENCES = st.lists(st.sampled_from(["cat", "dog", "the", "ran", "far"]), max_s
 
 @pytest.mark.parametrize("name", METRICS)
 def test_the_gold_answer_a_matches_only_itself(name):
-    assert [METRICS[name](said, "A") for said in ("An apple", "The", "", "(a)")] == [0, 0, 0, 1]
+    assert [METRICS[name](predicted, "A") for predicted in ("An apple", "The", "", "(a)")] == [0, 0, 0, 1]
 
 
 def test_case_articles_and_punctuation_of_any_script_are_ignored():
@@ -30,12 +30,14 @@ def test_rouge_l_minds_order_and_f1_does_not():
 
 @settings(derandomize=True, deadline=None)
 @given(SENTENCES, SENTENCES)
-def test_rouge_l_agrees_with_the_plain_table(said, gold):
-    table = [[0] * (len(gold) + 1) for _ in range(len(said) + 1)]
-    for i, ours in enumerate(said):
+def test_rouge_l_agrees_with_the_plain_table(predicted, gold):
+    table = [[0] * (len(gold) + 1) for _ in range(len(predicted) + 1)]
+    for i, ours in enumerate(predicted):
         for j, theirs in enumerate(gold):
             table[i + 1][j + 1] = table[i][j] + 1 if ours == theirs else max(table[i][j + 1], table[i + 1][j])
-    assert rouge_l(" ".join(said), " ".join(gold)) == pytest.approx(2 * table[-1][-1] / (len(said + gold) or 1))
+    assert rouge_l(" ".join(predicted), " ".join(gold)) == pytest.approx(
+        2 * table[-1][-1] / (len(predicted + gold) or 1)
+    )
 
 
 @settings(derandomize=True, deadline=None)

@@ -14,35 +14,36 @@ def exact_match(prediction: str, gold: str) -> float:
 
 
 def token_f1(prediction: str, gold: str) -> float:
-    said, wanted = normalise(prediction).split(), normalise(gold).split()
-    shared = (Counter(said) & Counter(wanted)).total()
-    return 2 * shared / (len(said) + len(wanted)) if shared else 0.0
+    """SQuAD's F1 over the bags of normalised words."""
+    predicted, reference = normalise(prediction).split(), normalise(gold).split()
+    shared = (Counter(predicted) & Counter(reference)).total()
+    return 2 * shared / (len(predicted) + len(reference)) if shared else 0.0
 
 
 def rouge_l(prediction: str, gold: str) -> float:
     """The F-measure of the longest common subsequence of lower-case words, without stemming."""
-    said, wanted = words(prediction), words(gold)
+    predicted, reference = words(prediction), words(gold)
     # Bit-parallel LCS (Crochemore et al. 2001): each zero bit is one matched word of the gold answer.
-    places: dict[str, int] = {}
-    for index, word in enumerate(wanted):
-        places[word] = places.get(word, 0) | 1 << index
-    row = full = (1 << len(wanted)) - 1
-    for word in said:
-        matched = row & places.get(word, 0)
+    masks: dict[str, int] = {}
+    for index, word in enumerate(reference):
+        masks[word] = masks.get(word, 0) | 1 << index
+    row = full = (1 << len(reference)) - 1
+    for word in predicted:
+        matched = row & masks.get(word, 0)
         row = ((row + matched) | (row - matched)) & full
-    shared = len(wanted) - row.bit_count()
-    return 2 * shared / (len(said) + len(wanted)) if shared else 0.0
+    shared = len(reference) - row.bit_count()
+    return 2 * shared / (len(predicted) + len(reference)) if shared else 0.0
 
 
 def macro_f1(predictions: Sequence[str], golds: Sequence[str]) -> float:
     """The mean F1 over the classes that occur in ``golds``."""
-    right = Counter(gold for said, gold in zip(predictions, golds, strict=True) if said == gold)
-    said, wanted = Counter(predictions), Counter(golds)
-    return sum(2 * right[label] / (said[label] + wanted[label]) for label in wanted) / len(wanted)
+    true_positives = Counter(gold for label, gold in zip(predictions, golds, strict=True) if label == gold)
+    predicted, actual = Counter(predictions), Counter(golds)
+    return sum(2 * true_positives[label] / (predicted[label] + actual[label]) for label in actual) / len(actual)
 
 
 def auc(scores: Sequence[float], labels: Sequence[bool]) -> float:
-    """The chance that a positive scores above a negative, with ties as halves. Both kinds must occur."""
+    """ROC AUC: the probability that a positive outscores a negative, with ties as halves. Both kinds must occur."""
     negatives = sorted(score for score, label in zip(scores, labels, strict=True) if not label)
     positives = [score for score, label in zip(scores, labels, strict=True) if label]
     wins = sum(bisect_left(negatives, score) + bisect_right(negatives, score) for score in positives)
@@ -50,7 +51,7 @@ def auc(scores: Sequence[float], labels: Sequence[bool]) -> float:
 
 
 def wilson(successes: int, trials: int) -> tuple[float, float]:
-    """The 95% Wilson interval of a share."""
+    """The 95% Wilson score interval of a proportion."""
     z = 1.96
     centre = (successes + z * z / 2) / (trials + z * z)
     margin = z * (successes * (trials - successes) / trials + z * z / 4) ** 0.5 / (trials + z * z)

@@ -56,6 +56,7 @@ def _log_meter(label: str, total: int | None) -> Callable[[int], None]:
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """Iterate over ``items``, showing progress. ``total`` is for an iterable with no length."""
     with meter(label, len(items) if isinstance(items, Sized) else total) as advance:
         for item in items:
             yield item

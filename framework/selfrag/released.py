@@ -19,7 +19,7 @@ _FIELDS = {
     "Evidence": "passage",
 }
 _FIELD = re.compile(rf"(?:^|\n)({'|'.join(_FIELDS)}): ?")
-_ASKS: dict[Group, str] = {
+_INSTRUCTIONS: dict[Group, str] = {
     "retrieve": "Say whether what comes next needs a new search, no evidence, or the evidence in hand.",
     "relevance": "Say whether the evidence helps with the task.",
     "support": "Say how much of the output the evidence backs.",
@@ -37,16 +37,18 @@ def critic_prompt(case: Case) -> tuple[str, str]:
         order[2:] = ["Evidence", "Output"]
     values = {name: _FIELD.sub(r" \1: ", getattr(case, _FIELDS[name])).strip() for name in order}
     lines = [f"{name}: {value}" for name, value in values.items() if value or name == order[0]]
-    return f"{_ASKS[case.group]} Reply with one of {', '.join(GROUPS[case.group])}.", "\n".join(lines)
+    return f"{_INSTRUCTIONS[case.group]} Reply with one of {', '.join(GROUPS[case.group])}.", "\n".join(lines)
 
 
 def critic_row(case: Case, label: str) -> dict[str, str]:
+    """A labelled case as a row of the released critic training data."""
     instruction, text = critic_prompt(case)
     task = "multi_retrieval" if case.group == "retrieve" and case.sentence else _TASKS.get(case.group, case.group)
-    return {"instruction": instruction, "input": _inert(text), "output": label, "task": task}
+    return {"instruction": instruction, "input": _escape_tokens(text), "output": label, "task": task}
 
 
 def case_from_input(group: Group, text: str, place: str) -> Case:
+    """Parse the ``input`` of a released critic row. ``place`` names the row in an error."""
     _, *parts = _FIELD.split(text)
     fields: dict[str, Any] = {}
     for name, value in zip(parts[::2], parts[1::2], strict=True):
@@ -58,14 +60,21 @@ def case_from_input(group: Group, text: str, place: str) -> Case:
 
 
 def generator_row(row: Annotated, data_name: str) -> dict[str, str]:
-    """Other tools read a token's string as that token wherever it stands, so in users' text it gets round brackets."""
-    steps = [replace(s, text=_inert(s.text), passage=s.passage and _inert_passage(s.passage)) for s in row.steps]
-    instruction, _, given = _inert(row.instruction).partition(tokens.PROMPT_INPUT)
+    """An annotated example as a row of the released generator training data.
+
+    Other tools read a reflection token's string as that token wherever it occurs, so in users' text it gets round
+    brackets.
+    """
+    steps = [
+        replace(s, text=_escape_tokens(s.text), passage=s.passage and _escape_passage(s.passage)) for s in row.steps
+    ]
+    instruction, _, given = _escape_tokens(row.instruction).partition(tokens.PROMPT_INPUT)
     output = replace(row, steps=tuple(steps)).wire()
     return {"instruction": instruction, "input": given, "output": output, "id": row.id, "dataset_name": data_name}
 
 
 def annotated_from_released(row: Mapping[str, Any], place: str) -> Annotated:
+    """Parse a released generator row into segments. ``place`` names the row in an error."""
     if not all(isinstance(row.get(key), str) and row[key].strip() for key in ("instruction", "output")):
         raise DataError(f'{place}: a generator row needs the texts "instruction" and "output". Add them.')
     steps: list[Step] = []
@@ -98,9 +107,9 @@ def _with(step: Step, part: str, in_passage: bool) -> Step:
     return replace(step, text=f"{step.text} {part.strip()}".strip())
 
 
-def _inert(text: str) -> str:
-    return _TOKEN.sub(lambda found: f"({found[0][1:-1]})", text)
+def _escape_tokens(text: str) -> str:
+    return _TOKEN.sub(lambda match: f"({match[0][1:-1]})", text)
 
 
-def _inert_passage(passage: Passage) -> Passage:
-    return replace(passage, title=_inert(passage.heading), section=None, text=_inert(passage.text))
+def _escape_passage(passage: Passage) -> Passage:
+    return replace(passage, title=_escape_tokens(passage.heading), section=None, text=_escape_tokens(passage.text))

@@ -38,4 +38,5 @@ def group_of(label: str) -> Group:
 
 
 def likeliest(group: Group, probabilities: Sequence[float]) -> str:
+    """The argmax token of a distribution over ``GROUPS[group]``."""
     return GROUPS[group][max(range(len(probabilities)), key=probabilities.__getitem__)]

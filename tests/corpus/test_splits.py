@@ -66,7 +66,7 @@ def test_few_real_questions_are_kept_for_dev_and_test():
 
 @pytest.mark.parametrize(("count", "usual"), [(50, "auto"), (300, "never")])
 @pytest.mark.parametrize(("synthetic", "kept"), [("train", {"dev", "test"}), ("train-and-dev", {"test"})])
-def test_written_splits_drop_their_real_questions_and_move_no_other(count, usual, synthetic, kept):
+def test_synthetic_splits_drop_their_real_questions_and_move_no_other(count, usual, synthetic, kept):
     expected = {key: split for key, split in splits(asked(count), usual).items() if split in kept}
     assert splits(asked(count), synthetic) == expected
 

@@ -72,7 +72,7 @@ def test_the_tokens_are_the_critics_even_against_gold(nlp):
     assert row.wire().endswith("[Partially supported][Utility:2]")
 
 
-def test_marked_evidence_outranks_the_critic_in_all_but_support(nlp):
+def test_gold_evidence_overrides_the_critic_in_all_but_support(nlp):
     contrary = {"relevance": tokens.IRRELEVANT, "support": tokens.PARTIALLY}
     judge = GoldOverride(Judge(lambda case: contrary[case.group]), False, AnnotateSettings(quotes=False))
     row = annotate(examples_of(nlp), judge, 0.0, False, random.Random(0))[0]
@@ -143,7 +143,7 @@ def test_chosen_answers_have_realistic_lengths_and_are_spans_of_prose():
     assert all(span.answer in span.context and not span.answer.startswith("x =") for span in spans)
 
 
-def test_written_questions_are_marked_and_split_by_document(nlp):
+def test_synthetic_questions_are_marked_and_split_by_document(nlp):
     class Writer:
         def complete(self, prompts, **_):
             return [f"What does rule {n} ask for?" if n % 4 else "What is the main idea?" for n in range(len(prompts))]

@@ -10,14 +10,14 @@ LONG = "Rain fell on the hills all day. " * 3000 + FACT + " Snow came after that
 
 def literal_critic(cases):
     """Reads 130 words, as a small model does, and believes only what stands there."""
-    verdicts = []
+    predictions = []
     for case in cases:
         read = " ".join(case.passage.split()[:130])
-        held = float((case.sentence or "Owls") in read)
-        verdicts.append(
-            {"relevance": (1 - held, held), "support": (held, 0, 1 - held)}.get(case.group, (0, 0, 0, 1, 0))
+        present = float((case.sentence or "Owls") in read)
+        predictions.append(
+            {"relevance": (1 - present, present), "support": (present, 0, 1 - present)}.get(case.group, (0, 0, 0, 1, 0))
         )
-    return verdicts
+    return predictions
 
 
 @pytest.mark.parametrize(
@@ -34,13 +34,13 @@ def literal_critic(cases):
     ids=["short", "long", "marks", "half", "other", "no passage", "no answer"],
 )
 def test_every_sentence_is_judged_wherever_its_evidence_lies(question, passage, answer, scores, label):
-    (found,) = grade([Sample(question, passage, answer)], literal_critic, None)
-    assert (found.relevance, found.support, found.utility, found.labels["support"]) == (*scores, label)
+    (result,) = grade([Sample(question, passage, answer)], literal_critic, None)
+    assert (result.relevance, result.support, result.utility, result.labels["support"]) == (*scores, label)
 
 
 def test_a_broken_rule_denies_full_support_and_is_named():
-    (found,) = grade([Sample("", FACT, FACT)], literal_critic, lambda *_: ["dose"])
-    assert (found.support, found.labels["support"], found.sentences[0].broken_rules) == (
+    (result,) = grade([Sample("", FACT, FACT)], literal_critic, lambda *_: ["dose"])
+    assert (result.support, result.labels["support"], result.sentences[0].broken_rules) == (
         0.5,
         tokens.PARTIALLY,
         ("dose",),

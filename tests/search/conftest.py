@@ -36,7 +36,7 @@ def admin(opensearch_url):
 @pytest.fixture
 def front(opensearch_url, monkeypatch):
     """Starts proxies in front of OpenSearch."""
-    monkeypatch.setattr(connection, "PAUSES", (0, 0, 0, 0))
+    monkeypatch.setattr(connection, "RETRY_WAITS", (0, 0, 0, 0))
     for name in ("API_KEY", "USER", "PASSWORD"):
         monkeypatch.delenv(f"SELFRAG_SEARCH_{name}", raising=False)
     started = []

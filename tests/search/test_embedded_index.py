@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from selfrag.errors import SearchError, SettingsError
 from selfrag.records import Passage, Query
 from selfrag.search.analysis import STEMMERS
-from selfrag.search.elastic.existing_documents import MAX_CHARACTERS, MAX_WORDS, _pieces
+from selfrag.search.elastic.existing_documents import MAX_CHARACTERS, MAX_WORDS, _chunks
 from selfrag.search.protocol import SyncReport
 from selfrag.search.vectors import Vectors
 
@@ -154,6 +154,6 @@ def test_any_text_is_a_query_whose_hits_are_a_prefix_of_more(make_index):
 @given(st.lists(st.tuples(st.text(max_size=8), st.integers(1, 400)), max_size=5))
 def test_a_long_text_is_cut_to_size_and_nothing_is_lost(runs):
     text = "".join(run * times for run, times in runs)
-    pieces = list(_pieces(text))
-    assert "".join("".join(pieces).split()) == "".join(text.split())
-    assert all(0 < len(piece) <= MAX_CHARACTERS and len(piece.split()) <= MAX_WORDS for piece in pieces)
+    chunks = list(_chunks(text))
+    assert "".join("".join(chunks).split()) == "".join(text.split())
+    assert all(0 < len(chunk) <= MAX_CHARACTERS and len(chunk.split()) <= MAX_WORDS for chunk in chunks)

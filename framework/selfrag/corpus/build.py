@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from selfrag.corpus.chunking.chunker import Chunker
-from selfrag.corpus.incremental import LEDGER, Ledger, digest_of
+from selfrag.corpus.incremental import LEDGER, IncrementalBuild, digest_of
 from selfrag.corpus.inputs import Inputs
 from selfrag.corpus.readers.formats import SUFFIXES, Reader
 from selfrag.corpus.snapshot import FORMAT, GLOSSARY, PASSAGES, QUESTIONS, REPORT, SUMMARY, CorpusReport
@@ -24,7 +24,7 @@ _SHOWN = 20
 
 
 def source_fingerprint(task: Task) -> str:
-    """Changes when any input of the corpus stage does, save the content of a team's existing index."""
+    """Changes when any input of the corpus stage does, except the content of a team's existing index."""
     return Inputs(task).fingerprint()
 
 
@@ -53,20 +53,20 @@ def _build(task: Task, folder: Path, previous: Path | None, passages: Iterable[P
     from selfrag.corpus.questions.prepare import prepare_questions
 
     inputs = Inputs(task)
-    # Questions come first: a fault in their file should not wait for the chunking.
+    # Questions come first: an error in their file should not wait for the chunking.
     documents, questions = inputs.load() if task.data.loader else (None, inputs.questions(folder))
     skipped: list[str] = []
     with ExitStack() as stack:
-        ledger = Ledger(folder, previous, inputs.recipe, Chunker(task.settings.chunking, task.hooks), stack)
+        build = IncrementalBuild(folder, previous, inputs.recipe, Chunker(task.settings.chunking, task.hooks), stack)
         if passages is not None:
-            ledger.add_passages(track(passages, "reading the index"))
+            build.add_passages(track(passages, "reading the index"))
         elif documents is not None:
             for document in track(documents, "chunking"):
-                ledger.add(document, "")
+                build.add(document, "")
         else:
-            skipped = _add_files(inputs.document_files(folder.parent), ledger, task.settings.documents, folder)
-        removed = ledger.removed()
-    if not ledger.passages:
+            skipped = _add_files(inputs.document_files(folder.parent), build, task.settings.documents, folder)
+        removed = build.removed()
+    if not build.passages:
         fix = "Check index.existing." if passages is not None else f"selfrag reads {', '.join(SUFFIXES)} files."
         causes = "".join(f"\n  {line}" for line in skipped[:_SHOWN])
         raise DataError(f'The data set "{task.data_name}" has no document with any text. {fix}{causes}')
@@ -81,17 +81,17 @@ def _build(task: Task, folder: Path, previous: Path | None, passages: Iterable[P
     counts: dict[str, int] = {
         split: sum(question.split == split for question in prepared.questions) for split in SPLITS
     }
-    faults = tuple(skipped), tuple(prepared.unresolved), tuple(prepared.overlap)
-    report = CorpusReport(ledger.documents, ledger.passages, ledger.changed, removed, counts, *faults)
+    problems = tuple(skipped), tuple(prepared.unresolved), tuple(prepared.overlap)
+    report = CorpusReport(build.documents, build.passages, build.changed, removed, counts, *problems)
     write_rows(folder / QUESTIONS, prepared.questions)
-    write_json(folder / GLOSSARY, ledger.glossary())
+    write_json(folder / GLOSSARY, build.glossary())
     write_json(folder / REPORT, report)
     digests = {"digest": PASSAGES, "questions_digest": QUESTIONS, "ledger": LEDGER}
     write_json(folder / SUMMARY, {"format": FORMAT, **{key: digest_of(folder / name) for key, name in digests.items()}})
     return report
 
 
-def _add_files(listing: Listing, ledger: Ledger, settings: DocumentSettings, scratch: Path) -> list[str]:
+def _add_files(listing: Listing, build: IncrementalBuild, settings: DocumentSettings, scratch: Path) -> list[str]:
     """Add every file's documents, and return a line for each bad file."""
     skipped, ignored, excluded = list(listing.problems), listing.ignored.copy(), exclusion(settings)
     names: set[str] = set()
@@ -100,14 +100,14 @@ def _add_files(listing: Listing, ledger: Ledger, settings: DocumentSettings, scr
         # Two splits of one Hub set share a name, and neither may be copied for the other.
         key = source.name if source.name not in names else f"{source.name} {digest}"
         names.add(source.name)
-        if ledger.copy_source(key, digest):
+        if build.copy_source(key, digest):
             continue
         reader = Reader(settings, scratch, excluded)
-        clashes = sum(not ledger.add(document, key) for document in reader.documents(source.location, source.name))
+        clashes = sum(not build.add(document, key) for document in reader.documents(source.location, source.name))
         if clashes:
             note(f'{source.name}: {clashes:,} ids were taken. Exact copies are dropped; the others end in "~2" and up.')
         elif not reader.problems:
-            ledger.seal_source(key, digest)
+            build.record_source(key, digest)
         skipped += reader.problems
         ignored += reader.ignored
     if ignored:

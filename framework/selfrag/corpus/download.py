@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["fetch_manifest", "read_manifest"]
 
 RETRY_WAITS = (0.5, 2.0, 6.0)
-_PASSING_FAULTS = {408, 416, 429, 500, 502, 503, 504}
+_TRANSIENT_STATUSES = {408, 416, 429, 500, 502, 503, 504}
 
 
 def fetch_manifest(path: Path) -> Path:
@@ -43,7 +43,7 @@ def _is_intact(path: Path, file: ManifestFile) -> bool:
 
 
 def _fetch_all(files: list[ManifestFile], store: Path, folder: Path) -> None:
-    """Files are stored by content, so that mending one line of a manifest does not download the others again."""
+    """Files are stored by content, so that correcting one line of a manifest does not download the others again."""
     import httpx
     from filelock import FileLock
 
@@ -82,23 +82,23 @@ def _fetch(file: ManifestFile, target: Path, client: "httpx.Client") -> None:
     if not _is_intact(part, file):
         size = part.stat().st_size
         amount = "too few" if size < file.bytes else "too many"
-        found = f"sha256 {file_sha256(part)}" if size == file.bytes else f"{amount} bytes"
+        actual = f"sha256 {file_sha256(part)}" if size == file.bytes else f"{amount} bytes"
         part.unlink()
         raise DataError(
-            f"{origin} has {found}, but the manifest expects {file.bytes} bytes with sha256 {file.sha256}. "
+            f"{origin} has {actual}, but the manifest expects {file.bytes} bytes with sha256 {file.sha256}. "
             "Try again or use another source; if the file was changed on purpose, update the manifest."
         )
     part.replace(target)
 
 
 def _download(client: "httpx.Client", url: str, origin: str, part: Path, size: int) -> bool:
-    """Complete ``part``, retrying passing faults. Return whether it was resumed."""
+    """Complete ``part``, retrying transient errors. Return whether it was resumed."""
     import httpx
 
     resumed = False
     for wait in (*RETRY_WAITS, None):
-        have = part.stat().st_size if part.exists() else 0
-        headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={have}-"} if 0 < have < size else {})}
+        offset = part.stat().st_size if part.exists() else 0
+        headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={offset}-"} if 0 < offset < size else {})}
         try:
             with client.stream("GET", url, headers=headers) as reply:
                 if reply.is_success:
@@ -112,7 +112,7 @@ def _download(client: "httpx.Client", url: str, origin: str, part: Path, size: i
                 cause = f"HTTP {reply.status_code} {reply.reason_phrase}"
                 if reply.status_code == 416:
                     part.unlink(missing_ok=True)
-                if reply.status_code not in _PASSING_FAULTS:
+                if reply.status_code not in _TRANSIENT_STATUSES:
                     break
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = str(error).rstrip(".") or type(error).__name__

@@ -1,4 +1,4 @@
-"""Users' bytes as text, whichever program saved them."""
+"""Decode users' files to text, detecting their encoding."""
 
 import codecs
 import re
@@ -6,8 +6,8 @@ import unicodedata
 
 from selfrag.errors import DataError
 
-# UTF-32's little-endian mark starts with UTF-16's, so it goes first.
-_MARKS = (
+# UTF-32's little-endian byte-order mark starts with UTF-16's, so it goes first.
+_BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -43,8 +43,8 @@ def decode_text(raw: bytes, name: str) -> str:
 
 
 def _wide_encoding(raw: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
+    for bom, encoding in _BOMS:
+        if raw.startswith(bom):
             return encoding
     # With no mark, the zero bytes of spaces, digits and Latin letters fall at regular places.
     head = raw[:4096]
@@ -82,11 +82,11 @@ def _legacy_encoding(raw: bytes) -> str:
 
         if best := from_bytes(raw, cp_isolation=[*_OTHER, "big5"]).best():
             return best.encoding
-    return min(_LATIN, key=lambda encoding: _oddities(sample.decode(encoding, errors="replace")))
+    return min(_LATIN, key=lambda encoding: _implausibility(sample.decode(encoding, errors="replace")))
 
 
-def _oddities(text: str) -> int:
-    """How many characters stand where no writer would put them: a sign or a capital inside a word."""
+def _implausibility(text: str) -> int:
+    """Count the signs of a wrong encoding, such as a symbol or a capital inside a word."""
     count = 0
     for match in re.finditer(r"[^\x00-\x7f]", text):
         char, before, after = match[0], text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]

@@ -1,7 +1,7 @@
-"""Writes passages, with a ledger from which the next build copies those of unchanged documents.
+"""Incremental corpus builds: the passages of unchanged documents are copied from the previous build.
 
-``ledger.jsonl`` has a header, then a line for each document and one after each source that was read without fault.
-What must be looked up lies in a scratch SQLite file, so memory does not grow with the corpus.
+The build log, ``ledger.jsonl``, has a header, then a line for each document and one after each source that was read
+without error. Look-ups go to a scratch SQLite file, so memory does not grow with the corpus.
 """
 
 import sqlite3
@@ -31,12 +31,17 @@ class _Entry(NamedTuple):
     glossary: str  # as JSON; empty for none
 
 
-class Ledger:
+class IncrementalBuild:
+    """Writes the passages file and the build log, and counts ``documents``, ``passages`` and ``changed`` documents."""
+
     def __init__(self, folder: Path, previous: Path | None, recipe: str, chunker: Chunker, stack: ExitStack) -> None:
-        """Write into ``folder``. ``recipe`` names all but the documents that passages depend on; ``stack`` closes."""
+        """Write into ``folder``, reusing ``previous`` if it was built with the same ``recipe``.
+
+        ``recipe`` fingerprints all that passages depend on besides their document. ``stack`` closes the open files.
+        """
         self.documents = self.passages = self.changed = 0
         self._chunker = chunker
-        self._meanings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._definitions: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._db = sqlite3.connect(folder / "scratch.sqlite")
         stack.callback(self._db.close)
         self._db.executescript(
@@ -46,8 +51,8 @@ class Ledger:
             "CREATE INDEX by_source ON old (source);"
         )
         self._passages = stack.enter_context((folder / PASSAGES).open("wb"))
-        self._ledger = stack.enter_context((folder / LEDGER).open("w", encoding="utf-8", newline="\n"))
-        self._ledger.write(to_json({"recipe": recipe}) + "\n")
+        self._log = stack.enter_context((folder / LEDGER).open("w", encoding="utf-8", newline="\n"))
+        self._log.write(to_json({"recipe": recipe}) + "\n")
         self._old_sources: dict[str, str] = {}
         self._reusable = False
         if previous and _is_intact(previous):
@@ -73,17 +78,17 @@ class Ledger:
             return False
         for *row, start in self._db.execute("SELECT * FROM old WHERE source = ? ORDER BY rowid", (source,)):
             self._copy(_Entry(*row), start)
-        self.seal_source(source, digest)
+        self.record_source(source, digest)
         return True
 
-    def seal_source(self, source: str, digest: str) -> None:
+    def record_source(self, source: str, digest: str) -> None:
         """Record that a source with this digest gives exactly the documents just added."""
-        self._ledger.write(to_json({"source": source, "digest": digest}) + "\n")
+        self._log.write(to_json({"source": source, "digest": digest}) + "\n")
 
     def add(self, document: Document, source: str) -> bool:
-        """Add a document, and return whether its id was free. If not, a copy is dropped and another gets "~2"."""
+        """Add a document and return whether its id was free. If not, an exact copy is dropped; any other gets "~2"."""
         content = fingerprint(document.text, document.title, document.url, document.meta)
-        wanted = document.id
+        requested_id = document.id
         while taken := self._db.execute("SELECT content, copies FROM new WHERE id = ?", (document.id,)).fetchone():
             if taken[0] == content:
                 return False
@@ -100,10 +105,10 @@ class Ledger:
             )
             self._record(entry, b"".join(lines))
             self.changed += 1
-        return document.id == wanted
+        return document.id == requested_id
 
     def add_passages(self, passages: Iterable[Passage]) -> None:
-        """Add passages that were made elsewhere. They have no lines in the ledger, and all count as changed."""
+        """Add passages that were chunked elsewhere. They have no lines in the build log, and all count as changed."""
         for passage in passages:
             self._passages.write(_line(passage))
             self.passages += 1
@@ -117,18 +122,19 @@ class Ledger:
     def _record(self, entry: _Entry, lines: bytes) -> None:
         self._db.execute("INSERT INTO new VALUES (?, ?, 1)", (entry.id, entry.content))
         self._passages.write(lines)
-        self._ledger.write(to_json(entry) + "\n")
+        self._log.write(to_json(entry) + "\n")
         self.documents += bool(entry.passages)
         self.passages += entry.passages
-        for term, meaning in loads(entry.glossary).items() if entry.glossary else ():
-            self._meanings[term][meaning] += 1
+        for term, definition in loads(entry.glossary).items() if entry.glossary else ():
+            self._definitions[term][definition] += 1
 
     def removed(self) -> int:
+        """How many documents of the previous build are not in this one."""
         return self._db.execute("SELECT count(*) FROM old WHERE id NOT IN (SELECT id FROM new)").fetchone()[0]
 
     def glossary(self) -> dict[str, str]:
-        """The most frequent meaning of each term; of equals, the first in the alphabet."""
-        return {term: max(sorted(counts), key=counts.__getitem__) for term, counts in sorted(self._meanings.items())}
+        """The most frequent definition of each term; ties go to the first in the alphabet."""
+        return {term: max(sorted(counts), key=counts.__getitem__) for term, counts in sorted(self._definitions.items())}
 
 
 def _line(passage: Passage) -> bytes:

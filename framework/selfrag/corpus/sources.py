@@ -1,4 +1,4 @@
-"""Which files a data set's documents and questions are, found without opening any."""
+"""List the files that hold a data set's documents and questions, without opening any."""
 
 import os
 from collections import Counter
@@ -8,14 +8,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from selfrag.corpus.chunking.sections import clean
-from selfrag.corpus.readers.formats import SUFFIXES, is_litter, suffix_of
+from selfrag.corpus.readers.formats import SUFFIXES, is_system_file, suffix_of
 from selfrag.corpus.readers.hub import PREFIX, commit_of, is_saved_set
 from selfrag.errors import DataError
 from selfrag.files import file_sha256, fingerprint
 from selfrag.settings.schema import DocumentSettings
 
 MAX_FOLDER_DEPTH = 100
-_OUR_FILES = (
+_MARKER_FILES = (
     ("domain.toml", "prompts/support.jinja"),
     ("manifest.json", ".lock"),
     ("manifest.json", "corpus/corpus.json"),
@@ -57,17 +57,17 @@ class Listing:
 
 def locate(entries: str | Sequence[str], base: Path, key: str) -> list[Path | str]:
     """The existing paths and the addresses that the data set's ``key`` names."""
-    found: list[Path | str] = []
+    locations: list[Path | str] = []
     for entry in filter(None, [entries] if isinstance(entries, str) else entries):
         path = Path(os.path.normpath(base / Path(entry).expanduser()))
         if not entry.startswith(PREFIX) and not path.exists():
             raise DataError(f'{key} = "{entry}": there is no file or folder {path}. Correct it in domain.toml.')
-        found.append(entry if entry.startswith(PREFIX) else path)
-    return list(dict.fromkeys(found))
+        locations.append(entry if entry.startswith(PREFIX) else path)
+    return list(dict.fromkeys(locations))
 
 
 def exclusion(settings: DocumentSettings) -> Callable[[str], bool]:
-    """Whether a pattern of ``documents.exclude`` matches a name, or any run of its parts."""
+    """Return a test of whether ``documents.exclude`` matches a name, or any consecutive parts of its path."""
     bare = [
         clean(pattern).replace("\\", "/").removeprefix("./").removeprefix("**/").strip("/")
         for pattern in settings.exclude
@@ -117,13 +117,13 @@ class _Walk:
         self._excluded = exclusion(settings)
         self._max_depth = min(settings.max_nesting, MAX_FOLDER_DEPTH)
         self._every = every
-        self._left = {path.resolve() for path in leave if isinstance(path, Path)}
-        self._left_names = {path.name for path in self._left}
+        self._skipped = {path.resolve() for path in leave if isinstance(path, Path)}
+        self._skipped_names = {path.name for path in self._skipped}
         self._visited: set[Path] = set()
 
     def folder(self, folder: Path, prefix: str, depth: int) -> None:
         real = folder.resolve()
-        if real in self._visited or (depth and real in self._left):
+        if real in self._visited or (depth and real in self._skipped):
             return
         self._visited.add(real)
         if depth > self._max_depth:
@@ -136,12 +136,12 @@ class _Walk:
             self.listing.problems.append(f"Cannot list {prefix or folder}: {error.strerror}. Check its permissions.")
 
     def _entries(self, folder: Path, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        with os.scandir(folder) as found:
-            entries = {entry.name: entry for entry in found if not is_litter(entry.name)}
-        own = _PLUGIN_PARTS if "domain.toml" in entries else ()
+        with os.scandir(folder) as scan:
+            entries = {entry.name: entry for entry in scan if not is_system_file(entry.name)}
+        plugin_files = _PLUGIN_PARTS if "domain.toml" in entries else ()
         # Links come last, so that a folder which is also linked to keeps its own name.
         for entry in sorted(entries.values(), key=lambda entry: (entry.is_symlink(), _text(entry.name), entry.name)):
-            if entry.name not in own and not self._excluded(name := prefix + _text(entry.name)):
+            if entry.name not in plugin_files and not self._excluded(name := prefix + _text(entry.name)):
                 yield name, entry
 
     def _entry(self, entry: os.DirEntry[str], name: str, real_folder: Path, depth: int) -> None:
@@ -150,12 +150,12 @@ class _Walk:
             self.listing.problems.append(f"{name} is a broken link. Mend or remove it.")
         elif entry.is_dir():
             if is_saved_set(path):
-                if path.resolve() not in self._left:
+                if path.resolve() not in self._skipped:
                     self.listing.sources.append(Source(name, path))
             elif not _is_ours(path) and not (entry.is_symlink() and real_folder.is_relative_to(path.resolve())):
                 self.folder(path, f"{name}/", depth + 1)
         elif not entry.is_file() or (
-            (entry.name in self._left_names or entry.is_symlink()) and path.resolve() in self._left
+            (entry.name in self._skipped_names or entry.is_symlink()) and path.resolve() in self._skipped
         ):
             return
         elif self._every or suffix_of(name) in SUFFIXES:
@@ -166,4 +166,4 @@ class _Walk:
 
 def _is_ours(folder: Path) -> bool:
     """Whether a folder is a plugin, a run or a built corpus, which must not become part of the next one."""
-    return any((folder / one).is_file() and (folder / other).is_file() for one, other in _OUR_FILES)
+    return any((folder / one).is_file() and (folder / other).is_file() for one, other in _MARKER_FILES)

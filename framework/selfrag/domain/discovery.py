@@ -25,15 +25,15 @@ def bundled_root() -> Path:
 
 
 def locations() -> dict[str, Location]:
-    """Every plugin that a name finds."""
-    found = {name: Location(folder, "bundled") for name, folder in _plugins_in(bundled_root() / "domains").items()}
+    """Every plugin that can be loaded by name, with where it comes from."""
+    plugins = {name: Location(folder, "bundled") for name, folder in _plugins_in(bundled_root() / "domains").items()}
     for entry in entry_points(group=ENTRY_POINTS):
         if folder := _package_folder(entry):
-            found[entry.name] = Location(folder, "installed")
+            plugins[entry.name] = Location(folder, "installed")
     for name, folder in _plugins_in(Path("domains").resolve()).items():
-        if name not in found or found[name].folder != folder:
-            found[name] = Location(folder, "local")
-    return dict(sorted(found.items()))
+        if name not in plugins or plugins[name].folder != folder:
+            plugins[name] = Location(folder, "local")
+    return dict(sorted(plugins.items()))
 
 
 def load_domain(name: str | Path) -> Domain:

@@ -14,10 +14,13 @@ from selfrag.errors import SelfRAGError, SettingsError
 from selfrag.files import file_sha256
 
 _RETURNS: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "verify": (lambda found: isinstance(found, list | tuple | set), "a list of the broken rules, or an empty one"),
-    "metric": (lambda found: hasattr(found, "__float__") and 0 <= round(float(found), 6) <= 1, "a number from 0 to 1"),
-    "normalise_answer": (lambda found: isinstance(found, str), "a string"),
-    "environment": (lambda found: isinstance(found, str), "a string"),
+    "verify": (lambda result: isinstance(result, list | tuple | set), "a list of the broken rules, or an empty one"),
+    "metric": (
+        lambda result: hasattr(result, "__float__") and 0 <= round(float(result), 6) <= 1,
+        "a number from 0 to 1",
+    ),
+    "normalise_answer": (lambda result: isinstance(result, str), "a string"),
+    "environment": (lambda result: isinstance(result, str), "a string"),
 }
 NAMES = (*_RETURNS, "nlp", "index_terms", "expand_query", "glossary", "objectives")
 
@@ -75,13 +78,13 @@ class Hooks:
 
     def misspelt(self) -> list[str]:
         """A warning for each function that is nearly the name of a hook which the plugin lacks."""
-        own = vars(self._module)
-        lacking = [name for name in NAMES if name not in own]
+        defined = vars(self._module)
+        undefined = [name for name in NAMES if name not in defined]
         return [
             f'{self.path}: "{name}" is no hook, and selfrag never calls it. Did you mean "{close[0]}"?'
-            for name, value in own.items()
+            for name, value in defined.items()
             if getattr(value, "__module__", None) == self._module.__name__ and not name.startswith("_")
-            if (close := get_close_matches(name, lacking, n=1, cutoff=0.8))
+            if (close := get_close_matches(name, undefined, n=1, cutoff=0.8))
         ]
 
     def identity(self) -> str:
@@ -91,7 +94,7 @@ class Hooks:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Report a fault in the plugin's code with its line."""
+        """Turn an exception in the plugin's code into a ``SettingsError`` that names its line."""
         try:
             yield
         except SelfRAGError:

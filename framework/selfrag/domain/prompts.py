@@ -26,7 +26,7 @@ _SHAPES: dict[Group, tuple[tuple[str, ...], ...]] = {
     "utility": (("instruction", "sentence"),),
 }
 # No label can be right without these.
-_NEEDED: dict[Group, tuple[str, ...]] = {
+_REQUIRED_FIELDS: dict[Group, tuple[str, ...]] = {
     "retrieve": ("instruction", "passage", "sentence"),
     "relevance": ("instruction", "passage"),
     "support": ("passage", "sentence"),
@@ -39,8 +39,8 @@ class Prompts:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "prompts"
-        own: dict[Group, Path] = {group: self._folder / f"{group}.jinja" for group in GROUPS}
-        self.paths = {group: path if path.is_file() else GENERIC / path.name for group, path in own.items()}
+        plugin_paths: dict[Group, Path] = {group: self._folder / f"{group}.jinja" for group in GROUPS}
+        self.paths = {group: path if path.is_file() else GENERIC / path.name for group, path in plugin_paths.items()}
         self._templates: dict[Group, Template] = {}
 
     @cached_property
@@ -62,16 +62,16 @@ class Prompts:
             raise SettingsError(f"{place}: {str(error).rstrip('.')}. Fix or remove that expression.") from error
 
     def problems(self) -> list[str]:
-        """One line for each fault that would stop or mislead a teacher."""
-        found = list(self._strays())
+        """One line for each problem that would stop or mislead a teacher."""
+        messages = list(self._stray_files())
         for group in GROUPS:
             try:
-                found.extend(self._omissions(group))
+                messages.extend(self._omissions(group))
             except SettingsError as error:
-                found.extend(str(error).splitlines())
-        return found
+                messages.extend(str(error).splitlines())
+        return messages
 
-    def _strays(self) -> Iterator[str]:
+    def _stray_files(self) -> Iterator[str]:
         names = [path.name for path in self.paths.values()]
         if self._folder.is_file():
             yield f"{self._folder} is a file. Make it a folder that holds any of {', '.join(names)}."
@@ -82,11 +82,11 @@ class Prompts:
 
     def _omissions(self, group: Group) -> Iterator[str]:
         path = self.paths[group]
-        marks = {name: f"the-{name}-of-a-trial-case" for name in FIELDS}
-        cases = [Case(group, **{name: marks[name] for name in shape}) for shape in _SHAPES[group]]
+        sentinels = {name: f"the-{name}-of-a-trial-case" for name in FIELDS}
+        cases = [Case(group, **{name: sentinels[name] for name in shape}) for shape in _SHAPES[group]]
         fullest = [self.render(case) for case in cases][-1].lower()
-        for name in _NEEDED[group]:
-            if marks[name] not in fullest:
+        for name in _REQUIRED_FIELDS[group]:
+            if sentinels[name] not in fullest:
                 yield f"{path} never shows the {name}, which this judgement needs. Add {{{{ {name} }}}}."
         if missing := [label for label in GROUPS[group] if label.lower() not in fullest]:
             yield f'{path} never names {", ".join(missing)}. Ask for exactly one of {{{{ labels | join(", ") }}}}.'
@@ -110,8 +110,8 @@ def _compile(path: Path) -> Template:
     del sandbox.globals["lipsum"], sandbox.filters["random"]  # the same case must give the same prompt
     try:
         tree = sandbox.parse(_read(path))
-        if faults := sorted(dict.fromkeys(_faults(tree))):
-            raise SettingsError("\n".join(f"{path}, line {line}: {fault}" for line, fault in faults))
+        if errors := sorted(dict.fromkeys(_template_errors(tree))):
+            raise SettingsError("\n".join(f"{path}, line {line}: {fault}" for line, fault in errors))
         return sandbox.from_string(tree)
     except TemplateSyntaxError as error:
         raise SettingsError(
@@ -122,7 +122,7 @@ def _compile(path: Path) -> Template:
         raise SettingsError(f"{path} nests too deeply. Simplify it.") from error
 
 
-def _faults(tree: nodes.Template) -> Iterator[tuple[int, str]]:
+def _template_errors(tree: nodes.Template) -> Iterator[tuple[int, str]]:
     """What is wrong in any branch, whether or not a trial case takes it."""
     for node in tree.find_all((nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)):
         yield node.lineno, "a prompt cannot read other files. Paste their text in."

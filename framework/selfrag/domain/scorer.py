@@ -19,8 +19,12 @@ class Scorer:
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        own, name = task.hooks.get("metric"), _BY_STYLE[task.settings.answer.style]
-        return cls("plugin" if own else name, own or METRICS[name], task.hooks.get("normalise_answer") or str)
+        plugin_metric, name = task.hooks.get("metric"), _BY_STYLE[task.settings.answer.style]
+        return cls(
+            "plugin" if plugin_metric else name,
+            plugin_metric or METRICS[name],
+            task.hooks.get("normalise_answer") or str,
+        )
 
     def score(self, text: str, question: Question) -> float:
         """The best score over the gold answers. An empty text abstains, which is right only where there are none."""

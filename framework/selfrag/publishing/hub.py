@@ -1,4 +1,4 @@
-"""An export on the Hugging Face Hub."""
+"""Publish an export on the Hugging Face Hub."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,17 +42,17 @@ def publish(
     source = folder_of(run)
     is_export = "export" in source.manifest()
     if is_export:
-        found = read_export(source)
-        _check_options(found, with_corpus=with_corpus, merged=merged, gguf=gguf)
+        exported = read_export(source)
+        _check_options(exported, with_corpus=with_corpus, merged=merged, gguf=gguf)
         warn(MEMORISING)
     if not dry_run:
         _check_access(repo_id, public)
     with TemporaryDirectory() as temporary:
         if not is_export:
             options = {"with_corpus": with_corpus, "merged": merged, "gguf": gguf}
-            found = export(source.path, Path(temporary, "export"), trust_plugin_code=trust_plugin_code, **options)
-        url, private = ("", not public) if dry_run else _upload(found, repo_id, public)
-    return Published(url, found.files, private)
+            exported = export(source.path, Path(temporary, "export"), trust_plugin_code=trust_plugin_code, **options)
+        url, private = ("", not public) if dry_run else _upload(exported, repo_id, public)
+    return Published(url, exported.files, private)
 
 
 def _check_name(repo_id: str) -> None:
@@ -67,26 +67,26 @@ def _check_name(repo_id: str) -> None:
         ) from None
 
 
-def _check_options(found: Export, *, with_corpus: bool, merged: bool, gguf: bool) -> None:
-    if found.with_corpus and not with_corpus:
-        raise RunError(f"{found.path} holds the documents. Add --with-corpus to upload them, or export without it.")
-    for flag, part, wanted in (
+def _check_options(exported: Export, *, with_corpus: bool, merged: bool, gguf: bool) -> None:
+    if exported.with_corpus and not with_corpus:
+        raise RunError(f"{exported.path} holds the documents. Add --with-corpus to upload them, or export without it.")
+    for flag, part, requested in (
         ("--with-corpus", "index/i", with_corpus),
         ("--merged", "merged/", merged),
         ("--gguf", "gguf/", gguf),
     ):
-        if wanted and not any(name.startswith(part) for name in found.files):
-            raise RunError(f"{found.path} was exported without {flag}. Publish its run, or export that again.")
+        if requested and not any(name.startswith(part) for name in exported.files):
+            raise RunError(f"{exported.path} was exported without {flag}. Publish its run, or export that again.")
 
 
 def _check_access(repo_id: str, public: bool) -> None:
-    """Before the work of exporting."""
+    """Check the token and the repository's visibility, before the slow work of exporting."""
     from huggingface_hub import HfApi, get_token
     from huggingface_hub.errors import RepositoryNotFoundError
 
     if not get_token():
         raise HubError(f"Publishing needs a Hugging Face token. {_LOG_IN}")
-    with _explained(repo_id):
+    with _hub_errors(repo_id):
         HfApi().whoami()
         try:
             is_public = not HfApi().model_info(repo_id).private
@@ -96,19 +96,21 @@ def _check_access(repo_id: str, public: bool) -> None:
         raise HubError(f"{repo_id} is public. Add --public to upload there, or choose another name.")
 
 
-def _upload(found: Export, repo_id: str, public: bool) -> tuple[str, bool]:
+def _upload(exported: Export, repo_id: str, public: bool) -> tuple[str, bool]:
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
     api = HfApi()
-    card = (found.path / CARD).read_text(encoding="utf-8").replace(HERE, HERE.replace('"."', f'"{repo_id}"'))
-    with _explained(repo_id):
+    card = (exported.path / CARD).read_text(encoding="utf-8").replace(HERE, HERE.replace('"."', f'"{repo_id}"'))
+    with _hub_errors(repo_id):
         url = api.create_repo(repo_id, private=not public, exist_ok=True)
         info = api.model_info(repo_id)
-        there = {file.rfilename for file in info.siblings or ()}
+        remote_files = {file.rfilename for file in info.siblings or ()}
         # Only what an earlier export put there is removed.
-        earlier = read_json(Path(api.hf_hub_download(repo_id, MANIFEST))) if MANIFEST in there else {}
-        stale = sorted(there & set(earlier.get("export", {}).get("files", ())) - set(found.files))
-        added = [CommitOperationAdd(name, card.encode() if name == CARD else found.path / name) for name in found.files]
+        earlier = read_json(Path(api.hf_hub_download(repo_id, MANIFEST))) if MANIFEST in remote_files else {}
+        stale = sorted(remote_files & set(earlier.get("export", {}).get("files", ())) - set(exported.files))
+        added = [
+            CommitOperationAdd(name, card.encode() if name == CARD else exported.path / name) for name in exported.files
+        ]
         api.create_commit(
             repo_id, [*map(CommitOperationDelete, stale), *added], commit_message="Upload a selfrag model"
         )
@@ -120,7 +122,7 @@ def _upload(found: Export, repo_id: str, public: bool) -> tuple[str, bool]:
 
 
 @contextmanager
-def _explained(repo_id: str) -> Iterator[None]:
+def _hub_errors(repo_id: str) -> Iterator[None]:
     """The client wraps a failed transfer in errors of several kinds, with the reply somewhere among their causes."""
     try:
         yield

@@ -1,4 +1,4 @@
-"""Keeping what belongs to one machine or one team out of an export."""
+"""Keep local paths, server addresses and secrets out of an export."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _SUSPECT = {
 
 
 def without_paths(value: Any) -> Any:
-    """JSON, in which each absolute path is cut to its last part."""
+    """A copy of a JSON value in which each path is cut to its last part."""
     if isinstance(value, dict):
         return {without_paths(key): without_paths(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -42,7 +42,7 @@ def without_paths(value: Any) -> Any:
 
 
 def shared_settings(settings: Mapping[str, Any], models: Mapping[str, str]) -> dict[str, Any]:
-    """``models`` holds, by their settings, the names of the models that the export includes."""
+    """The settings with private values blanked. ``models`` maps a setting to the exported model that it names."""
     values = merge(without_paths(dict(settings)), nest({**PRIVATE, **models}))
     return {
         name: {key: value for key, value in table.items() if value is not None} if isinstance(table, dict) else table
@@ -54,11 +54,11 @@ def shared_command(command: str, domain: str, local: Iterable[str]) -> str:
     """The command of a run, with YOURS for each private value, and for each of the settings ``local``."""
     words, hidden = shlex.split(command), {*PRIVATE, *local} - {"engine.kind"}
     words[2] = domain
-    for place, word in enumerate(words):
+    for index, word in enumerate(words):
         key, _, value = word.partition("=")
         within = any(f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.") for name in hidden)
-        if words[place - 1] == "--set" and (within or without_paths(value) != value):
-            words[place] = f"{key}=YOURS"
+        if words[index - 1] == "--set" and (within or without_paths(value) != value):
+            words[index] = f"{key}=YOURS"
     return shlex.join(words)
 
 
@@ -73,8 +73,8 @@ def refuse_leaks(folder: Path, names: Iterable[str], places: Iterable[Path]) -> 
     for name in names:
         text = (folder / name).read_text(encoding="utf-8", errors="replace")
         for what, pattern in patterns.items():
-            if found := re.search(pattern, text):
-                line = text.count("\n", 0, found.start()) + 1
+            if match := re.search(pattern, text):
+                line = text.count("\n", 0, match.start()) + 1
                 raise RunError(
                     f"Nothing was exported: {name}, line {line}, would hold {what}. Take it out of the domain and of "
                     "its copy in the run's plugin folder, and export again."

@@ -1,4 +1,4 @@
-"""How text becomes terms. ``mappings.py`` states the same steps in a server's language."""
+"""Text analysis for BM25. ``elastic/mappings.py`` declares the same analyser for a search server."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ _UNSPACED = re.compile(r"[\u0e01-\u0e4e\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3\U
 _ENGLISH = "a an and are as at be been by for from in into is of on or that the these this those to was were with"
 # Rare in documents and common in questions, so BM25 would rate them highly. They are indexed all the same, because
 # some are also names: WHO, IT, US.
-_ASKING = (
+_QUERY_STOPWORDS = (
     "about also am any but can could did do does had has have having he her his how i if it its may me might much "
     "must my our please s shall she should so some such t than their them then there they us we what when where "
     "whether which who whom whose why will would you your"
@@ -29,14 +29,14 @@ _ASKING = (
 
 
 def clean(text: str) -> str:
-    """One spelling for composed accents, ligatures and full-width letters; no lone surrogates; words set apart."""
+    """Normalise to NFKC, replace lone surrogates, and put spaces around the characters of unspaced scripts."""
     if text.isascii():
         return text
     return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text.encode(errors="replace").decode()))
 
 
 class Analysis:
-    """Cut into words, lower the case, fold accents, drop stopwords, stem."""
+    """Tokenise, lower-case, fold accents, drop stopwords, stem."""
 
     def __init__(self, settings: IndexSettings) -> None:
         self.stemmer = settings.stemmer.lower()
@@ -46,12 +46,12 @@ class Analysis:
         listed = _ENGLISH if english else " ".join(settings.stopwords)
         self.stopwords = sorted(set(_analyzer("none", []).analyze(clean(listed))))
         self.analyzer = _analyzer(self.stemmer, self.stopwords)
-        self._asking = frozenset(_ASKING.split() if english else ())
+        self._query_stopwords = frozenset(_QUERY_STOPWORDS.split() if english else ())
         self._stems = _analyzer(self.stemmer, [])
         self._words = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple()).build()
 
     def words(self, text: str) -> list[str]:
-        """The words as they are written."""
+        """The tokens of ``text``, with their case and endings."""
         return self._words.analyze(clean(text))
 
     def stem(self, word: str) -> str:
@@ -61,9 +61,9 @@ class Analysis:
         """What the index holds for a word; empty for a stopword."""
         return "".join(self.analyzer.analyze(word))
 
-    def is_filler(self, word: str) -> bool:
-        """Whether a query is better without the word."""
-        return not self.term(word) or (word.lower() in self._asking and (word == "I" or not word.isupper()))
+    def is_query_stopword(self, word: str) -> bool:
+        """Whether to drop the word from a query. A question word in capitals, such as "WHO", is kept."""
+        return not self.term(word) or (word.lower() in self._query_stopwords and (word == "I" or not word.isupper()))
 
 
 def _analyzer(stemmer: str, stopwords: list[str]) -> tantivy.TextAnalyzer:

@@ -1,4 +1,4 @@
-"""The settings choose the back end."""
+"""Open the index back end that the settings choose."""
 
 from pathlib import Path
 

@@ -60,7 +60,7 @@ def with_keys(keys: Sequence[int]) -> Query:
 
 
 class Reader:
-    """A view of the last commit, which later ones do not change."""
+    """A snapshot of the last commit. ``live`` counts its passages, and ``dead`` those deleted but not merged away."""
 
     def __init__(self, folder: Path, analysis: Analysis) -> None:
         self._analysis = analysis
@@ -91,22 +91,22 @@ class Reader:
         query = _filtered(Query.boolean_query([(Occur.Should, self._query(c)) for c in clauses]), conditions)
         k = min(k, self.live)
         limit = 2 * k + 16
-        while True:  # until every passage that ties with the k-th is in sight
-            found = self._searcher.search(query, limit, count=False).hits
-            if len(found) < limit or settle(found[-1][0]) < settle(found[k - 1][0]):
+        while True:  # until every passage that ties with the k-th is fetched
+            results = self._searcher.search(query, limit, count=False).hits
+            if len(results) < limit or settle(results[-1][0]) < settle(results[k - 1][0]):
                 break
             limit *= 16
-        if not found:
+        if not results:
             return []
         # The start of each id is at hand, so a tie among thousands is cut down before any passage is read.
-        starts = self._searcher.fast_field_values("id_start", [address for _, address in found])
-        ranks = [(-settle(score), start) for (score, _), start in zip(found, starts, strict=True)]
+        starts = self._searcher.fast_field_values("id_start", [address for _, address in results])
+        ranks = [(-settle(score), start) for (score, _), start in zip(results, starts, strict=True)]
         last = sorted(ranks)[:k][-1]
-        kept = ((rank, address) for rank, (_, address) in zip(ranks, found, strict=True) if rank <= last)
+        kept = ((rank, address) for rank, (_, address) in zip(ranks, results, strict=True) if rank <= last)
         return best((Hit(self._restore(address), -rank[0]) for rank, address in kept), k)
 
     def _query(self, clause: Clause) -> Query:
-        terms = [(place, term) for place, word in enumerate(clause.words) if (term := self._analysis.term(word))]
+        terms = [(position, term) for position, word in enumerate(clause.words) if (term := self._analysis.term(word))]
         if len(terms) == 1:
             query = Query.term_query(SCHEMA, clause.field, terms[0][1], index_option="freq")
         else:

@@ -1,4 +1,4 @@
-"""What every back end offers."""
+"""The protocol that every index back end implements."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

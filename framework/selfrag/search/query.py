@@ -1,4 +1,4 @@
-"""A query's plain words as weighted words and phrases, which every back end scores by BM25 and adds up."""
+"""Turn a query into weighted term and phrase clauses, whose BM25 scores every back end sums."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,9 +10,9 @@ from selfrag.settings.schema import IndexSettings
 # Scoring a heading as part of its text beat scoring it apart, so that is what a title_boost of 1 does. The heading's
 # own field carries only the boost above 1, or the whole of a boost below 1.
 HEADING_WEIGHT = 0.25
-PAIR_WEIGHT = 0.2
-# A longer query is a pasted text, whose pairs cost much and add little.
-MAX_PAIRED_WORDS = 64
+BIGRAM_WEIGHT = 0.2
+# A longer query is a pasted text, whose bigrams cost much and add little.
+MAX_BIGRAM_WORDS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,20 +32,22 @@ class Planner:
         self._heading_weight = HEADING_WEIGHT * (boost - 1 if boost >= 1 else boost)
 
     def plan(self, text: str) -> list[Clause]:
-        """No clauses means no hits. A repeated word counts once."""
+        """Clauses for the query's terms, their synonyms and its bigrams. A repeated term counts once; none, no hits."""
         words = tuple(self.analysis.words(text))
-        places = [i for i, word in enumerate(words) if not self.analysis.is_filler(word)]
-        places = places or [i for i, word in enumerate(words) if self.analysis.term(word)]
+        positions = [i for i, word in enumerate(words) if not self.analysis.is_query_stopword(word)]
+        positions = positions or [i for i, word in enumerate(words) if self.analysis.term(word)]
         matches = list(self.synonyms.find(words))
         replaced = {i for match in matches if match.replaced for i in range(match.start, match.end)}
-        places = [i for i in places if i not in replaced]
+        positions = [i for i in positions if i not in replaced]
 
-        wanted = [words[i : i + 1] for i in places] + [other for match in matches for other in match.others]
-        clauses = [Clause("body", phrase, 1.0) for phrase in wanted]
+        phrases = [words[i : i + 1] for i in positions] + [
+            alternative for match in matches for alternative in match.alternatives
+        ]
+        clauses = [Clause("body", phrase, 1.0) for phrase in phrases]
         if self._heading_weight:
-            clauses += [Clause("heading", phrase, self._heading_weight) for phrase in wanted]
-        if len(places) <= MAX_PAIRED_WORDS:
-            clauses += [Clause("body", words[i : j + 1], PAIR_WEIGHT) for i, j in pairwise(places) if j - i <= 2]
+            clauses += [Clause("heading", phrase, self._heading_weight) for phrase in phrases]
+        if len(positions) <= MAX_BIGRAM_WORDS:
+            clauses += [Clause("body", words[i : j + 1], BIGRAM_WEIGHT) for i, j in pairwise(positions) if j - i <= 2]
 
         distinct: dict[tuple[str, Words], Clause] = {}
         for clause in clauses:

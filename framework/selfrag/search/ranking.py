@@ -16,10 +16,11 @@ def settle(score: float) -> float:
 
 
 def best(hits: Iterable[Hit], k: int) -> list[Hit]:
+    """The top ``k`` hits, with ties in the order of their passage ids."""
     return sorted(hits, key=lambda hit: (-hit.score, hit.passage.id))[:k]
 
 
-def all_reduce(hits: Iterable[Hit]) -> list[Hit]:
+def sum_by_passage(hits: Iterable[Hit]) -> list[Hit]:
     """One hit for each passage, with the sum of its scores."""
     sums: dict[str, Hit] = {}
     for hit in hits:
@@ -29,20 +30,21 @@ def all_reduce(hits: Iterable[Hit]) -> list[Hit]:
 
 
 def fuse(rankings: Iterable[Sequence[Hit]], k: int) -> list[Hit]:
+    """The top ``k`` hits by reciprocal rank fusion."""
     votes = (Hit(hit.passage, 1 / (RRF_K + rank)) for hits in rankings for rank, hit in enumerate(hits, 1))
-    return best(all_reduce(votes), k)
+    return best(sum_by_passage(votes), k)
 
 
 def search_by_mode(mode: str, bm25: Search, dense: Search, queries: Sequence[Query], k: int) -> list[list[Hit]]:
-    """A query with no letter or digit has no hits in any mode."""
-    asked = {i: query for i, query in enumerate(queries) if k > 0 and any(map(str.isalnum, query.text))}
-    batch = list(asked.values())
+    """Search by BM25, by embeddings, or in "hybrid" mode by both. A query with no letter or digit has no hits."""
+    searchable = {i: query for i, query in enumerate(queries) if k > 0 and any(map(str.isalnum, query.text))}
+    batch = list(searchable.values())
     if not batch:
-        found = []
+        results = []
     elif mode == "hybrid":
         depth = max(k, FUSION_DEPTH)
-        found = [fuse(pair, k) for pair in zip(bm25(batch, depth), dense(batch, depth), strict=True)]
+        results = [fuse(pair, k) for pair in zip(bm25(batch, depth), dense(batch, depth), strict=True)]
     else:
-        found = (dense if mode == "dense" else bm25)(batch, k)
-    by_place = dict(zip(asked, found, strict=True))
-    return [by_place.get(i, []) for i in range(len(queries))]
+        results = (dense if mode == "dense" else bm25)(batch, k)
+    by_position = dict(zip(searchable, results, strict=True))
+    return [by_position.get(i, []) for i in range(len(queries))]

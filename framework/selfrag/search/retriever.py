@@ -37,12 +37,12 @@ class Retriever:
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         """Up to ``k`` passages of distinct text for each query. Up to ``search.depth``, a larger k only adds hits."""
-        found = self._distinct([self._expanded(query) for query in queries], max(k, self._depth))
-        if self._reranks and any(found):
-            pairs = [(q.text, hit.passage.content) for q, hits in zip(queries, found, strict=True) for hit in hits]
+        rankings = self._distinct([self._expanded(query) for query in queries], max(k, self._depth))
+        if self._reranks and any(rankings):
+            pairs = [(q.text, hit.passage.content) for q, hits in zip(queries, rankings, strict=True) for hit in hits]
             scores = iter(self._reranker.scores(pairs))
-            found = [best([Hit(hit.passage, next(scores)) for hit in hits], len(hits)) for hits in found]
-        return [_with_rank_scores(hits)[: max(k, 0)] for hits in found]
+            rankings = [best([Hit(hit.passage, next(scores)) for hit in hits], len(hits)) for hits in rankings]
+        return [_with_rank_scores(hits)[: max(k, 0)] for hits in rankings]
 
     def _expanded(self, query: Query) -> Query:
         expand = self._task.hooks.get("expand_query") if self._task.settings.index.hooks else None
@@ -54,7 +54,7 @@ class Retriever:
         return replace(query, text=text)
 
     def _distinct(self, queries: Sequence[Query], depth: int) -> list[list[Hit]]:
-        found: list[list[Hit]] = [[] for _ in queries]
+        rankings: list[list[Hit]] = [[] for _ in queries]
         pending, fetch = list(range(len(queries))), depth
         while pending:
             results = dict(zip(pending, self.index.search([queries[i] for i in pending], fetch), strict=True))
@@ -62,14 +62,14 @@ class Retriever:
                 firsts: dict[str, Hit] = {}
                 for hit in hits:
                     firsts.setdefault(" ".join(hit.passage.text.split()), hit)
-                found[i] = list(firsts.values())[:depth]
-            pending = [i for i in pending if len(found[i]) < depth and len(results[i]) == fetch < _MAX_FETCH]
+                rankings[i] = list(firsts.values())[:depth]
+            pending = [i for i in pending if len(rankings[i]) < depth and len(results[i]) == fetch < _MAX_FETCH]
             fetch = min(4 * fetch, _MAX_FETCH)
-        return found
+        return rankings
 
 
 def _with_rank_scores(hits: list[Hit]) -> list[Hit]:
-    """``hits`` come best first."""
+    """Set ``rank_score`` to the min-max normalised score. ``hits`` come best first."""
     if not hits:
         return []
     high, low = hits[0].score, hits[-1].score

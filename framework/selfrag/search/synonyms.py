@@ -12,11 +12,11 @@ Words = tuple[str, ...]
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """``words[start:end]`` may be written as any of ``others``; if ``replaced``, only as those."""
+    """``words[start:end]`` may be written as any of ``alternatives``; if ``replaced``, only as those."""
 
     start: int
     end: int
-    others: tuple[Words, ...]
+    alternatives: tuple[Words, ...]
     replaced: bool
 
 
@@ -41,15 +41,15 @@ class Synonyms:
         return tuple(map(self._analysis.stem, words))
 
     def find(self, words: Sequence[str]) -> Iterator[Match]:
-        """The longest match at each place, from the left. A rule for "WHO" does not fire on "who"."""
+        """The longest match at each position, from the left. A rule for "WHO" does not fire on "who"."""
         stems = self._stems(words) if self._targets else ()
         start = 0
         while start < len(stems):
             for end in range(min(start + self._longest, len(stems)), start, -1):
                 source = stems[start:end]
                 targets = self._targets.get(source)
-                if targets and not all(map(self._analysis.is_filler, words[start:end])):
-                    others = tuple(target for key, target in targets.items() if key != source)
-                    yield Match(start, end, others, replaced=source not in targets)
+                if targets and not all(map(self._analysis.is_query_stopword, words[start:end])):
+                    alternatives = tuple(target for key, target in targets.items() if key != source)
+                    yield Match(start, end, alternatives, replaced=source not in targets)
                     break
             start = end

@@ -9,7 +9,7 @@ import numpy as np
 from selfrag.files import replacing
 from selfrag.progress import meter
 
-_HEADER = np.dtype("<i8")  # the vectors' length
+_HEADER = np.dtype("<i8")  # the embedding dimension
 _BATCH = 512
 
 
@@ -48,9 +48,9 @@ class Vectors:
                 vectors = embed(batch)
                 if not start and not len(kept):
                     file.write(np.array(vectors.shape[1], _HEADER).tobytes())
-                made = np.empty(len(batch), _row_type(vectors.shape[1]))
-                made["key"], made["vector"] = batch, vectors
-                file.write(made.tobytes())
+                new_rows = np.empty(len(batch), _row_type(vectors.shape[1]))
+                new_rows["key"], new_rows["vector"] = batch, vectors
+                file.write(new_rows.tobytes())
                 file.flush()
                 advance(len(batch))
             os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""Documents to passages."""
+"""Chunk documents into passages."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ class Chunker:
         return load_nlp(self._hooks)
 
     def passages(self, document: Document) -> list[Passage]:
-        """The passages of a document, in order. None crosses a page, save to finish a sentence."""
+        """The passages of a document, in order. None crosses a page, except to finish a sentence."""
         title = one_line(clean(document.title))[:MAX_TITLE_CHARACTERS]
         seen: Counter[tuple[str | None, str]] = Counter()
         passages = []
@@ -51,10 +51,10 @@ class Chunker:
 
     def glossary(self, document: Document) -> dict[str, str]:
         """The terms that the plugin finds defined in a document, sorted."""
-        found = self._glossary(document) if self._glossary else {}
-        if not isinstance(found, dict) or not all(isinstance(part, str) for pair in found.items() for part in pair):
+        terms = self._glossary(document) if self._glossary else {}
+        if not isinstance(terms, dict) or not all(isinstance(part, str) for pair in terms.items() for part in pair):
             raise SettingsError(f'{self._hooks.path}: glossary() of "{document.id}" must return a dict of strings.')
-        return dict(sorted(found.items()))
+        return dict(sorted(terms.items()))
 
     def _sections(self, document: Document) -> Iterable[Section]:
         if self._settings.by == "sentence":

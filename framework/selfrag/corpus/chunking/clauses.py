@@ -1,4 +1,4 @@
-"""Sections cut where numbered clauses and captions in capitals start."""
+"""Split sections at numbered clauses and upper-case captions, as in contracts."""
 
 import re
 from collections import Counter
@@ -42,37 +42,37 @@ def clauses(sections: Sequence[Section], limit: int) -> Iterator[Section]:
     for _, run in groupby(sections, key=lambda section: section.path):
         captions: dict[int, str] = {}  # a clause goes on over a page's end
         for section in run:
-            found = _find(section.text, running_heads)
-            for index, clause in enumerate(found):
+            parsed = _find(section.text, running_heads)
+            for index, clause in enumerate(parsed):
                 if index or clause.caption or _AT_START.match(clause.text):
                     captions = {level: words for level, words in captions.items() if level < clause.level}
                     captions[clause.level] = clause.caption
                 clause.path = tuple(dict.fromkeys(words for words in captions.values() if words))
-            for group in _merge(found, limit):
+            for group in _merge(parsed, limit):
                 path = max(group, key=lambda clause: size_of(clause.text)).path
                 text = "\n".join(clause.text for clause in group).replace("\n", "\n\n")
                 yield Section(text, section.path + path, section.page)
 
 
 def _find(text: str, running_heads: set[str]) -> list[_Clause]:
-    found: list[_Clause] = []
+    parsed: list[_Clause] = []
     for paragraph in paragraphs(_unwrap(text)):
         for part in _split_inline(paragraph):
             if marker := _AT_START.match(part):
                 number = (marker["number"] or "").rstrip(".")
                 level = _ITEM_LEVEL if marker["item"] else 1 + number.count(".")
-                found.append(_Clause(part, level, _caption(part[marker.end() :])))
+                parsed.append(_Clause(part, level, _caption(part[marker.end() :])))
             elif _is_caption_line(part) and part not in running_heads:
-                found.append(_Clause(part, 1, part.rstrip(".:")))
-            elif not found:
-                found.append(_Clause(part))
+                parsed.append(_Clause(part, 1, part.rstrip(".:")))
+            elif not parsed:
+                parsed.append(_Clause(part))
             else:
                 # Page numbers and footers interrupt sentences, and stay with the clause that they fall in.
-                last = found[-1]
+                last = parsed[-1]
                 if _AT_START.fullmatch(last.text):
                     last.caption = _caption(part)
                 last.text += (" " if part[0].islower() else "\n") + part
-    return found
+    return parsed
 
 
 def _split_inline(paragraph: str) -> Iterator[str]:
@@ -117,15 +117,15 @@ def _caption(text: str) -> str:
     return capitals[0].strip() if capitals and len(capitals[0]) > 4 else ""
 
 
-def _merge(found: list[_Clause], limit: int) -> list[list[_Clause]]:
+def _merge(parsed: list[_Clause], limit: int) -> list[list[_Clause]]:
     """Join tiny clauses to a neighbour, and a list's items to their clause while they fit."""
     groups: list[list[_Clause]] = []
     used = 0
-    for index, clause in enumerate(found):
+    for index, clause in enumerate(parsed):
         size = size_of(clause.text)
         is_item = not clause.caption and clause.level > groups[-1][0].level if groups else False
         is_short_run = not clause.caption and groups and used < limit / 4 and clause.path == groups[-1][-1].path
-        is_tiny_end = size < _TINY and index == len(found) - 1
+        is_tiny_end = size < _TINY and index == len(parsed) - 1
         if groups and (used < _TINY or is_tiny_end or ((is_item or is_short_run) and used + size <= limit)):
             groups[-1].append(clause)
             used += size

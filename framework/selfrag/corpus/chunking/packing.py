@@ -1,4 +1,4 @@
-"""Paragraphs and sentences, packed into pieces of a given size."""
+"""Pack paragraphs and sentences into chunks of a given size."""
 
 import re
 from collections import deque
@@ -32,9 +32,9 @@ def size_of(text: str) -> int:
 
 
 def pack(source: str, limit: int, sentence_starts: SentenceStarts) -> list[str]:
-    """Cut ``source`` into pieces of at most ``limit`` words, with one newline between paragraphs.
+    """Split ``source`` into chunks of at most ``limit`` words, with one newline between paragraphs.
 
-    A piece that is half full ends with its paragraph. Only the paragraphs that must be cut are given to spaCy.
+    A chunk that is half full ends with its paragraph. Only the paragraphs that must be cut are given to spaCy.
     """
     lines = paragraphs(source)
     text = "\n".join(lines)
@@ -42,27 +42,27 @@ def pack(source: str, limit: int, sentence_starts: SentenceStarts) -> list[str]:
         return [text] if text else []
 
     def finer(span: _Span) -> list[_Span]:
-        piece = text[span.start : span.end]
-        cuts = [0, *_cuts(piece, span.grain, sentence_starts), len(piece)]
-        return [_Span(span.start + a, span.start + b, size_of(piece[a:b]), span.grain + 1) for a, b in pairwise(cuts)]
+        chunk = text[span.start : span.end]
+        cuts = [0, *_cuts(chunk, span.grain, sentence_starts), len(chunk)]
+        return [_Span(span.start + a, span.start + b, size_of(chunk[a:b]), span.grain + 1) for a, b in pairwise(cuts)]
 
     queue = deque(_paragraph_spans(lines))
-    pieces: list[list[_Span]] = [[]]
+    chunks: list[list[_Span]] = [[]]
     used = 0
     while queue:
         span = queue.popleft()
         if used + span.size <= limit:
-            pieces[-1].append(span)
+            chunks[-1].append(span)
             used += span.size
         elif used < limit / 2 and (span.grain == _PARAGRAPH or span.size > limit):
             queue.extendleft(reversed(finer(span)))
         else:
             queue.appendleft(span)
-            pieces.append([])
+            chunks.append([])
             used = 0
-    if len(pieces) > 1:
-        _feed_tail(pieces[-2], pieces[-1], limit, finer)
-    return [cut for piece in pieces if piece and (cut := text[piece[0].start : piece[-1].end].strip())]
+    if len(chunks) > 1:
+        _rebalance_tail(chunks[-2], chunks[-1], limit, finer)
+    return [cut for chunk in chunks if chunk and (cut := text[chunk[0].start : chunk[-1].end].strip())]
 
 
 def _paragraph_spans(lines: list[str]) -> Iterator[_Span]:
@@ -72,18 +72,18 @@ def _paragraph_spans(lines: list[str]) -> Iterator[_Span]:
         start += len(line) + 1
 
 
-def _cuts(piece: str, grain: int, sentence_starts: SentenceStarts) -> list[int]:
+def _cuts(text: str, grain: int, sentence_starts: SentenceStarts) -> list[int]:
     if grain == _PARAGRAPH:
-        return sentence_starts(piece)
+        return sentence_starts(text)
     if grain == _SENTENCE:
-        return [match.end() for match in _PHRASE_END.finditer(piece)]
+        return [match.end() for match in _PHRASE_END.finditer(text)]
     if grain == _PHRASE:
-        return [match.end() for match in re.finditer(" ", piece)]
-    return list(range(_CHARACTERS_PER_WORD, len(piece), _CHARACTERS_PER_WORD))
+        return [match.end() for match in re.finditer(" ", text)]
+    return list(range(_CHARACTERS_PER_WORD, len(text), _CHARACTERS_PER_WORD))
 
 
-def _feed_tail(before: list[_Span], tail: list[_Span], limit: int, finer: Callable[[_Span], list[_Span]]) -> None:
-    """Move the end of the piece before into a last piece that is too small to stand alone."""
+def _rebalance_tail(before: list[_Span], tail: list[_Span], limit: int, finer: Callable[[_Span], list[_Span]]) -> None:
+    """Move spans from the end of the previous chunk into a last chunk that is too small to stand alone."""
     while (size := sum(span.size for span in tail)) < limit / 4 and before:
         last = before[-1]
         if size + last.size <= limit and sum(span.size for span in before[:-1]) >= limit / 4:

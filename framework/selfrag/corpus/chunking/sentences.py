@@ -51,7 +51,7 @@ def _blank() -> "Language":
 
 
 def split_sentences(nlp: "Language", text: str) -> list[str]:
-    """The sentences of ``text``, each a piece of it. A line's end is one too, unless a small letter follows it."""
+    """The sentences of ``text``, as substrings. A line break ends one, unless a lower-case letter follows."""
     sentences = (
         line[start:end].strip()
         for line in _LINE_END.split(text)

@@ -1,4 +1,4 @@
-"""Which columns of a question file mean what."""
+"""Map the columns of a question file to the fields of a question."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ def _qualified(*names: str) -> frozenset[str]:
     return frozenset((*names, *forms))
 
 
-# For each field, its names in order of trust. Two columns of the same rank are ambiguous.
+# For each field, its names in order of preference. Two columns of the same rank are ambiguous.
 _NAMES: dict[str, tuple[frozenset[str], ...]] = {
     "id": (frozenset({"id"}), frozenset({"qid", "questionid", "queryid", "uid"})),
     "question": (
@@ -55,29 +55,29 @@ def find_columns(
     columns = {}
     for field in _NAMES:
         if field in chosen:
-            found = [chosen[field]] if chosen[field] in keys else _named(keys, {column_key(chosen[field])} - {""})
+            matches = [chosen[field]] if chosen[field] in keys else _named(keys, {column_key(chosen[field])} - {""})
             # A file of questions to ask need not look like the training file.
-            if not found and chosen[field] and not need_answers:
-                found = _recognised(field, keys)
-            elif not found and chosen[field]:
+            if not matches and chosen[field] and not need_answers:
+                matches = _recognised(field, keys)
+            elif not matches and chosen[field]:
                 raise DataError(
                     f'{place}: no column "{chosen[field]}", which questions.columns.{field} names. '
                     f"{suggest(chosen[field], header)}"
                 )
         else:
-            found = _recognised(field, free)
-        if len(found) > 1 and not (field in _NUMBERED and _are_numbered(found)):
+            matches = _recognised(field, free)
+        if len(matches) > 1 and not (field in _NUMBERED and _are_numbered(matches)):
             if need_answers or field in ("question", "filter"):
-                rivals = " and ".join(f'"{column}"' for column in found)
+                listed = " and ".join(f'"{column}"' for column in matches)
                 raise DataError(
-                    f"{place}: the columns {rivals} could each be the {field}. "
-                    f'Rename or remove one, or set questions.columns.{field} = "{found[0]}" in domain.toml.'
+                    f"{place}: the columns {listed} could each be the {field}. "
+                    f'Rename or remove one, or set questions.columns.{field} = "{matches[0]}" in domain.toml.'
                 )
-            found = []
-        columns[field] = found
+            matches = []
+        columns[field] = matches
     for field in ("question", "answer") if need_answers else ("question",):
         if not columns[field]:
-            used = {column for found in columns.values() for column in found}
+            used = {column for matches in columns.values() for column in matches}
             spare = next((column for column in header if column not in used), "")
             fix = f'Rename it, or set questions.columns.{field} = "{spare[:40]}" in domain.toml.'
             raise DataError(
@@ -96,15 +96,15 @@ def _recognised(field: str, keys: Mapping[str, str]) -> list[str]:
         stems = {column: key.rstrip("0123456789") for column, key in keys.items()}
     else:
         stems = {column: keys.get(_original(column), key) for column, key in keys.items()}
-    best, *rest = [found for names in _NAMES[field] if (found := _named(stems, names))] or [[]]
+    best, *rest = [matches for names in _NAMES[field] if (matches := _named(stems, names))] or [[]]
     # Where "answer 2" has no first of its own name, a lesser name may be that first.
     if field in _NUMBERED and rest and all(keys[c].removeprefix(stems[c]).lstrip("0") not in ("", "1") for c in best):
-        return list(dict.fromkeys([*next((found for found in rest if found != best), []), *best]))
+        return list(dict.fromkeys([*next((matches for matches in rest if matches != best), []), *best]))
     return best
 
 
 def _are_numbered(columns: list[str]) -> bool:
-    """Whether they are "answer 1", "answer 2" and so on, rather than rival names or one name written twice."""
+    """Whether they are "answer 1", "answer 2" and so on, rather than competing names or one name written twice."""
     keys = [column_key(_original(column) if _original(column) in columns else column) for column in columns]
     return len(set(keys)) == len(keys) and len({key.rstrip("0123456789") for key in keys}) == 1
 

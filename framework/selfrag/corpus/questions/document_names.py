@@ -1,4 +1,4 @@
-"""Which document a roughly right name means."""
+"""Fuzzy matching of the document names in a question file (path, URL or title) to document ids."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""What may be asked of a model."""
+"""Validation of the questions that a model is asked."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ MAX_QUESTION_CHARACTERS = 2000
 
 
 def check_questions(questions: Sequence[str]) -> None:
-    """A question is never cut, so one that is too long is refused."""
+    """Raise ``DataError`` for a question that is empty, not text or too long. A question is never truncated."""
     if isinstance(questions, str):
         raise DataError("ask_many takes a list of questions. For one, use ask.")
     for number, text in enumerate(questions, 1):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from selfrag.corpus.questions.document_names import match_documents, name_problem
-from selfrag.corpus.questions.gold_evidence import Finding, find_gold
+from selfrag.corpus.questions.gold_evidence import GoldMatch, find_gold
 from selfrag.corpus.questions.ids import with_distinct_ids
 from selfrag.corpus.questions.splits import assign_splits, overlaps
 from selfrag.errors import DataError, suggest
@@ -31,19 +31,19 @@ def prepare_questions(
     names = [name for question in given for name in (question.doc, question.filter.get("doc")) if name]
     matches = match_documents(names, passages()) if names else {}
     resolved = [_resolved(question, matches) for question in given]
-    findings = find_gold([_searchable(q, matches) for q in given], passages, settings)
+    gold_matches = find_gold([_searchable(q, matches) for q in given], passages, settings)
     located = [
-        replace(question, gold=tuple(passage.id for passage in finding.passages))
-        for question, finding in zip(resolved, findings, strict=True)
+        replace(question, gold=tuple(passage.id for passage in gold_match.passages))
+        for question, gold_match in zip(resolved, gold_matches, strict=True)
     ]
-    docs = [_document(q, finding, matches) for q, finding in zip(given, findings, strict=True)]
-    # No question can be written for a closed set, so even a few real ones must serve training too.
+    docs = [_document(q, gold_match, matches) for q, gold_match in zip(given, gold_matches, strict=True)]
+    # A closed answer set gets no synthetic questions, so even a few real ones must serve training too.
     update = {"synthetic": "never"} if settings.answer.choices else {}
     assignment = assign_splits(located, docs, settings.questions.model_copy(update=update))
     replaced = _REPLACED.get(settings.questions.synthetic, ())
     kept = [i for i, split in enumerate(assignment.splits) if located[i].synthetic or split not in replaced]
     final = tuple(replace(located[i], split=assignment.splits[i]) for i in kept)
-    problems = [(given[i], _name_problem(given[i], matches) or findings[i].problem) for i in kept]
+    problems = [(given[i], _name_problem(given[i], matches) or gold_matches[i].problem) for i in kept]
     return Prepared(
         final,
         tuple(f"{_label(question)}: {problem}" for question, problem in problems if problem),
@@ -78,20 +78,20 @@ def _unique(name: str | None, matches: Mapping[str, list[str]]) -> str | None:
 
 def _resolved(question: Question, matches: Mapping[str, list[str]]) -> Question:
     """A name that fits no single document stays as it was written."""
-    wanted = {k: (_unique(v, matches) or v) if k == "doc" else v for k, v in question.filter.items()}
-    return replace(question, doc=_unique(question.doc, matches) or question.doc or None, filter=wanted)
+    conditions = {k: (_unique(v, matches) or v) if k == "doc" else v for k, v in question.filter.items()}
+    return replace(question, doc=_unique(question.doc, matches) or question.doc or None, filter=conditions)
 
 
 def _searchable(question: Question, matches: Mapping[str, list[str]]) -> Question:
-    """Quoted evidence shows its own place though ``doc`` is wrong. An answer alone would be a guess."""
+    """Drop a ``doc`` that matches no document if evidence is quoted, since a quotation can be found without it."""
     resolved = _resolved(question, matches)
     return replace(resolved, doc=None) if question.evidence and not _unique(question.doc, matches) else resolved
 
 
-def _document(question: Question, finding: Finding, matches: Mapping[str, list[str]]) -> str | None:
-    found = finding.passages[0].doc if finding.passages else None
-    wanted = question.filter.get("doc")
-    return _unique(question.doc, matches) or _unique(wanted, matches) or found or question.doc or wanted
+def _document(question: Question, gold_match: GoldMatch, matches: Mapping[str, list[str]]) -> str | None:
+    gold_doc = gold_match.passages[0].doc if gold_match.passages else None
+    filter_doc = question.filter.get("doc")
+    return _unique(question.doc, matches) or _unique(filter_doc, matches) or gold_doc or question.doc or filter_doc
 
 
 def _name_problem(question: Question, matches: Mapping[str, list[str]]) -> str:

@@ -1,4 +1,4 @@
-"""Question files, as people save them."""
+"""Read question files in the formats and layouts that users have."""
 
 import ast
 import json
@@ -30,7 +30,7 @@ def read_questions(path: Path, settings: QuestionSettings, *, need_answers: bool
     """Read a file's questions in order, with distinct ids. Rows that repeat a question add answers to it.
 
     Without ``need_answers`` the answer column is optional, a ``.txt`` file holds one question a line, and every row
-    stays a question of its own. A fault raises ``DataError``.
+    stays a question of its own. A malformed file raises ``DataError``.
     """
     if path.suffix.lower() == ".txt" and not need_answers:
         lines = decode_text(read_bytes(path, path.name), path.name).split("\n")
@@ -77,16 +77,16 @@ def _question(row: Row, columns: Mapping[str, list[str]], need_answers: bool) ->
     if len(docs) > 1 and need_answers:
         raise DataError(f"{row.place}: the doc is a list of {len(docs)}. Name one, or leave it out and give evidence.")
     split = _split(cell_text(first["split"]), row.place) if need_answers else None
-    wanted = _filter(first["filter"], row.place)
-    return Question(cell_text(first["id"]), text, answers, docs[0] if docs else None, evidence, wanted, split)
+    conditions = _filter(first["filter"], row.place)
+    return Question(cell_text(first["id"]), text, answers, docs[0] if docs else None, evidence, conditions, split)
 
 
 def _texts(value: Any, place: str, field: str) -> tuple[str, ...]:
     """The distinct texts of a cell, which may be a list or spell one."""
     if isinstance(value, str):
-        spelled = _literal(value)
-        if isinstance(spelled, list) and all(isinstance(item, str) for item in spelled):
-            return tuple(dict.fromkeys(filter(None, map(cell_text, spelled))))
+        parsed = _literal(value)
+        if isinstance(parsed, list) and all(isinstance(item, str) for item in parsed):
+            return tuple(dict.fromkeys(filter(None, map(cell_text, parsed))))
     elif isinstance(value, list):
         return tuple(dict.fromkeys(text for item in value for text in _texts(item, place, field)))
     elif isinstance(value, dict) and value:
@@ -113,23 +113,23 @@ def _filter(value: Any, place: str) -> Filter:
     text = cell_text(value)
     if not text:
         return {}
-    if isinstance(spelled := value if isinstance(value, dict) else _literal(text), dict):
-        pairs = list(spelled.items())
+    if isinstance(parsed := value if isinstance(value, dict) else _literal(text), dict):
+        pairs = list(parsed.items())
     else:
         # A separator counts only before another key, so that a value may hold a comma.
         parts = _texts(value, place, "filter") if text.startswith("[") else re.split(r"[;,\n](?=\s*[\w.-]+ *=)", text)
         pairs = [part.partition("=")[::2] if "=" in part else ("", part) for part in parts]
-    wanted: Filter = {}
+    conditions: Filter = {}
     for name, item in pairs:
         key = "doc" if cell_text(name).casefold() == "doc" else cell_text(name)
-        if not key or key in wanted or isinstance(item, list | dict):
+        if not key or key in conditions or isinstance(item, list | dict):
             raise DataError(
                 f"{place}: cannot read the filter {text[:60]}. Give each key one value, "
                 'as key=value; other=value or as {"key": "value"}.'
             )
         if shown := cell_text(item):
-            wanted[key] = shown
-    return wanted
+            conditions[key] = shown
+    return conditions
 
 
 def _split(text: str, place: str) -> Split | None:

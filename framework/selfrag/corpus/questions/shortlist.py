@@ -1,4 +1,4 @@
-"""One pass over the passages that keeps, for each of many searched texts, the few that may hold it."""
+"""First-stage search for gold passages: one pass over the corpus keeps the top candidates of many queries."""
 
 import heapq
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selfrag.corpus.questions.phrases import Words, grams, plain_words
+from selfrag.corpus.questions.phrases import Words, ngrams, plain_words
 from selfrag.records import Filter, Passage
 
 _HEADING_WEIGHT = 0.9  # every passage of a section repeats its heading, so a match in the text says more
@@ -15,15 +15,15 @@ _HINT_WEIGHT = 1e-4  # only breaks ties
 
 
 @dataclass(frozen=True, slots=True)
-class Needle:
-    """Passages rank by their share of ``runs`` (of words), then of ``hints``, then by coming first."""
+class ShortlistQuery:
+    """Passages rank by their share of the n-grams in ``phrases``, then of ``hints``, then by corpus order."""
 
-    runs: frozenset[Words]
+    phrases: frozenset[Words]
     hints: frozenset[Words]
     doc: str | None
     filter: Filter
     keep: int
-    least: float  # the share of ``runs`` below which a passage is of no use
+    min_overlap: float  # passages with a smaller share of ``phrases`` are dropped
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,68 +34,68 @@ class Candidate:
     content: Words
 
 
-def shortlist(needles: Sequence[Needle], passages: Iterable[Passage]) -> list[list[Candidate]]:
-    """The best passages for each needle, best first. Memory grows with the needles, not with the passages."""
+def shortlist(queries: Sequence[ShortlistQuery], passages: Iterable[Passage]) -> list[list[Candidate]]:
+    """The ``keep`` best passages for each query, best first. Memory grows with the queries, not with the corpus."""
     members: dict[str | None, list[int]] = defaultdict(list)
-    for index, needle in enumerate(needles):
-        members[needle.doc].append(index)
-    scopes = {doc: _Scope([needles[index] for index in indices]) for doc, indices in members.items()}
-    for position, passage in enumerate(passages if needles else ()):
-        if watching := [scopes[doc] for doc in (passage.doc, None) if doc in scopes]:
+    for index, query in enumerate(queries):
+        members[query.doc].append(index)
+    scopes = {doc: _Scope([queries[index] for index in indices]) for doc, indices in members.items()}
+    for position, passage in enumerate(passages if queries else ()):
+        if matching_scopes := [scopes[doc] for doc in (passage.doc, None) if doc in scopes]:
             text = plain_words(passage.text)
             candidate = Candidate(passage, position, text, plain_words(passage.heading) + text)
-            for scope in watching:
+            for scope in matching_scopes:
                 scope.offer(candidate)
-    found: list[list[Candidate]] = [[] for _ in needles]
+    shortlists: list[list[Candidate]] = [[] for _ in queries]
     for doc, indices in members.items():
         for index, heap in zip(indices, scopes[doc].heaps, strict=True):
-            found[index] = [candidate for _, _, candidate in sorted(heap, reverse=True)]
-    return found
+            shortlists[index] = [candidate for _, _, candidate in sorted(heap, reverse=True)]
+    return shortlists
 
 
 class _Scope:
-    """The needles of one document, or of the whole corpus, indexed so that a passage meets them all at once."""
+    """An inverted index of the queries on one document, or on the whole corpus, to score a passage against them all."""
 
-    def __init__(self, needles: list[Needle]) -> None:
-        self.needles = needles
-        self.heaps: list[list[tuple[float, int, Candidate]]] = [[] for _ in needles]
-        self.runs = _postings(needle.runs for needle in needles)
-        self.hints = _postings(needle.hints for needle in needles)
-        self.sizes = {len(run) for run in (*self.runs, *self.hints)}
-        self.run_counts = np.array([max(len(needle.runs), 1) for needle in needles])
-        self.hint_counts = np.array([max(len(needle.hints), 1) for needle in needles])
-        self.least = np.array([needle.least for needle in needles])
-        self.floor = np.full(len(needles), -1.0)
+    def __init__(self, queries: list[ShortlistQuery]) -> None:
+        self.queries = queries
+        self.heaps: list[list[tuple[float, int, Candidate]]] = [[] for _ in queries]
+        self.phrases = _postings(query.phrases for query in queries)
+        self.hints = _postings(query.hints for query in queries)
+        self.sizes = {len(phrase) for phrase in (*self.phrases, *self.hints)}
+        self.phrase_counts = np.array([max(len(query.phrases), 1) for query in queries])
+        self.hint_counts = np.array([max(len(query.hints), 1) for query in queries])
+        self.min_overlap = np.array([query.min_overlap for query in queries])
+        self.floor = np.full(len(queries), -1.0)
 
     def offer(self, candidate: Candidate) -> None:
-        in_text = {run for size in self.sizes for run in grams(candidate.text, size)}
+        in_text = {phrase for size in self.sizes for phrase in ngrams(candidate.text, size)}
         heading = len(candidate.content) - len(candidate.text)
-        in_heading = {run for size in self.sizes for run in grams(candidate.content[: heading + size - 1], size)}
+        in_heading = {phrase for size in self.sizes for phrase in ngrams(candidate.content[: heading + size - 1], size)}
         in_heading -= in_text
-        shares = self._count(self.runs, in_text) + _HEADING_WEIGHT * self._count(self.runs, in_heading)
-        shares /= self.run_counts
+        shares = self._count(self.phrases, in_text) + _HEADING_WEIGHT * self._count(self.phrases, in_heading)
+        shares /= self.phrase_counts
         scores = shares + _HINT_WEIGHT * self._count(self.hints, in_text | in_heading) / self.hint_counts
-        for index in np.flatnonzero((shares >= self.least) & (scores > self.floor)).tolist():
-            needle, heap = self.needles[index], self.heaps[index]
-            if _admits(needle.filter, candidate.passage):
-                push = heapq.heappush if len(heap) < needle.keep else heapq.heapreplace
+        for index in np.flatnonzero((shares >= self.min_overlap) & (scores > self.floor)).tolist():
+            query, heap = self.queries[index], self.heaps[index]
+            if _matches_filter(query.filter, candidate.passage):
+                push = heapq.heappush if len(heap) < query.keep else heapq.heapreplace
                 push(heap, (scores[index], -candidate.position, candidate))
-                if len(heap) == needle.keep:
+                if len(heap) == query.keep:
                     self.floor[index] = heap[0][0]
 
-    def _count(self, postings: Mapping[Words, bytes], runs: set[Words]) -> np.ndarray:
-        owners = np.frombuffer(b"".join(filter(None, map(postings.get, runs))), dtype=np.int32)
-        return np.bincount(owners, minlength=len(self.needles))
+    def _count(self, postings: Mapping[Words, bytes], phrases: set[Words]) -> np.ndarray:
+        owners = np.frombuffer(b"".join(filter(None, map(postings.get, phrases))), dtype=np.int32)
+        return np.bincount(owners, minlength=len(self.queries))
 
 
 def _postings(sets: Iterable[frozenset[Words]]) -> dict[Words, bytes]:
-    """Each run's needles, as packed integers: joining bytes is much quicker than joining many small arrays."""
+    """Each n-gram's queries, as packed integers: joining bytes is much quicker than joining many small arrays."""
     owners = defaultdict(list)
-    for index, runs in enumerate(sets):
-        for run in runs:
-            owners[run].append(index)
-    return {run: np.array(indices, dtype=np.int32).tobytes() for run, indices in owners.items()}
+    for index, phrases in enumerate(sets):
+        for phrase in phrases:
+            owners[phrase].append(index)
+    return {phrase: np.array(indices, dtype=np.int32).tobytes() for phrase, indices in owners.items()}
 
 
-def _admits(wanted: Filter, passage: Passage) -> bool:
-    return all((passage.doc if key == "doc" else passage.meta.get(key)) == value for key, value in wanted.items())
+def _matches_filter(conditions: Filter, passage: Passage) -> bool:
+    return all((passage.doc if key == "doc" else passage.meta.get(key)) == value for key, value in conditions.items())

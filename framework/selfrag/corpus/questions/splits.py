@@ -1,4 +1,4 @@
-"""Train, dev and test, by hashes that owe nothing to the seed or to the order of the questions."""
+"""Assign train, dev and test splits by hashing, independently of the seed and of the order of the questions."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -71,8 +71,10 @@ def wording(question: Question) -> str:
 
 
 def _groups(wordings: Sequence[str], docs: Sequence[str | None]) -> list[str]:
-    """For each question, the name of all that must share its split: its document, and any other that is asked the
-    same question. The first document's id is that name, as "doc" sorts before "question"."""
+    """Each question's group, which shares a split: the documents that are connected by a repeated question.
+
+    A group is named after its first document, as "doc" sorts before "question".
+    """
     parent: dict[str, str] = {}
 
     def root(key: str) -> str:
@@ -92,12 +94,12 @@ def _draw(group: str) -> float:
     return int(fingerprint(group)[:12], 16) / 16**12
 
 
-def _fill_empty(drawn: dict[str, Split], wanted: list[Split], stated: set[Split | None]) -> None:
+def _fill_empty(drawn: dict[str, Split], needed: list[Split], stated: set[Split | None]) -> None:
     """Move one group into each empty split. With too few to go round, test is served first, then dev."""
-    for position in reversed(range(len(wanted))):
-        split, sizes = wanted[position], Counter(drawn.values())
+    for position in reversed(range(len(needed))):
+        split, sizes = needed[position], Counter(drawn.values())
         if sizes[split] or split in stated:
             continue
-        spare = [g for g, s in drawn.items() if sizes[s] > 1 or s in stated or s in wanted[:position]]
+        spare = [g for g, s in drawn.items() if sizes[s] > 1 or s in stated or s in needed[:position]]
         if spare:
             drawn[max(spare, key=lambda group: (sizes[drawn[group]], _draw(group)))] = split

@@ -10,7 +10,7 @@ from selfrag.errors import DataError
 
 _SENTENCE_END = re.compile(r"[.!?。][\"')\]]*\s+(?![a-z])|\n\s*\n")
 _REACH = 100
-_LEAST = 40
+_MIN_CHARACTERS = 40
 
 
 def flatten_squad(rows: Iterable[Row]) -> Iterator[Row]:
@@ -23,8 +23,8 @@ def flatten_squad(rows: Iterable[Row]) -> Iterator[Row]:
         for number, paragraph in enumerate(paragraphs, 1):
             place = f"{row.place}, paragraph {number}"
             shared = {"title": row.cells.get("title") or paragraph.get("document_id")}
-            for index, asked in enumerate(_objects(paragraph, "qas", place), 1):
-                cells = _with_evidence({**shared, "context": paragraph.get("context"), **asked})
+            for index, qa in enumerate(_objects(paragraph, "qas", place), 1):
+                cells = _with_evidence({**shared, "context": paragraph.get("context"), **qa})
                 yield Row(f"{place}, question {index}", cells)
 
 
@@ -33,18 +33,18 @@ def evidence_around(context: str, answer: str, start: int) -> str:
 
     Offsets are often a few characters off. The result is empty if ``context`` lacks the answer.
     """
-    wanted = answer.strip()
+    span = answer.strip()
     start = max(start, 0)
-    places = [at for at in (context.rfind(wanted, 0, start + len(wanted)), context.find(wanted, start)) if at >= 0]
-    if not wanted or not places:
+    offsets = [at for at in (context.rfind(span, 0, start + len(span)), context.find(span, start)) if at >= 0]
+    if not span or not offsets:
         return ""
-    left = min(places, key=lambda at: abs(at - start))
-    right = left + len(wanted)
+    left = min(offsets, key=lambda at: abs(at - start))
+    right = left + len(span)
     low, high = max(left - _REACH, 0), min(right + _REACH, len(context))
     first = max((m.end() for m in _SENTENCE_END.finditer(context, low, left + 1) if m.end() <= left), default=low)
     last = end.end() if (end := _SENTENCE_END.search(context, right - 1, high)) else high
-    if last - first < _LEAST:
-        first, last = max(left - _LEAST, 0), min(right + _LEAST, len(context))
+    if last - first < _MIN_CHARACTERS:
+        first, last = max(left - _MIN_CHARACTERS, 0), min(right + _MIN_CHARACTERS, len(context))
     # Drop the halves of words at either end.
     while 0 < first < left and not context[first - 1].isspace():
         first += 1
@@ -63,13 +63,13 @@ def _with_evidence(cells: Mapping[str, Any]) -> Mapping[str, Any]:
         answers = [{"text": text, "answer_start": starts.get(i)} for i, text in enumerate(answers["text"])]
     if not isinstance(context, str) or not isinstance(answers, list) or not all(isinstance(a, dict) for a in answers):
         return cells
-    pieces = [
+    evidence = [
         evidence_around(context, str(answer.get("text") or ""), start) or context
         if isinstance(start := answer.get("answer_start"), int)
         else context
         for answer in answers
     ]
-    return {**cells, "context": pieces}
+    return {**cells, "context": evidence}
 
 
 def _objects(holder: Mapping[str, Any], key: str, place: str) -> list[Mapping[str, Any]]:

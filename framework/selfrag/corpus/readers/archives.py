@@ -1,4 +1,4 @@
-"""Compressed files, refused before any document is taken from them if they expand too far."""
+"""Compressed files, which are refused before any document is read if they expand past the size limit."""
 
 import zipfile
 from itertools import accumulate
@@ -10,31 +10,31 @@ from selfrag.errors import DataError
 MAX_MEMBERS = 100_000
 
 
-def open_archive(file: Path | BinaryIO, name: str, room: float) -> zipfile.ZipFile:
-    """Open an archive that expands to at most ``room`` bytes. ``zipfile`` never reads past a declared size."""
+def open_archive(file: Path | BinaryIO, name: str, limit: float) -> zipfile.ZipFile:
+    """Open an archive that expands to at most ``limit`` bytes. ``zipfile`` never reads past a declared size."""
     try:
         archive = zipfile.ZipFile(file)
     except zipfile.BadZipFile as error:
         raise DataError(f"{name} is damaged, or not what its extension says. Save it again.") from error
-    if expanded_size(archive) > room or len(archive.infolist()) > MAX_MEMBERS:
+    if expanded_size(archive) > limit or len(archive.infolist()) > MAX_MEMBERS:
         archive.close()
         raise DataError(
             f"{name} expands to {expanded_size(archive) / 1e6:,.1f} MB in {len(archive.infolist()):,} files, over the "
-            f"limit of {room / 1e6:,.1f} MB and {MAX_MEMBERS:,} files. Split it, or raise documents.max_expanded_mb."
+            f"limit of {limit / 1e6:,.1f} MB and {MAX_MEMBERS:,} files. Split it, or raise documents.max_expanded_mb."
         )
     return archive
 
 
-def check_parquet(path: Path, name: str, room: float) -> None:
+def check_parquet(path: Path, name: str, limit: float) -> None:
     """Count the decoded size, since the declared one counts a value that is repeated only once."""
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
         sizes = accumulate(batch.nbytes for batch in file.iter_batches(batch_size=32, use_threads=False))
         declared = sum(file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups))
-        if declared > room or any(size > room for size in sizes):
+        if declared > limit or any(size > limit for size in sizes):
             raise DataError(
-                f"{name} expands to more than the limit of {room / 1e6:,.1f} MB. Split it, or raise "
+                f"{name} expands to more than the limit of {limit / 1e6:,.1f} MB. Split it, or raise "
                 "documents.max_expanded_mb."
             )
 

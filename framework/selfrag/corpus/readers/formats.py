@@ -36,8 +36,8 @@ def suffix_of(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
 
 
-def is_litter(part: str) -> bool:
-    """Whether a file or folder of this name is hidden, a lock file or a system's own."""
+def is_system_file(part: str) -> bool:
+    """Whether a file or folder of this name is hidden, a lock file, or left by the operating system."""
     return part.startswith((".", "~$")) or part.lower() in ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
 
 
@@ -49,12 +49,12 @@ class Reader:
         self._settings = settings
         self._scratch = scratch
         self._excluded = excluded
-        self._room = settings.max_expanded_mb * 1e6  # shared by an archive and those inside it
-        self._faults: dict[str, tuple[str, int]] = {}
+        self._byte_budget = settings.max_expanded_mb * 1e6  # shared by an archive and those inside it
+        self._errors: dict[str, tuple[str, int]] = {}
 
     @property
     def problems(self) -> list[str]:
-        return [line + (f" ({n - 1:,} more in this file.)" if n > 1 else "") for line, n in self._faults.values()]
+        return [line + (f" ({n - 1:,} more in this file.)" if n > 1 else "") for line, n in self._errors.values()]
 
     def documents(self, source: Path | str, name: str) -> Iterator[Document]:
         """``source`` is a file, a saved data set or an ``hf://`` address; a Hub set that fails raises."""
@@ -63,15 +63,15 @@ class Reader:
         return self._guarded(self._dataset(source, name) if source.is_dir() else self._file(source, name, 0), name)
 
     def _skip(self, name: str, message: str) -> None:
-        first, count = self._faults.get(name, (" ".join(message.split()), 0))
-        self._faults[name] = first, count + 1
+        first, count = self._errors.get(name, (" ".join(message.split()), 0))
+        self._errors[name] = first, count + 1
 
     def _guarded(self, documents: Iterator[Document], name: str) -> Iterator[Document]:
-        found = False
+        has_text = False
         try:
             for document in documents:
                 if clean(document.text).strip():
-                    found = True
+                    has_text = True
                     yield document
         except DataError as error:
             self._skip(name, str(error))
@@ -83,7 +83,7 @@ class Reader:
             self._skip(name, f"Cannot read {name}: {error.strerror or error}. Check the file and its permissions.")
         except Exception as error:  # parsers of damaged files raise anything
             self._skip(name, f"{name} is damaged ({type(error).__name__}: {str(error)[:200]}). Save it again.")
-        if not found and not any(bad == name or bad.startswith(f"{name}/") for bad in self._faults):
+        if not has_text and not any(bad == name or bad.startswith(f"{name}/") for bad in self._errors):
             self._skip(name, f"{name} has no text. Remove it, or add it to documents.exclude.")
 
     def _dataset(self, source: Path | str, name: str) -> Iterator[Document]:
@@ -97,7 +97,7 @@ class Reader:
             yield from self._archive(path, name, depth + 1)
         elif suffix in TABLE_SUFFIXES:
             if suffix == ".parquet":
-                check_parquet(path, name, self._room)
+                check_parquet(path, name, self._byte_budget)
             yield from read_rows(path, name, self._settings, lambda message: self._skip(name, message))
         elif not (raw := read_bytes(path, name, self._settings)):
             return
@@ -117,11 +117,11 @@ class Reader:
     def _archive(self, path: Path, name: str, depth: int) -> Iterator[Document]:
         if depth > MAX_ARCHIVE_DEPTH:
             raise DataError(f"{name}: archives are nested deeper than the limit of {MAX_ARCHIVE_DEPTH}. Unpack it.")
-        with open_archive(path, name, self._room) as archive:
-            self._room -= expanded_size(archive)
+        with open_archive(path, name, self._byte_budget) as archive:
+            self._byte_budget -= expanded_size(archive)
             for member in sorted(archive.infolist(), key=member_name):
                 inner = clean(f"{name}/{member_name(member)}")
-                if member.is_dir() or any(map(is_litter, member_name(member).split("/"))) or self._excluded(inner):
+                if member.is_dir() or any(map(is_system_file, member_name(member).split("/"))) or self._excluded(inner):
                     continue
                 if suffix_of(inner) in SUFFIXES:
                     yield from self._guarded(self._member(archive, member, inner, depth), inner)

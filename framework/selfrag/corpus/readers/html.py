@@ -18,7 +18,7 @@ BLOCKS = frozenset(
     "address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure footer form "  # noqa: SIM905
     "h1 h2 h3 h4 h5 h6 header hr li main ol p pre section summary table tbody td tfoot th thead tr ul".split()
 )
-_UNSEEN = frozenset({"head", "title", "script", "style", "template", "noscript", "nav", "svg", "iframe", "select"})
+_INVISIBLE = frozenset({"head", "title", "script", "style", "template", "noscript", "nav", "svg", "iframe", "select"})
 _CHARSET = re.compile(rb"""<meta[^<>]{0,200}?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 
@@ -69,8 +69,8 @@ def outline_of(element: Any) -> Outline:
     return walk.outline
 
 
-def _is_unseen(element: Any) -> bool:
-    if not isinstance(element.tag, str) or element.tag in _UNSEEN:
+def _is_invisible(element: Any) -> bool:
+    if not isinstance(element.tag, str) or element.tag in _INVISIBLE:
         return True
     is_permalink = element.tag == "a" and (element.text or "").strip() in ("¶", "#", "§")
     return is_permalink or element.get("role") == "navigation"
@@ -79,7 +79,7 @@ def _is_unseen(element: Any) -> bool:
 def _flat(element: Any) -> Iterator[str]:
     yield element.text or ""
     for child in element:
-        if not _is_unseen(child):
+        if not _is_invisible(child):
             gap = " " if child.tag in BLOCKS or child.tag == "br" else ""
             yield gap + "".join(_flat(child)) + gap
         yield child.tail or ""
@@ -99,7 +99,7 @@ class _Walk:
 
     def visit(self, element: Any) -> None:
         tag = element.tag
-        if _is_unseen(element):
+        if _is_invisible(element):
             return
         if tag in BLOCKS or tag == "br":
             self.flush()

@@ -34,12 +34,12 @@ def commit_of(address: str) -> str:
         return parts["revision"]
     from huggingface_hub import HfApi
 
-    known = cache_dir() / "datasets" / fingerprint(parts["repo"], parts["revision"])
+    cached = cache_dir() / "datasets" / fingerprint(parts["repo"], parts["revision"])
     try:
-        write_text(known, HfApi().dataset_info(parts["repo"], revision=parts["revision"], timeout=5).sha or "")
+        write_text(cached, HfApi().dataset_info(parts["repo"], revision=parts["revision"], timeout=5).sha or "")
     except Exception:  # loading the set reports the cause, if it cannot do without the Hub either
-        return known.read_text(encoding="utf-8") if known.is_file() else ""
-    return known.read_text(encoding="utf-8")
+        return cached.read_text(encoding="utf-8") if cached.is_file() else ""
+    return cached.read_text(encoding="utf-8")
 
 
 def dataset_rows(source: Path | str, name: str) -> Iterator[tuple[str, Row]]:
@@ -63,14 +63,14 @@ def dataset_rows(source: Path | str, name: str) -> Iterator[tuple[str, Row]]:
 
 
 def _load(datasets: Any, source: Path | str, name: str) -> dict[str, Any]:
-    wanted = None
+    split = None
     if isinstance(source, Path):
         loaded = datasets.load_from_disk(str(source))
     else:
         parts = _parse(source)
-        wanted = parts["split"]
+        split = parts["split"]
         loaded = datasets.load_dataset(parts["repo"], parts["config"], revision=parts["revision"])
     splits = dict(sorted(loaded.items())) if isinstance(loaded, dict) else {"": loaded}
-    if wanted and wanted not in splits:
-        raise DataError(f'{name} has no split "{wanted}". {suggest(wanted, splits)}')
-    return {wanted: splits[wanted]} if wanted else splits
+    if split and split not in splits:
+        raise DataError(f'{name} has no split "{split}". {suggest(split, splits)}')
+    return {split: splits[split]} if split else splits

@@ -62,9 +62,9 @@ def row_documents(rows: Iterable[Row], name: str, settings: DocumentSettings, sk
 
 
 @lru_cache(maxsize=256)
-def _columns(found: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _columns(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> dict[str, str]:
     """The column that plays each role."""
-    by_key = {column_key(column): column for column in reversed(found)}
+    by_key = {column_key(column): column for column in reversed(header)}
     columns = {role: by_key[column_key(column)] for role, column in chosen if column_key(column) in by_key}
     for role, words in SYNONYMS.items():
         free = [by_key[word] for word in words if word in by_key and by_key[word] not in columns.values()]
@@ -74,10 +74,10 @@ def _columns(found: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> dic
 
 
 def _no_column(row: Row, column: str) -> str:
-    found = [str(name)[:40] for name in row.cells][:20]
+    header = [str(name)[:40] for name in row.cells][:20]
     longest = max(row.cells, key=lambda name: len(cell_text(row.cells[name])), default="")[:40]
     return (
-        f'{row.place}: no column "{column}" (found: {", ".join(found)}). Rename it, or set '
+        f'{row.place}: no column "{column}" (found: {", ".join(header)}). Rename it, or set '
         f'documents.columns.text = "{longest}" in domain.toml.'
     )
 

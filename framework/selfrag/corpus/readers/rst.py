@@ -17,7 +17,7 @@ _DIRECTIVE = re.compile(r"\.\. +([\w:.+-]+?) ?::(.*)\n?((?:[ \t]+:[^:\n]+:(?: .*
 _ROLE = re.compile(r":[\w:.+-]+:`[~!]?(.*?)(?:\s<[^<>]*>)?`", re.DOTALL)
 _CODE = {"code", "code-block", "sourcecode", "doctest", "testcode", "testoutput", "math", "productionlist"}
 _NO_TEXT = {"include", "literalinclude", "raw", "toctree", "index", "highlight", "currentmodule", "tabularcolumns"}
-_UNSEEN = nodes.comment, nodes.substitution_definition, nodes.raw, nodes.image, nodes.pending
+_INVISIBLE = nodes.comment, nodes.substitution_definition, nodes.raw, nodes.image, nodes.pending
 
 
 def read_rst(raw: bytes, name: str, limits: DocumentSettings) -> Document:
@@ -50,7 +50,7 @@ class _Walk:
             raise DataError(
                 f"{self._name}: nesting is deeper than the limit of {self._max_nesting} levels. Flatten it."
             )
-        if isinstance(node, _UNSEEN):
+        if isinstance(node, _INVISIBLE):
             return
         if isinstance(node, nodes.system_message):
             # A warning quotes what the parser read anyway; an error quotes what it dropped.
@@ -85,7 +85,7 @@ class _Walk:
             return node.astext()
         if isinstance(node, nodes.system_message):
             return " ".join(quoted.astext() for quoted in node.findall(nodes.literal_block))
-        if isinstance(node, _UNSEEN):
+        if isinstance(node, _INVISIBLE):
             return ""
         if isinstance(node, nodes.problematic):
             return _ROLE.sub(r"\1", node.astext())

@@ -17,7 +17,7 @@ from selfrag.settings.schema import DocumentSettings
 _PARAGRAPH, _TABLE, _ROW, _CELL, _TEXT = map(qn, ("w:p", "w:tbl", "w:tr", "w:tc", "w:t"))
 _SIGNS = {qn("w:tab"): " ", qn("w:br"): " ", qn("w:cr"): " ", qn("w:noBreakHyphen"): "-"}
 # Tracked deletions, and the second copy of a text box that is kept for old versions of Word.
-_UNSEEN = {qn("w:del"), qn("w:moveFrom"), "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"}
+_INVISIBLE = {qn("w:del"), qn("w:moveFrom"), "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"}
 
 
 def read_docx(raw: bytes, name: str, limits: DocumentSettings) -> Document:
@@ -59,7 +59,7 @@ def _find(element: Any, *tags: str) -> Iterator[Any]:
     for child in element:
         if child.tag in tags:
             yield child
-        elif child.tag not in _UNSEEN:
+        elif child.tag not in _INVISIBLE:
             yield from _find(child, *tags)
 
 

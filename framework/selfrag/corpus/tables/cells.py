@@ -1,4 +1,4 @@
-"""Column names and cell values, reduced to what a person sees."""
+"""Normalise column names and cell values."""
 
 import json
 import math
@@ -9,8 +9,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\ufeff]")  # terminal colours, padding, zero-width spaces
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\ufeff]")  # terminal colours, padding, zero-width spaces
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def column_key(name: str) -> str:
@@ -20,17 +20,17 @@ def column_key(name: str) -> str:
 
 def count_known(cells: Iterable[str], keys: frozenset[str]) -> int:
     """How many of the column keys a line names, with or without a number after them."""
-    found = set(map(column_key, cells))
-    return len(keys & (found | {key.rstrip("0123456789") for key in found if len(key) > 4}))
+    present = set(map(column_key, cells))
+    return len(keys & (present | {key.rstrip("0123456789") for key in present if len(key) > 4}))
 
 
 def cell_text(value: Any) -> str:
     """Any cell as trimmed NFC text. Null and NaN are empty; lists and objects become JSON."""
     match value:
         case str():
-            # JSON escapes can spell half a character, which no file of ours could store.
-            text = _HALF_CHARACTER.sub("\ufffd", value).replace("\r\n", "\n")
-            text = _UNSEEN.sub("", text).replace("\xa0", " ")
+            # JSON escapes can spell a lone surrogate, which no file of ours could store.
+            text = _SURROGATE.sub("\ufffd", value).replace("\r\n", "\n")
+            text = _INVISIBLE.sub("", text).replace("\xa0", " ")
             return unicodedata.normalize("NFC", text).strip()
         case None:
             return ""

@@ -1,4 +1,4 @@
-"""CSV and TSV text, with its separator found."""
+"""Parse CSV and TSV text, detecting its separator."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Tables of questions, passages and answers: to be graded, or already labelled by people."""
+"""Tables of questions, passages and answers: to be graded, or with human labels."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -37,8 +37,8 @@ class Judgement:
     def require(self, *fields: str) -> None:
         for name in fields:
             if getattr(self, name) is None:
-                found = ", ".join(column[:40] for column in self.columns[:20])
-                raise DataError(f'{self.place}: no column "{name}" (found: {found}). Rename it, or add it.')
+                listed = ", ".join(column[:40] for column in self.columns[:20])
+                raise DataError(f'{self.place}: no column "{name}" (found: {listed}). Rename it, or add it.')
 
 
 def read_judgements(path: Path) -> Iterator[Judgement]:
@@ -46,6 +46,7 @@ def read_judgements(path: Path) -> Iterator[Judgement]:
 
 
 def judgement(row: Row) -> Judgement:
+    """Map a row's columns to the fields of a ``Judgement``. Ambiguous or missing cells raise ``DataError``."""
     if missing := [column for column in row.missing if column_key(column) in KNOWN]:
         raise DataError(f'{row.place}: the row ends before its "{missing[0]}". Check its separators and quotes.')
     cells = {column_key(str(column)): value for column, value in row.cells.items()}
@@ -53,8 +54,8 @@ def judgement(row: Row) -> Judgement:
         raise DataError(f'{row.place}: there are two "{twice[0]}" columns. Keep one, or join them.')
     if len(answers := [name for name in _NAMES["answer"] if name in cells]) > 1:
         raise DataError(f'{row.place}: "{answers[0]}" and "{answers[1]}" could each be the answer. Rename one.')
-    found = {field: next((_text(cells[n]) for n in names if n in cells), None) for field, names in _NAMES.items()}
-    return Judgement(row.place, tuple(map(str, row.cells)), **found)
+    values = {field: next((_text(cells[n]) for n in names if n in cells), None) for field, names in _NAMES.items()}
+    return Judgement(row.place, tuple(map(str, row.cells)), **values)
 
 
 def _text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Rows of CSV, TSV, XLSX, JSONL, JSON and Parquet files, as people save them."""
+"""Read the rows of CSV, TSV, XLSX, JSONL, JSON and Parquet files."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -42,7 +42,7 @@ def read_table(
     sheet: str = "",
     limits: DocumentSettings = DEFAULT_LIMITS,
 ) -> Iterator[Row]:
-    """Yield the rows that are not blank, by column name. Any fault raises ``DataError``, led by ``name``.
+    """Yield the rows that are not blank, by column name. Any problem raises ``DataError``, led by ``name``.
 
     ``known`` holds column names that the caller looks for. They tell the header from a title above it, and pick the
     separator, the sheet, and the list inside a JSON object. A repeated column name gets " (2)", " (3)" and so on.
@@ -81,7 +81,7 @@ def read_bytes(path: Path, name: str, limits: DocumentSettings = DEFAULT_LIMITS)
 
 
 def _text(raw: bytes, name: str) -> str:
-    """Less the code fence of a table that was copied from a chat. Line numbers stay as they are."""
+    """Decode, and strip the code fence of a table that was copied from a chat. Line numbers stay as they are."""
     text = decode_text(raw, name)
     fence = re.match(r"```\w*(?=\n)", text)
     return text[fence.end() :].rstrip().removesuffix("```") if fence else text

@@ -35,22 +35,22 @@ def create_domain(
         if given is not None
     }
     source = None if like is None else load_domain(like)
-    draft = folder.with_name(f".{name}.{os.getpid()}.tmp")
+    staging = folder.with_name(f".{name}.{os.getpid()}.tmp")
     try:
-        draft.mkdir(parents=True)
+        staging.mkdir(parents=True)
         if source:
-            copy_plugin(source, draft, name, data, absolute=package)
+            copy_plugin(source, staging, name, data, absolute=package)
         else:
-            _write_fresh(draft, name, data)
-        _add_missing(draft)
+            _write_fresh(staging, name, data)
+        _add_missing(staging)
         if package:
-            _add_package(draft, name)
-        Domain.read(draft)
-        draft.rename(folder)
+            _add_package(staging, name)
+        Domain.read(staging)
+        staging.rename(folder)
     except OSError as error:
         raise SettingsError(f"Cannot write {folder}: {error}. Check that path, or work in another folder.") from error
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
     return Domain.read(folder)
 
 
@@ -80,21 +80,23 @@ def _source(flag: str, given: str, folder: Path, absolute: bool) -> str:
     return reference(path, folder, absolute=absolute)
 
 
-def _write_fresh(draft: Path, name: str, data: dict[str, str]) -> None:
+def _write_fresh(staging: Path, name: str, data: dict[str, str]) -> None:
     if not data:
-        copy_files(TEMPLATES / "sample", draft / "sample")
-    write_text(draft / "domain.toml", fill("domain.toml", format=FORMAT, name=name, data=data, tables=setting_tables()))
+        copy_files(TEMPLATES / "sample", staging / "sample")
+    write_text(
+        staging / "domain.toml", fill("domain.toml", format=FORMAT, name=name, data=data, tables=setting_tables())
+    )
 
 
-def _add_missing(draft: Path) -> None:
-    for path in Prompts(draft).paths.values():
-        if not path.is_relative_to(draft):
-            copy_files(path, draft / "prompts" / path.name)
-    if not (draft / "plugin.py").exists():
-        write_text(draft / "plugin.py", fill("plugin.py"))
+def _add_missing(staging: Path) -> None:
+    for path in Prompts(staging).paths.values():
+        if not path.is_relative_to(staging):
+            copy_files(path, staging / "prompts" / path.name)
+    if not (staging / "plugin.py").exists():
+        write_text(staging / "plugin.py", fill("plugin.py"))
 
 
-def _add_package(draft: Path, name: str) -> None:
+def _add_package(staging: Path, name: str) -> None:
     module = "selfrag_domain_" + re.sub(r"[\W_]+", "_", name.lower())
-    write_text(draft / "pyproject.toml", fill("pyproject.toml", name=name, module=module))
-    write_text(draft / "tests" / f"test_{module}.py", fill("test_plugin.py", name=name))
+    write_text(staging / "pyproject.toml", fill("pyproject.toml", name=name, module=module))
+    write_text(staging / "tests" / f"test_{module}.py", fill("test_plugin.py", name=name))

@@ -24,8 +24,8 @@ _DATA_SETTINGS = {"documents": ("columns", "exclude"), "questions": ("columns", 
 _COMMENTS_ON_DATA = re.compile(r"(?:^#.*\n)+(?=\[data[.\]])", re.MULTILINE)
 
 
-def copy_plugin(source: Domain, draft: Path, name: str, data: dict[str, str], *, absolute: bool) -> None:
-    """Fill ``draft`` from ``source``. With ``data``, a data set of those paths takes the place of the source's."""
+def copy_plugin(source: Domain, staging: Path, name: str, data: dict[str, str], *, absolute: bool) -> None:
+    """Fill ``staging`` from ``source``. With ``data``, a data set of those paths takes the place of the source's."""
     raw = (source.folder / "domain.toml").read_bytes()
     text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
     document: Any = tomlkit.parse(_COMMENTS_ON_DATA.sub("", text) if data else text)
@@ -34,8 +34,8 @@ def copy_plugin(source: Domain, draft: Path, name: str, data: dict[str, str], *,
     if data:
         paths = {path for each in source.spec.data.values() for _, named in _paths(each) for path in named}
         skip |= {_locate(source, path) for path in (*paths, "facts.jsonl")} - {source.folder}
-    copy_files(source.folder, draft, skip)
-    moved = partial(_moved, source, draft, absolute)
+    copy_files(source.folder, staging, skip)
+    moved = partial(_moved, source, staging, absolute)
     for key, labels in source.spec.labels.items():
         document["labels"][key]["manifest"] = moved(labels.manifest)
     if data:
@@ -44,7 +44,7 @@ def copy_plugin(source: Domain, draft: Path, name: str, data: dict[str, str], *,
     else:
         _bring_data(document, source, moved)
         text = tomlkit.dumps(document)
-    write_text(draft / "domain.toml", f'# Started from the "{source.name}" plugin.\n{text}')
+    write_text(staging / "domain.toml", f'# Started from the "{source.name}" plugin.\n{text}')
 
 
 def _paths(data: DataSet) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -58,7 +58,7 @@ def _locate(source: Domain, path: str) -> Path:
     return Path(os.path.normpath(source.folder / Path(path).expanduser()))
 
 
-def _moved(source: Domain, draft: Path, absolute: bool, given: str) -> str:
+def _moved(source: Domain, staging: Path, absolute: bool, given: str) -> str:
     """Copy bundled data in, so that the plugin outlives an upgrade. A user's own files are still referred to."""
     corpora = bundled_root() / "corpora"
     if given.startswith(HUB):
@@ -71,9 +71,9 @@ def _moved(source: Domain, draft: Path, absolute: bool, given: str) -> str:
     elif path.is_relative_to(corpora):
         inside = Path("data", *path.relative_to(corpora).parts)
     else:
-        return reference(path, draft, absolute=absolute)
-    if not (draft / inside).exists():
-        copy_files(path, draft / inside)
+        return reference(path, staging, absolute=absolute)
+    if not (staging / inside).exists():
+        copy_files(path, staging / inside)
     return inside.as_posix()
 
 

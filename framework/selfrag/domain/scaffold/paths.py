@@ -1,4 +1,4 @@
-"""How a new plugin gets at files: by a path in its ``domain.toml``, or by a copy of its own."""
+"""How a new plugin gets its files: by a path in its ``domain.toml``, or by a copy."""
 
 import os
 import shutil
@@ -14,8 +14,8 @@ def reference(path: Path, folder: Path, *, absolute: bool) -> str:
     """``path`` for the plugin in ``folder``: relative where both are in the current folder, and so move together."""
     # A link keeps its own name, as the name's ending says how to read the file.
     path = path.parent.resolve() / path.name if path.is_file() else path.resolve()
-    run_on_all = not absolute and all(each.is_relative_to(Path.cwd()) for each in (path, folder))
-    text = (Path(os.path.relpath(path, folder)) if run_on_all else path).as_posix()
+    is_relative = not absolute and all(each.is_relative_to(Path.cwd()) for each in (path, folder))
+    text = (Path(os.path.relpath(path, folder)) if is_relative else path).as_posix()
     try:
         text.encode("utf-8")
     except UnicodeEncodeError as error:

@@ -1,4 +1,4 @@
-"""The official client that a server's own reply calls for, behind one small interface."""
+"""The official Elasticsearch and OpenSearch clients behind one interface, chosen by the server's root page."""
 
 import base64
 import logging
@@ -13,7 +13,7 @@ from selfrag.settings.schema import IndexSettings
 
 API_KEY, USER, PASSWORD = "SELFRAG_SEARCH_API_KEY", "SELFRAG_SEARCH_USER", "SELFRAG_SEARCH_PASSWORD"
 TIMEOUT_SECONDS = 120
-_GREETING_SECONDS = 10
+_PROBE_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ def _encode(text: str) -> str:
     return base64.b64encode(os.fsencode(text)).decode()
 
 
-def trust(settings: IndexSettings) -> ssl.SSLContext | None:
+def tls_context(settings: IndexSettings) -> ssl.SSLContext | None:
     if not settings.url.lower().startswith("https:"):
         return None
     try:
@@ -62,13 +62,13 @@ def trust(settings: IndexSettings) -> ssl.SSLContext | None:
         ) from error
 
 
-def greet(url: str, headers: dict[str, str], tls: ssl.SSLContext | None) -> tuple[Reply, bool]:
+def probe_server(url: str, headers: dict[str, str], tls: ssl.SSLContext | None) -> tuple[Reply, bool]:
     """The server's root page, and whether Elasticsearch's own header came with it."""
     import httpx
 
     try:
         # Like the official clients, this goes through no proxy and follows no redirect.
-        response = httpx.get(url, headers=headers, verify=tls or True, timeout=_GREETING_SECONDS, trust_env=False)
+        response = httpx.get(url, headers=headers, verify=tls or True, timeout=_PROBE_SECONDS, trust_env=False)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ConnectionError(str(error) or type(error).__name__) from None
     try:

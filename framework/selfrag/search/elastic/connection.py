@@ -16,22 +16,22 @@ from selfrag.search.elastic.clients import (
     Client,
     Reply,
     credentials,
-    greet,
     pick_client,
-    trust,
+    probe_server,
+    tls_context,
 )
 from selfrag.settings.schema import IndexSettings
 
 Json = dict[str, Any]
-BUSY = (429, 502, 503, 504)
-PAUSES = (0.25, 1.0, 3.0, 8.0)  # seconds before each further attempt
+RETRY_STATUSES = (429, 502, 503, 504)
+RETRY_WAITS = (0.25, 1.0, 3.0, 8.0)  # seconds before each further attempt
 _SEARCHES_AT_ONCE = 32
 _PAGE = 500
 
 
 def _attempts() -> Iterator[None]:
     yield
-    for pause in PAUSES:
+    for pause in RETRY_WAITS:
         time.sleep(pause)
         yield
 
@@ -54,20 +54,20 @@ class Connection:
             )
         if not parts.port:  # one client wants a port, and the other would assume 9200
             self.url = parts._replace(netloc=f"{parts.netloc}:{port}").geturl()
-        self._tls = trust(settings)
+        self._tls = tls_context(settings)
         self._headers, self._secrets = credentials()
 
     @cached_property
     def client(self) -> Client:
         for _ in _attempts():
             try:
-                root, elastic = greet(self.url, self._headers, self._tls)
+                root, elastic = probe_server(self.url, self._headers, self._tls)
             except ConnectionError as error:
                 raise self._unreachable(error) from None
-            if root.status not in BUSY:
+            if root.status not in RETRY_STATUSES:
                 break
-        if root.status == 401 or root.status in BUSY:
-            raise self._refusal("a greeting", root)
+        if root.status == 401 or root.status in RETRY_STATUSES:
+            raise self._http_error("a greeting", root)
         return pick_client(self.url, self._headers, self._tls, root, elastic)
 
     def call(self, method: str, path: str, body: Json | list[Json] | None = None, *, missing_ok: bool = False) -> Any:
@@ -79,14 +79,14 @@ class Connection:
                 reply = self.client.send(method, path, data, "x-ndjson" if isinstance(body, list) else "json")
             except ConnectionError as error:
                 reply = Reply(0, error)
-            if reply.status and reply.status not in BUSY:
+            if reply.status and reply.status not in RETRY_STATUSES:
                 break
         if not reply.status:
             raise self._unreachable(reply.body)
         if reply.status == 404 and missing_ok:
             return None
         if reply.status != 200:
-            raise self._refusal(f"{method} {path.partition('?')[0]}", reply)
+            raise self._http_error(f"{method} {path.partition('?')[0]}", reply)
         return reply.body
 
     def bulk(self, index: str, actions: Sequence[list[Json]], names: Sequence[str]) -> None:
@@ -101,12 +101,12 @@ class Connection:
 
     def search(self, index: str, bodies: Sequence[Json]) -> list[list[Json]]:
         """The raw hits of each search."""
-        found: list[list[Json]] = []
+        hits: list[list[Json]] = []
         for start in range(0, len(bodies), _SEARCHES_AT_ONCE):
             # A fixed preference keeps to the same replicas, whose scores may differ from the others'.
             searches = [[{"preference": "selfrag"}, body] for body in bodies[start : start + _SEARCHES_AT_ONCE]]
-            found += map(self._hits, self._each(f"/{index}/_msearch", searches, lambda reply: reply["responses"]))
-        return found
+            hits += map(self._hits, self._each(f"/{index}/_msearch", searches, lambda reply: reply["responses"]))
+        return hits
 
     def scroll(self, index: str, source: bool | list[str]) -> Iterator[Json]:
         """Every document of an index as it stood at the start, in no set order."""
@@ -136,13 +136,13 @@ class Connection:
         for _ in _attempts():
             reply = self.call("POST", path, [line for i in pending for line in items[i]])
             results.update(zip(pending, split(reply), strict=True))
-            if not (pending := [i for i in pending if results[i].get("status") in BUSY]):
+            if not (pending := [i for i in pending if results[i].get("status") in RETRY_STATUSES]):
                 break
         return list(results.values())
 
     def _hits(self, result: Json) -> list[Json]:
         if "error" in result:
-            raise self._refusal("a search", Reply(result.get("status", 500), result))
+            raise self._http_error("a search", Reply(result.get("status", 500), result))
         if result.get("timed_out") or result["_shards"]["failed"]:
             raise SearchError(f"{self.url} searched only part of the index. Check the cluster's health, and try again.")
         return result["hits"]["hits"]
@@ -169,13 +169,13 @@ class Connection:
             "or leave index.url empty to use the embedded index."
         )
 
-    def _refusal(self, request: str, reply: Reply) -> SearchError:
+    def _http_error(self, request: str, reply: Reply) -> SearchError:
         if reply.status == 401:
             problem = "did not accept the credentials" if self._headers else "needs credentials"
             return SearchError(f"{self.url} {problem} (HTTP 401). Set {API_KEY}, or {USER} and {PASSWORD}.")
         fix = "See the server's log."
         if reply.status == 403:
             fix = f"Grant that right, or put another account in {API_KEY}, or in {USER} and {PASSWORD}."
-        elif reply.status in BUSY:
-            fix = f"It was busy for {len(PAUSES) + 1} attempts. Run the same command again later."
+        elif reply.status in RETRY_STATUSES:
+            fix = f"It was busy for {len(RETRY_WAITS) + 1} attempts. Run the same command again later."
         return SearchError(f"{self.url} refused {request} (HTTP {reply.status}: {self._reason(reply.body)}). {fix}")

@@ -20,7 +20,7 @@ from selfrag.search.elastic.mappings import MAX_HITS, any_of
 from selfrag.search.entries import FORMAT, State, check_filters, restore
 from selfrag.search.protocol import PassageSource, SyncReport
 from selfrag.search.query import HEADING_WEIGHT, Planner
-from selfrag.search.ranking import all_reduce, best, search_by_mode
+from selfrag.search.ranking import best, search_by_mode, sum_by_passage
 from selfrag.settings.schema import IndexSettings
 
 _WORDS_AT_ONCE = 100  # their analyser may make several terms of each, and a server allows 1,024
@@ -33,7 +33,7 @@ def scan_existing(settings: IndexSettings) -> Iterator[Passage]:
         spool.execute("create table passages (id primary key, doc, source_id, place, stored)")
         for hit in source.documents():
             passages = enumerate(to_passages(hit, source.fields))
-            rows = [(p.id, p.doc, hit["_id"], place, to_json(p)) for place, p in passages]
+            rows = [(p.id, p.doc, hit["_id"], position, to_json(p)) for position, p in passages]
             spool.executemany("insert or ignore into passages values (?, ?, ?, ?, ?)", rows)
         for (stored,) in spool.execute("select stored from passages order by doc, source_id, place, id"):
             yield restore(stored)
@@ -53,16 +53,18 @@ class _Source:
         self.fields = fields = settings.existing
         self.server = Connection(settings)
         self.path = quote(fields.name, safe="*,")
-        self.wanted = sorted({fields.text, fields.title, fields.doc, fields.url, *fields.filters.values()} - {""})
+        self.mapped_fields = sorted(
+            {fields.text, fields.title, fields.doc, fields.url, *fields.filters.values()} - {""}
+        )
 
     @cached_property
     def types(self) -> Json:
         """The types of each field. A wrong name is refused here, as a server would just find nothing."""
-        found = self.server.call("GET", f"/{self.path}/_field_caps?fields=*", missing_ok=True)
-        if not found or not found["indices"]:
+        capabilities = self.server.call("GET", f"/{self.path}/_field_caps?fields=*", missing_ok=True)
+        if not capabilities or not capabilities["indices"]:
             raise SearchError(f'{self.server.url} has no index "{self.fields.name}". Correct index.existing.name.')
-        types = found["fields"]
-        for name in self.wanted:
+        types = capabilities["fields"]
+        for name in self.mapped_fields:
             if name not in types or {"object", "nested"} & set(types[name]):
                 valid = [n for n, kinds in types.items() if n[0] != "_" and not {"object", "nested"} & set(kinds)]
                 raise SettingsError(
@@ -71,7 +73,7 @@ class _Source:
         return types
 
     def documents(self) -> Iterator[Json]:
-        return self.server.scroll(self.path, [name for name in self.wanted if name in self.types])
+        return self.server.scroll(self.path, [name for name in self.mapped_fields if name in self.types])
 
     def close(self) -> None:
         self.server.close()
@@ -117,15 +119,15 @@ class ExistingSearch:
 
     def _bm25(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         # The margin is for ties, for blank documents, and for filters that an analysed field matches too widely.
-        common = {"size": min(2 * k + 32, MAX_HITS), "_source": self._source.wanted, "track_total_hits": False}
+        common = {"size": min(2 * k + 32, MAX_HITS), "_source": self._source.mapped_fields, "track_total_hits": False}
         words = [self._words(query.text) for query in queries]
-        groups = [self._queries(found, query) for found, query in zip(words, queries, strict=True)]
+        groups = [self._queries(query_words, query) for query_words, query in zip(words, queries, strict=True)]
         raw = iter(self._source.server.search(self._source.path, [{"query": q, **common} for q in chain(*groups)]))
         results = []
-        for query, found, group in zip(queries, words, groups, strict=True):
-            terms = self._terms(" ".join(found))
+        for query, query_words, group in zip(queries, words, groups, strict=True):
+            terms = self._terms(" ".join(query_words))
             hits = [hit for document in chain(*islice(raw, len(group))) for hit in self._hits(document, query, terms)]
-            results.append(best(all_reduce(hits), k))
+            results.append(best(sum_by_passage(hits), k))
         return results
 
     def _words(self, text: str) -> list[str]:
@@ -171,8 +173,8 @@ class ExistingSearch:
             return []
         analyze = self._planner.analysis.analyzer.analyze
         matched = [sorted(terms.intersection(analyze(clean(passage.text)))) for passage in passages]
-        spread = Counter(chain(*matched))
-        weights = [sum(spread[term] ** -0.5 for term in found) for found in matched]
+        frequencies = Counter(chain(*matched))
+        weights = [sum(frequencies[term] ** -0.5 for term in passage_terms) for passage_terms in matched]
         if not (top := max(weights)):  # found by its title, or by a term that only their analyser makes
             return [Hit(passages[0], document["_score"])]
         return [Hit(p, document["_score"] * (w / top)) for p, w in zip(passages, weights, strict=True) if w]

@@ -39,8 +39,8 @@ def to_passages(hit: Json, fields: ExistingIndex) -> list[Passage]:
     [doc] = filter_values(hit, fields, "doc")
     title = " ".join(_field(hit, fields.title))
     url = next(iter(_field(hit, fields.url)), None)
-    meta = {key: ", ".join(found) for key, path in fields.filters.items() if (found := _field(hit, path))}
-    texts = dict.fromkeys(_pieces("\n\n".join(_field(hit, fields.text))))
+    meta = {key: ", ".join(field_values) for key, path in fields.filters.items() if (field_values := _field(hit, path))}
+    texts = dict.fromkeys(_chunks("\n\n".join(_field(hit, fields.text))))
     return [Passage(fingerprint(hit["_id"], doc, title, text), doc, title, text, url, meta=meta) for text in texts]
 
 
@@ -48,7 +48,7 @@ def _field(hit: Json, path: str) -> list[str]:
     return [hit["_id"]] if path == "_id" else values(hit.get("_source", {}), path) if path else []
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _chunks(text: str) -> Iterator[str]:
     """Cut at the last end of a sentence that fits, or failing that at a space."""
     start = 0
     while start < len(text):

@@ -24,7 +24,7 @@ from selfrag.search.elastic.connection import Connection, Json
 from selfrag.search.entries import MAX_DEAD_SHARE, Entry, Scan, State, check_filters, restore, text_layout
 from selfrag.search.protocol import PassageSource, SyncReport
 from selfrag.search.query import Planner
-from selfrag.search.ranking import FUSION_DEPTH, all_reduce, best, search_by_mode
+from selfrag.search.ranking import FUSION_DEPTH, best, search_by_mode, sum_by_passage
 from selfrag.settings.schema import IndexSettings
 
 T = TypeVar("T")
@@ -65,11 +65,11 @@ class ServerIndex:
             if live and live.state:
                 index, dead = live.name, live.dead
                 self._server.call("POST", f"/{index}/_refresh")  # a killed sync may have left writes unseen
-                held = {int(hit["_id"]) for hit in self._server.scroll(index, source=False)}
+                indexed = {int(hit["_id"]) for hit in self._server.scroll(index, source=False)}
                 self._save(index, replace(live.state, digest=None), dead)
             else:
-                index, dead, held = self._create(live), 0, set()
-            scan = Scan(passages(), held)
+                index, dead, indexed = self._create(live), 0, set()
+            scan = Scan(passages(), indexed)
             self._add(index, scan)
             gone = scan.gone()
             dead += len(gone)
@@ -86,7 +86,7 @@ class ServerIndex:
                 actions.append({"add": {"index": index, "alias": self.alias}})
                 self._server.call("POST", "/_aliases", {"actions": actions})
             self._drop(self._other(index))
-        return SyncReport(len(scan.seen - held), len(gone), len(scan.seen))
+        return SyncReport(len(scan.seen - indexed), len(gone), len(scan.seen))
 
     def search(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         live = self._live()
@@ -107,24 +107,24 @@ class ServerIndex:
             clauses = self._planner.plan(query.text)
             depth = k if len(clauses) <= mappings.MAX_CLAUSES else max(k, FUSION_DEPTH)
             groups.append(mappings.bm25_searches(clauses, query.filter, depth))
-        found = iter(self._server.search(self.alias, list(chain(*groups))))
-        return [best(all_reduce(map(_hit, chain(*islice(found, len(group))))), k) for group in groups]
+        responses = iter(self._server.search(self.alias, list(chain(*groups))))
+        return [best(sum_by_passage(map(_hit, chain(*islice(responses, len(group))))), k) for group in groups]
 
     def _nearest(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         vectors = self._embedder.embed([query.text for query in queries])
         has_knn = self._server.client.has_knn
         searches = [mappings.dense_search(v, q.filter, k, has_knn) for q, v in zip(queries, vectors, strict=True)]
-        found = self._server.search(self.alias, searches)
-        return [best((replace(hit, score=2 * hit.score - 1) for hit in map(_hit, hits)), k) for hits in found]
+        responses = self._server.search(self.alias, searches)
+        return [best((replace(hit, score=2 * hit.score - 1) for hit in map(_hit, hits)), k) for hits in responses]
 
     def _meta(self, name: str) -> tuple[str, Json] | None:
-        """The real name of an index or alias, and what we noted on it. Refuses one that we did not make."""
-        found = self._server.call("GET", f"/{name}/_mapping", missing_ok=True)
-        if not found:
+        """The real name of an index or alias, and our ``_meta`` on it. Refuses one that we did not make."""
+        response = self._server.call("GET", f"/{name}/_mapping", missing_ok=True)
+        if not response:
             return None
-        index, body = next(iter(found.items()))
+        index, body = next(iter(response.items()))
         meta = body["mappings"].get("_meta", {}).get("selfrag")
-        if len(found) > 1 or not meta or index not in (f"{self.alias}.a", f"{self.alias}.b"):
+        if len(response) > 1 or not meta or index not in (f"{self.alias}.a", f"{self.alias}.b"):
             raise SearchError(
                 f'"{name}" at {self._server.url} was not made by selfrag, which will not touch it. '
                 "Choose another index.prefix, or read that index through index.existing."
@@ -132,14 +132,14 @@ class ServerIndex:
         return index, json.loads(meta)
 
     def _live(self) -> _Live | None:
-        if not (found := self._meta(self.alias)):
+        if not (named_meta := self._meta(self.alias)):
             return None
-        index, meta = found
+        index, meta = named_meta
         fits = meta.get("state", {}).get("layout") == self._layout
         return _Live(index, State(**meta["state"]) if fits else None, meta.get("dead", 0))
 
     def _save(self, index: str, state: State, dead: int) -> None:
-        self._server.call("PUT", f"/{index}/_mapping", {"_meta": _note(state, dead)})
+        self._server.call("PUT", f"/{index}/_mapping", {"_meta": _state_meta(state, dead)})
 
     def _other(self, index: str | None) -> str:
         return f"{self.alias}.b" if index == f"{self.alias}.a" else f"{self.alias}.a"
@@ -152,7 +152,7 @@ class ServerIndex:
         index = self._other(live.name if live else None)
         self._drop(index)
         width = self._embedder.width if self._dense else 0
-        meta = _note(State(self._layout), 0)
+        meta = _state_meta(State(self._layout), 0)
         body = mappings.index_body(self._planner.analysis, width, self._server.client.has_knn, meta)
         self._server.call("PUT", f"/{index}", body)
         return index
@@ -180,7 +180,7 @@ class ServerIndex:
         return copy
 
 
-def _note(state: State, dead: int) -> Json:
+def _state_meta(state: State, dead: int) -> Json:
     # One string, so that a server can only replace it whole.
     return {"selfrag": json.dumps({"state": asdict(state), "dead": dead})}
 

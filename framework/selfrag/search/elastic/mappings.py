@@ -28,7 +28,7 @@ return Math.max(0.0, (1 + sum) / 2);
 
 
 def index_body(analysis: Analysis, width: int, has_knn: bool, meta: Json) -> Json:
-    """``width`` is the length of the vectors; 0 for none."""
+    """``width`` is the embedding dimension; 0 for none."""
     filters: Json = {"short": {"type": "length", "max": MAX_WORD_BYTES}}
     if analysis.stopwords:
         filters["stopwords"] = {"type": "stop", "stopwords": analysis.stopwords}
