@@ -74,7 +74,7 @@ def main():
     parser.add_argument("--set", action="append", default=[])
     given, rng = parser.parse_args(), random.Random(0)
     distinct = {(q.text, *q.filter.values()): q for q in Corpus(given.run / "corpus").questions()}
-    questions = rng.sample(list(distinct.values()), SLID + given.alone + given.run_on_all)
+    questions = rng.sample(list(distinct.values()), SLID + given.alone + given.together)
     command = [sys.executable, "-m", "selfrag", "serve", given.run, "--port=0", *(f"--set={s}" for s in given.set)]
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
