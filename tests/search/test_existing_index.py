@@ -46,7 +46,7 @@ def test_it_is_corpus_and_retriever_and_is_never_written_to(front, admin, mappin
     long = " ".join(f"w{i}" for i in range(5000))
     assert found("Where is the zebra?") == found("horse") == found(f"{long} zebra") == passages[-1:]
     assert found("reset router_v2") == passages[:2]
-    assert found("reset", distributed="Net") == found("reset", doc="c") == passages[1:2]
+    assert found("reset", team="Net") == found("reset", doc="c") == passages[1:2]
     assert found("reset", year="2020") == passages[:1]
     assert found("zebra", doc="long.md") == passages[-1:]
     assert found("zebra", doc="a") == found("reset", year="soon") == found('name:(x OR C++ "') == found("") == []
