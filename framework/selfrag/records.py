@@ -1,7 +1,8 @@
 """The frozen values that cross package borders."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from selfrag.text.highlight import supporting_spans
 from selfrag.tokens import Group
@@ -131,6 +132,7 @@ class Option:
     """A candidate for a segment. ``lost`` says why it was not taken, and is empty for the one that was.
 
     ``score`` is that of the best answer through it, ``fluency`` its mean token probability, ``rank`` its passage's.
+    ``other_signals`` holds the selection signals that have no field of their own. In JSON they stand beside the fields.
     """
 
     text: str
@@ -143,6 +145,15 @@ class Option:
     utility: float | None = None
     rank: float | None = None
     conflict: Conflict | None = None
+    other_signals: dict[str, float | None] = field(default_factory=dict, hash=False)
+
+    def with_signals(self, values: Mapping[str, float | None]) -> Self:
+        fields: dict[str, Any] = {name: value for name, value in values.items() if hasattr(self, name)}
+        return replace(self, **fields, other_signals={name: values[name] for name in values if name not in fields})
+
+    def value_of(self, name: str) -> float | None:
+        """The score, the fluency or a selection signal; None if this candidate has no such value."""
+        return getattr(self, name, self.other_signals.get(name))
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,9 +203,11 @@ class Answer:
         }
 
 
-def _cited(said: Segment | Option) -> dict[str, Any]:
-    marks = [list(span) for span in supporting_spans(said.text, said.passage.text)] if said.passage else []
-    return {**asdict(said), "passage": said.passage and said.passage.citation(), "marks": marks}
+def _cited(segment: Segment | Option) -> dict[str, Any]:
+    passage, row = segment.passage, asdict(segment)
+    marks = [list(span) for span in supporting_spans(segment.text, passage.text)] if passage else []
+    other_signals = row.pop("other_signals", {})
+    return {**row, **other_signals, "passage": passage and passage.citation(), "marks": marks}
 
 
 def question_from_row(row: dict[str, Any]) -> Question:

@@ -69,30 +69,33 @@ def make_world():
     return World
 
 
+def stored_decoder(path, load, retriever, version="1"):
+    store = Cache(path)
+    return Decoder(StoredGenerator(store, version, load), StoredRetriever(store, version, retriever, 9))
+
+
 @pytest.fixture(scope="session")
 def stored():
-    def decoder(path, load, retriever, version="1"):
-        store = Cache(path)
-        return Decoder(StoredGenerator(store, version, load), StoredRetriever(store, version, retriever, 9))
+    return stored_decoder
 
-    return decoder
+
+def make_study(folder, storage, name="s", objectives=(), constraints=(), **tune):
+    """A study of twelve questions."""
+    world = World()
+    dev = [Question(str(n), f"Where is {n}?", (f"{ANIMALS[n % 10]} live here",), doc=str(n // 2)) for n in range(12)]
+    decoder = stored_decoder(folder / "store", lambda: world, world)
+    objective = Objective(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
+    settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune=tune)
+    criteria = Criteria.of(objectives, constraints, objective.figures)
+    return Study(objective, Ledger(storage, name, criteria, objective.figures), criteria, settings)
 
 
 @pytest.fixture
-def open_study(stored, tmp_path):
-    """Opens a study of twelve questions, anew each time, as another process would."""
+def open_study(tmp_path):
+    """Opens the study anew each time, as another process would."""
 
-    def open_(name="s", objectives=(), constraints=(), file="studies.db", **tune):
-        world = World()
-        dev = [
-            Question(str(n), f"Where is {n}?", (f"{ANIMALS[n % 10]} live here",), doc=str(n // 2)) for n in range(12)
-        ]
-        decoder = stored(tmp_path / "store", lambda: world, world)
-        objective = Objective(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
-        settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune=tune)
-        criteria = Criteria.of(objectives, constraints, objective.figures)
-        storage = stack.enter_context(opened(tmp_path / file, None))
-        study = Study(objective, Ledger(storage, name, criteria, objective.figures), criteria, settings)
+    def open_(name="s", file="studies.db", **options):
+        study = make_study(tmp_path, stack.enter_context(opened(tmp_path / file, None)), name, **options)
         study.add_anchors()
         return study
 

@@ -1,12 +1,12 @@
 """An answer and its trace in the terminal."""
 
 from selfrag.cli.output import say, say_passage, say_wrapped
+from selfrag.decoding.signals import TRACED_VALUES
 from selfrag.records import Answer, Event, Option
 from selfrag.reporting.answers import I_DO_NOT_KNOW, marked_segments
 from selfrag.text.highlight import supporting_spans
 
 DOUBTFUL = 0.2
-_SCORES = ("score", "relevance", "support", "utility", "fluency", "rank")
 
 
 def show(answer: Answer, *, trace: bool = False) -> None:
@@ -59,6 +59,7 @@ def _show_option(option: Option) -> None:
     say_wrapped(
         f"{'-' if option.lost else '+'} {text}{source}" + (f"; lost: {option.lost}" if option.lost else ""), "   "
     )
-    say_wrapped(", ".join(f"{name} {v:.2f}" for name in _SCORES if (v := getattr(option, name)) is not None), "     ")
+    values = {name: option.value_of(name) for name in ("score", *TRACED_VALUES)}
+    say_wrapped(", ".join(f"{name} {value:.2f}" for name, value in values.items() if value is not None), "     ")
     if found := option.conflict:
         say_wrapped(f'may contradict a fact ({found.chance:.2f}): "{found.fact}" ({found.source})', "     ")

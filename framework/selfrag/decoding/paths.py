@@ -4,9 +4,14 @@ import math
 from dataclasses import dataclass
 
 from selfrag.decoding.scores import s_rel, s_sup, s_use
+from selfrag.decoding.signals import SIGNALS
 from selfrag.records import Answer, Conflict, Segment
 from selfrag.segments import Candidate, Step
 from selfrag.settings.schema import DecodingSettings
+
+_SEGMENT_CRITIQUES = [(s.setting, s.value) for s in SIGNALS if s.critique and not s.per_answer]
+_OTHER_SEGMENT_SIGNALS = [(s.setting, s.value) for s in SIGNALS if not s.critique and not s.per_answer]
+_ANSWER_SIGNALS = [(s.setting, s.value) for s in SIGNALS if s.per_answer]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +29,19 @@ class Node:
         """The chance that it contradicts no verified fact."""
         return 1 - self.conflict.chance if self.conflict else 1.0
 
+    @property
+    def utility(self) -> float:
+        return s_use(self.candidate.utility)
+
     def score(self, w: DecodingSettings) -> float:
-        critique = w.w_rel * (self.relevance or 0.0) + w.w_sup * (self.support or 0.0)
-        penalty = w.delta * self.conflict.chance if self.conflict else 0.0
-        return math.exp(self.candidate.log_prob) + critique + w.w_rank * self.rank - penalty
+        """The paper's f = p(y | x, d) + Σ w_G · s_G, plus the other signals, less δ · P(it contradicts a fact)."""
+        critique = 0.0
+        for setting, value in _SEGMENT_CRITIQUES:
+            critique += getattr(w, setting) * (value(self) or 0.0)
+        score = math.exp(self.candidate.log_prob) + critique
+        for setting, value in _OTHER_SEGMENT_SIGNALS:
+            score += getattr(w, setting) * (value(self) or 0.0)
+        return score - w.delta * self.conflict.chance if self.conflict else score
 
     @property
     def confidence(self) -> float:
@@ -47,7 +61,7 @@ class Path:
 
     @property
     def utility(self) -> float:
-        return s_use(self.nodes[-1].candidate.utility)
+        return self.nodes[-1].utility
 
     def extended(self, candidate: Candidate, rank: float, conflict: Conflict | None = None) -> "Path":
         relevance = s_rel(candidate.relevance) if candidate.relevance else None
@@ -63,7 +77,10 @@ class Path:
 
     def score(self, w: DecodingSettings) -> float:
         """IsUse judges the whole answer, and so counts once. For one segment this is the paper's score."""
-        return self.running_score(w) + w.w_use * self.utility
+        score = self.running_score(w)
+        for setting, value in _ANSWER_SIGNALS:
+            score += getattr(w, setting) * (value(self.nodes[-1]) or 0.0)
+        return score
 
     @property
     def critiques(self) -> tuple[float, float, float]:

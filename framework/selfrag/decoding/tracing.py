@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from selfrag import tokens
 from selfrag.decoding.paths import Path
+from selfrag.decoding.signals import SIGNALS
 from selfrag.records import Event, Hit, Option
 from selfrag.settings.schema import DecodingSettings
 
@@ -50,12 +51,8 @@ def trace_of(
             lost,
             max(ends, default=child.score(w)),
             math.exp(node.candidate.log_prob),
-            node.relevance,
-            node.support,
-            child.utility,
-            node.rank,
-            node.conflict,
-        )
+            conflict=node.conflict,
+        ).with_signals({signal.name: signal.value(node) for signal in SIGNALS})
 
     for each in branchings:
         yield from demotions(each.demoted)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from selfrag.decoding.signals import DEFAULT_WEIGHTS, with_default_weights
 from selfrag.reporting.tables import METRIC_NAMES, spread, with_header
 from selfrag.tokens import GROUPS
 
@@ -44,10 +45,10 @@ def presets_table(summary: Mapping[str, Any], dev: Mapping[str, Any], default: s
 def settings_row(params: Mapping[str, Any]) -> dict[str, str]:
     """The weight-free selectors read no weights."""
     row = {}
-    for name, value in params.items():
+    for name, value in with_default_weights(params).items():
         if name == "forbid":
             row[name] = ", ".join(_FORBIDDEN.get(token, token) for token in value)
-        elif name.startswith("w_") and params["selector"] != "weights":
+        elif name in DEFAULT_WEIGHTS and params["selector"] != "weights":
             row[name] = ""
         else:
             row[name] = f"{value:.{3 if name == 'abstain_below' else 2}f}" if isinstance(value, float) else str(value)
@@ -55,7 +56,7 @@ def settings_row(params: Mapping[str, Any]) -> dict[str, str]:
 
 
 def settings_table(presets: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
-    columns = dict.fromkeys(presets["accurate"], "")
+    columns = dict.fromkeys(with_default_weights(presets["accurate"]), "")
     rows = ({"preset": name} | columns | settings_row(params) for name, params in presets.items())
     return with_header([{key: row[key] for key in ("preset", *columns)} for row in rows])
 

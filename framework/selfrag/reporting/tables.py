@@ -107,7 +107,7 @@ def weak_critics(agreements: Mapping[str, Any], groups: Iterable[str]) -> list[s
 
 
 def with_header(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
-    return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
+    return [list(rows[0]), *([row[column] for column in rows[0]] for row in rows)] if rows else []
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:

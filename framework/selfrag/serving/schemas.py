@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field, create_model
 
 from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
-from selfrag.records import Conflict
+from selfrag.decoding.signals import SIGNALS
+from selfrag.records import Conflict, Option
+from selfrag.serving.controls import ABSTENTION_SLIDER, FACT_SLIDERS, SCORE_BARS, SIGNAL_SLIDERS, ScoreBar, Slider
 from selfrag.settings.schema import DecodingSettings
 
 Weight = Annotated[float | None, Field(ge=0, le=100)]
@@ -17,13 +19,16 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Weights(Strict):
-    """Each one that is given wins over the preset's."""
+def _extended(base: type[BaseModel], fields: dict[str, Any]) -> Any:
+    return create_model(base.__name__, __base__=base, **fields)
 
-    w_rel: Weight = None
-    w_sup: Weight = None
-    w_use: Weight = None
-    w_rank: Weight = None
+
+_SignalWeights: Any = _extended(Strict, {signal.setting: (Weight, None) for signal in SIGNALS})
+
+
+class Weights(_SignalWeights):
+    """Overrides: each one that is given takes precedence over the preset's."""
+
     beta: Weight = None
     delta: Weight = None
     threshold: Share = None
@@ -61,12 +66,16 @@ class Segment(Cited):
     retrieved: bool
 
 
-class Candidate(Cited):
+# A signal with no field in ``Option`` is absent from the candidates of other strategies than Self-RAG.
+_SignalValues: Any = _extended(
+    Cited, {s.name: (float | None, ... if hasattr(Option, s.name) else None) for s in SIGNALS}
+)
+
+
+class Candidate(_SignalValues):
     lost: str = Field(description="Why it was not taken; empty if it was.")
     score: float | None
     fluency: float | None
-    utility: float | None
-    rank: float | None
     conflict: Conflict | None
 
 
@@ -106,6 +115,16 @@ class About(BaseModel):
     strategy: str
     strategies: list[str]
     facts: bool
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def sliders(self) -> list[Slider]:
+        return [*SIGNAL_SLIDERS, *(FACT_SLIDERS if self.facts else ()), ABSTENTION_SLIDER]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def score_bars(self) -> list[ScoreBar]:
+        return SCORE_BARS
 
 
 class Health(BaseModel):

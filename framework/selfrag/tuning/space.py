@@ -8,12 +8,12 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from selfrag import tokens
+from selfrag.decoding.signals import DEFAULT_WEIGHTS, SIGNALS
 from selfrag.settings.schema import DecodingSettings
 
 # Values by the names of ``decoding.*`` settings.
 Params = dict[str, Any]
 
-WEIGHTS = {"w_rel": 3.0, "w_sup": 3.0, "w_use": 3.0, "w_rank": 6.0}
 WIDEST_BEAM = 3
 # Each adds to the run's own ``decoding.forbid``.
 HARD_CONSTRAINTS = {
@@ -43,7 +43,7 @@ class Space:
         base = self.base
         facts = {"beta": base.beta, "delta": base.delta}
         return {
-            **{name: FloatDistribution(0.0, max(limit, getattr(base, name))) for name, limit in WEIGHTS.items()},
+            **{s.setting: FloatDistribution(0.0, max(s.max_weight, getattr(base, s.setting))) for s in SIGNALS},
             # Dev seldom shows what facts guard against, so a study may weaken them but never turn them off.
             **{name: FloatDistribution(value / 2, value * 2) for name, value in facts.items() if self.facts and value},
             "threshold": FloatDistribution(0.0, 1.0),
@@ -58,7 +58,7 @@ class Space:
     @property
     def anchors(self) -> dict[str, Params]:
         own = {name: getattr(self.base, name) for name in self.distributions} | {"forbid": "none"}
-        paper = DecodingSettings().model_dump(include={*WEIGHTS, "threshold", "beam", "selector"})
+        paper = DecodingSettings().model_dump(include={*DEFAULT_WEIGHTS, "threshold", "beam", "selector"})
         return {
             "retriever-first": own | {"w_rank": 3.0, "selector": "weights"},
             "with-retriever": own | {"w_rank": 1.0, "selector": "weights"},

@@ -22,6 +22,7 @@ from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 
 from selfrag.cache import storing
+from selfrag.decoding.signals import with_default_weights
 from selfrag.errors import RunError, SettingsError
 from selfrag.patches.optuna_storage import Database
 from selfrag.tuning.criteria import Criteria, Table
@@ -74,7 +75,8 @@ class Ledger:
             if OUTCOME in stored.system_attrs:
                 if stored.number not in self._read:
                     self._read[stored.number] = self._revived(stored)
-                distinct.setdefault(key_of(stored.params), self._read[stored.number])
+                trial = self._read[stored.number]
+                distinct.setdefault(key_of(trial.point), trial)
         return list(distinct.values())
 
     def add(self, point: Params, outcome: np.ndarray, space: Space, criteria: Criteria, began: datetime) -> None:
@@ -89,7 +91,7 @@ class Ledger:
         packed = zlib.decompress(base64.b64decode(stored.system_attrs[OUTCOME]))
         outcome = np.frombuffer(packed, "<f4").reshape(len(self._figures), -1)
         figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
-        return Trial(stored.number, stored.params, outcome, figures)
+        return Trial(stored.number, with_default_weights(stored.params), outcome, figures)
 
 
 def frozen(point: Params, figures: dict[str, float], distributions: dict[str, Any], criteria: Criteria) -> FrozenTrial:

@@ -1,14 +1,5 @@
 // All text from the server goes into text nodes. Nothing here writes HTML.
 const $ = (id) => document.getElementById(id);
-const SLIDERS = {
-  w_rel: ["Relevance (w_rel)", 3],
-  w_sup: ["Support (w_sup)", 3],
-  w_use: ["Utility (w_use)", 3],
-  w_rank: ["Search rank (w_rank)", 6],
-  beta: ["Facts in search (β)", 4],
-  delta: ["Facts in decoding (δ)", 10],
-  abstain_below: ["Abstain below", 1],
-};
 const state = { key: "", about: null, asked: null, moved: {}, running: null, again: false };
 
 function make(tag, properties, ...children) {
@@ -54,10 +45,10 @@ function passage({ passage: cited, marks = [] }) {
 }
 
 function scores(said) {
-  const names = ["score", "relevance", "support", "utility", "fluency", "rank"].filter((name) => said[name] != null);
-  const bar = (name) => make("meter", { min: name === "utility" ? -1 : 0, max: 1, value: said[name], ariaLabel: name });
-  const one = (name) => make("span", {}, `${name} ${said[name].toFixed(2)}`, name !== "score" && bar(name));
-  return make("p", { className: "scores" }, names.map(one));
+  const one = ({ name, min, max }) =>
+    make("span", {}, `${name} ${said[name].toFixed(2)}`, max != null && make("meter", { min, max, value: said[name], ariaLabel: name }));
+  const present = [{ name: "score" }, ...state.about.score_bars].filter(({ name }) => said[name] != null);
+  return make("p", { className: "scores" }, present.map(one));
 }
 
 function conflict({ conflict: found }) {
@@ -123,13 +114,12 @@ async function refresh() {
   if (state.again) refresh();
 }
 
-function slider(name, value) {
-  const [label, most] = SLIDERS[name];
+function slider({ setting: name, label, max, needs_weights_selector }, value) {
   const shown = make("span", { className: "value", ariaHidden: "true" }, value.toFixed(2));
-  const input = make("input", { id: name, type: "range", min: 0, max: Math.max(most, value), step: most / 60, value });
+  const input = make("input", { id: name, type: "range", min: 0, max: Math.max(max, value), step: max / 60, value });
   input.addEventListener("input", () => {
     shown.textContent = input.valueAsNumber.toFixed(2);
-    state.moved = { ...state.moved, [name]: input.valueAsNumber, ...(name.startsWith("w_") && { selector: "weights" }) };
+    state.moved = { ...state.moved, [name]: input.valueAsNumber, ...(needs_weights_selector && { selector: "weights" }) };
     refresh();
   });
   return make("label", { htmlFor: name }, label, shown, input);
@@ -138,8 +128,8 @@ function slider(name, value) {
 function choose() {
   const weights = state.about.presets[$("preset").value];
   const weighs = ["self-rag", "self-crag", "self-search"].includes($("strategy").value);
-  const used = (name) => (name === "beta" || name === "delta" ? state.about.facts : true) && (weighs || name === "beta");
-  $("sliders").replaceChildren(...Object.keys(SLIDERS).filter(used).map((name) => slider(name, weights[name])));
+  const used = state.about.sliders.filter((control) => weighs || control.every_strategy);
+  $("sliders").replaceChildren(...used.map((control) => slider(control, weights[control.setting])));
   $("hint").textContent = !weighs ? "This strategy has no critique weights."
     : weights.k === 1 ? "This preset reads one passage, so the weights have nothing to choose among."
     : weights.selector !== "weights" ? "This preset uses no weights. Moving one turns them on." : "";
