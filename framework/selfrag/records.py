@@ -76,7 +76,7 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """Plain words, never query syntax."""
+    """A search query: plain words, never query syntax."""
 
     text: str
     filter: Filter = field(default_factory=dict)
@@ -84,7 +84,7 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Conflict:
-    """A verified fact, and the chance that some text contradicts it."""
+    """A verified fact, and the probability that some text contradicts it."""
 
     fact: str
     source: str
@@ -101,11 +101,11 @@ class Hit:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One judgement for a teacher or a critic. A field that its group does not see stays empty.
+    """One input for a teacher or a critic to label. A field that its token group does not see stays empty.
 
-    Retrieve sees the instruction and, after the first segment, the text so far, the current passage and the
-    sentence. IsRel sees the instruction and passage, IsSup all four, and IsUse the instruction and the whole
-    answer, in ``sentence``.
+    Retrieve sees the instruction and, after the first segment, the text so far, the current passage and the sentence.
+    IsRel sees the instruction and passage, IsSup all four, and IsUse the instruction and the whole answer, in
+    ``sentence``.
     """
 
     group: Group
@@ -129,10 +129,11 @@ class Segment:
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    """A candidate for a segment. ``lost`` says why it was not taken, and is empty for the one that was.
+    """A candidate segment in a trace. ``lost`` says why it was rejected, and is empty for the one that was chosen.
 
-    ``score`` is that of the best answer through it, ``fluency`` its mean token probability, ``rank`` its passage's.
-    ``other_signals`` holds the selection signals that have no field of their own. In JSON they stand beside the fields.
+    ``score`` is that of the best answer that includes it, ``fluency`` its mean token probability, and ``rank`` its
+    passage's retrieval score, from 0 to 1. ``other_signals`` holds the selection signals that have no field of their
+    own; in JSON they stand beside the fields.
     """
 
     text: str
@@ -158,9 +159,10 @@ class Option:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A step towards an answer: ``action`` names its kind, and ``note`` tells it in words.
+    """One step of a trace: ``action`` names its kind, and ``note`` describes it.
 
-    ``segment`` is the place in the answer that it led to, if any. A correction has ``drafted`` and ``corrected``.
+    ``segment`` is the index of the answer's segment that it led to, if any. A correction has ``drafted`` and
+    ``corrected``.
     """
 
     action: str

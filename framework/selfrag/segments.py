@@ -14,8 +14,8 @@ Probs = tuple[float, ...]
 class Step:
     """One segment with its reflection tokens.
 
-    ``mode`` is its Retrieve token. The wire format shows ``support`` only after ``[Relevant]``; the other forms with
-    a passage carry it unwritten, to be read from the logits where their text ends.
+    ``mode`` is its Retrieve token. The wire format has the IsSup token only after ``[Relevant]``. Any other segment
+    with a passage still has ``support``, which is read from the logits at the end of its text.
     """
 
     mode: str
@@ -37,7 +37,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Asks which segment follows ``prefix``, given the Retrieve token ``mode`` and the passage."""
+    """A request for the segment that follows ``prefix``, given the Retrieve token ``mode`` and the passage."""
 
     instruction: str
     prefix: tuple[Step, ...]
@@ -47,7 +47,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A generated segment and what the model thinks of it. Nothing here depends on the critique weights."""
+    """A generated segment and its reflection-token probabilities. Nothing here depends on the critique weights."""
 
     step: Step
     log_prob: float  # the mean over its text's tokens
@@ -60,9 +60,9 @@ class Candidate:
 
 @dataclass(frozen=True, slots=True)
 class Annotated:
-    """A training text. With no ``utility`` it stops after its last token, and teaches only the tokens up to there.
+    """A training text with reflection tokens. With no ``utility`` it is a prefix, trained with no end token.
 
-    A ``decoy`` is a wrong answer: it teaches the critique tokens after its text, and not the text.
+    A ``decoy`` is a negative answer: the loss covers the critique tokens after its text, and not the text.
     """
 
     id: str
@@ -73,7 +73,7 @@ class Annotated:
 
     @property
     def is_gate(self) -> bool:
-        """Whether it teaches the first Retrieve token and nothing else."""
+        """Whether it trains the first Retrieve token and nothing else."""
         return self.steps == (Step(self.steps[0].mode, ""),)
 
     def wire(self) -> str:
@@ -82,7 +82,7 @@ class Annotated:
 
 @dataclass(frozen=True, slots=True)
 class Contradicting:
-    """A first segment that, with this ``chance``, contradicts a fact. ``true`` is what the training text says."""
+    """A first segment that contradicts a fact with probability ``chance``. ``true`` is the correct segment."""
 
     instruction: str
     passage: Passage
@@ -98,9 +98,10 @@ def annotated_from_row(row: dict[str, Any]) -> Annotated:
 
 @dataclass(frozen=True, slots=True)
 class GenerationRequest:
-    """Asks how an answer goes on after ``lead``, from these passages or from memory, for ``most`` words if not 0.
+    """A request to continue an answer from the prefix ``lead``, with these passages or closed-book.
 
-    With ``forced`` it asks only how likely that word is next. An empty one stands for the answer's end.
+    ``most`` limits the number of words, unless it is 0. With ``forced``, nothing is generated: the result is the
+    probability that this word comes next. An empty ``forced`` stands for the end of the answer.
     """
 
     instruction: str
@@ -112,9 +113,9 @@ class GenerationRequest:
 
 @dataclass(frozen=True, slots=True)
 class Generation:
-    """Words, each with the space before it and with the probability of its least likely token, if that is known.
+    """Generated words, each with its leading space and, where known, the probability of its least likely token.
 
-    ``end`` is the probability of stopping after them, and None where they were cut short.
+    ``end`` is the probability of stopping after them, and None if they were truncated.
     """
 
     words: tuple[str, ...]
@@ -129,7 +130,7 @@ class Generation:
 
 @dataclass(frozen=True, slots=True)
 class SelfSearchRequest:
-    """Asks a self-search model to go on after ``lead``: greedily, or else sampling with that seed."""
+    """A request to continue from the prefix ``lead``: greedily, or by sampling if there is a ``seed``."""
 
     instruction: str
     lead: str = ""

@@ -111,7 +111,7 @@ def test_labels_around_nothing_score_below_the_bare_answer(filler):
     ],
 )
 def test_each_general_rule_catches_its_own_fault(rule, changes):
-    assert [verdict.rule for verdict in judge(QUESTION, parse(with_steps(**changes)), None) if verdict.failed] == [rule]
+    assert [result.rule for result in judge(QUESTION, parse(with_steps(**changes)), None) if result.failed] == [rule]
 
 
 def test_a_plugins_rule_counts_and_its_error_is_reported(tmp_path):

@@ -160,11 +160,11 @@ def test_requests_share_batches_a_full_queue_refuses_and_a_leaver_frees_its_plac
 
 
 def test_an_unreachable_search_server_is_503_and_memory_is_bounded(start, http, monkeypatch):
-    monkeypatch.setattr("selfrag.serving.batcher.REMEMBERED", 8)
+    monkeypatch.setattr("selfrag.serving.batcher.CACHE_SIZE", 8)
     with start() as (url, service), socket.socket() as closed:
         for number in range(6):
             assert http.post(f"{url}/ask", json={"question": f"virus {number}"}).is_success
-        assert len(service._batcher._memory) == 8
+        assert len(service._batcher._cache) == 8
         closed.bind(("127.0.0.1", 0))
         server = connection.Connection(IndexSettings(url=f"http://127.0.0.1:{closed.getsockname()[1]}"))
         monkeypatch.setattr(EmbeddedIndex, "search", lambda *_: server.call("GET", "/"))

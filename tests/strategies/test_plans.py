@@ -32,9 +32,9 @@ class World:
 
     def write(self, cues):
         self.batches.append(cues)
-        return [self.written(cue) for cue in cues]
+        return [self.generation(cue) for cue in cues]
 
-    def written(self, cue):
+    def generation(self, cue):
         rest = [word.split(":") for word in (self.reading if cue.passages else self.memory).split()][
             len(cue.lead.split()) :
         ]
@@ -45,12 +45,12 @@ class World:
             tuple(f" {w}" for w, _ in said), tuple(float(p) for _, p in said), 1.0 if said == rest else None, 1
         )
 
-    def glance(self, queries):
+    def first_stage_search(self, queries):
         return [[Hit(passage, 1.0) for passage in self.hits] for _ in queries]
 
     def search(self, queries):
         self.queries += [query.text for query in queries]
-        return [(hits, []) for hits in self.glance(queries)]
+        return [(hits, []) for hits in self.first_stage_search(queries)]
 
     def fallback(self, queries):
         self.queries += [f"fallback: {query.text}" for query in queries]
@@ -70,7 +70,7 @@ class World:
         def route(questions):
             return [self.chances] * len(questions)
 
-        parts = self.write, self.search, self.glance, self.fallback, self.grade, route, self.recall, self
+        parts = self.write, self.search, self.first_stage_search, self.fallback, self.grade, route, self.recall, self
         strategy, queries = STRATEGIES[name], [Query(QUESTION, filter or {})] * count
         return strategy.decode(
             queries, Tools(*parts, DecodingSettings(), **tools or {}), {**strategy.grid[0], **thresholds}
@@ -106,7 +106,7 @@ def test_questions_share_batches_and_no_hit_means_abstaining(name):
     world.run(name, count=5)
     assert {len(batch) for batch in world.batches} == {5}
     empty = World(hits=())
-    empty.fallback = empty.glance
+    empty.fallback = empty.first_stage_search
     assert empty.run(name).answer.abstained
 
 

@@ -26,16 +26,16 @@ def choose(found, dev=DEV):
 def test_a_gain_that_is_only_noise_is_not_taken_but_a_real_one_is():
     noise = [100 * (np.random.default_rng(seed).random((300, 100)) < 0.5) for seed in range(20)]
     choices = [choose(outcomes(quality)) for quality in noise]
-    assert sum(choice.places["accurate"] == 0 for choice in choices) >= 17
-    on_dev = [quality[c.places["balanced"]].mean() for quality, c in zip(noise, choices, strict=True)]
+    assert sum(choice.indices["accurate"] == 0 for choice in choices) >= 17
+    on_dev = [quality[c.indices["balanced"]].mean() for quality, c in zip(noise, choices, strict=True)]
     assert np.mean(on_dev) > 60
     assert np.mean([choice.held_out["balanced"]["quality"] for choice in choices]) == pytest.approx(50, abs=3)
     quality = noise[0]
     quality[7] = 100 * (np.arange(100) % 10 > 0)
     choice = choose(outcomes(quality))
-    assert (choice.places["accurate"], choice.kept_default, choice.gain.low > 0) == (7, False, True)
+    assert (choice.indices["accurate"], choice.kept_default, choice.gain.low > 0) == (7, False, True)
     written = [Question(q.id, "?", ("a",), doc=q.doc, synthetic=True) for q in DEV]
-    assert choose(outcomes(quality), written).places["accurate"] == 0
+    assert choose(outcomes(quality), written).indices["accurate"] == 0
 
 
 def test_a_gain_on_one_document_does_not_hold_out():
@@ -43,14 +43,14 @@ def test_a_gain_on_one_document_does_not_hold_out():
     quality[1] = [100] * 5 + [49] * 95
     choice = choose(outcomes(quality))
     assert quality[1].mean() > quality[0].mean()
-    assert choice.places["accurate"] == 0 and choice.gain.high < 0
+    assert choice.indices["accurate"] == 0 and choice.gain.high < 0
 
 
 def test_each_preset_takes_its_end_of_the_front_and_none_wins_by_abstaining():
     rows = [(60, 80, 100, 300), (55, 99, 100, 320), (47, 80, 100, 100), (58, 93, 100, 200), (20, 100, 100, 9)]
     quality, *rest = np.array([*rows, (59, 100, 60, 100)]).T
     choice = choose(outcomes(quality[:, None].repeat(100, 1), *rest))
-    assert choice.places == {"accurate": 0, "faithful": 1, "fast": 2, "balanced": 3}
+    assert choice.indices == {"accurate": 0, "faithful": 1, "fast": 2, "balanced": 3}
 
 
 @pytest.mark.parametrize(
@@ -64,12 +64,12 @@ def test_each_preset_takes_its_end_of_the_front_and_none_wins_by_abstaining():
 )
 def test_fast_loses_quality_only_for_a_real_saving(rows, fast):
     quality, support, cost = np.array(rows).T
-    assert choose(outcomes(quality[:, None].repeat(100, 1), support, 100, cost)).places["fast"] == fast
+    assert choose(outcomes(quality[:, None].repeat(100, 1), support, 100, cost)).indices["fast"] == fast
 
 
 def test_one_dev_question_keeps_the_default():
     choice = choose(outcomes([[0], [100]]), DEV[:1])
-    assert (choice.places["accurate"], choice.gain, choice.held_out) == (0, None, {})
+    assert (choice.indices["accurate"], choice.gain, choice.held_out) == (0, None, {})
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

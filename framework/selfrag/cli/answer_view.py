@@ -38,10 +38,10 @@ def _show_cited(answer: Answer, marked: bool) -> None:
         grades = {
             name: [g for s in segments if (g := getattr(s, name)) is not None] for name in ("relevance", "support")
         }
-        said = " ".join(segment.text for segment in segments)
+        text = " ".join(segment.text for segment in segments)
         say()
-        detail = ", ".join(f"{name} {min(found):.2f}" for name, found in grades.items() if found) or "not graded"
-        say_passage(number, passage, detail, supporting_spans(said, passage.text) if marked else ())
+        detail = ", ".join(f"{name} {min(values):.2f}" for name, values in grades.items() if values) or "not graded"
+        say_passage(number, passage, detail, supporting_spans(text, passage.text) if marked else ())
 
 
 def _show_event(number: int, event: Event) -> None:
@@ -61,5 +61,5 @@ def _show_option(option: Option) -> None:
     )
     values = {name: option.value_of(name) for name in ("score", *TRACED_VALUES)}
     say_wrapped(", ".join(f"{name} {value:.2f}" for name, value in values.items() if value is not None), "     ")
-    if found := option.conflict:
-        say_wrapped(f'may contradict a fact ({found.chance:.2f}): "{found.fact}" ({found.source})', "     ")
+    if conflict := option.conflict:
+        say_wrapped(f'may contradict a fact ({conflict.chance:.2f}): "{conflict.fact}" ({conflict.source})', "     ")

@@ -20,7 +20,7 @@ def check(
 ) -> None:
     """Find a domain's faults before any training, and report retrieval recall and the time that a run will take.
 
-    Exits 2 if a fault would stop a run or spoil its figures.
+    Exits 2 if a fault would stop a run or spoil its metrics.
     """
     from selfrag.api import load_domain
     from selfrag.cli.output import say_json
@@ -28,39 +28,42 @@ def check(
     from selfrag.pipeline.checking import check_task
     from selfrag.settings.layers import parse_overrides
 
-    found = check_task(load_domain(domain, trust_plugin_code=trust).task(data, profile, parse_overrides(changes or ())))
+    findings = check_task(
+        load_domain(domain, trust_plugin_code=trust).task(data, profile, parse_overrides(changes or ()))
+    )
     if as_json:
-        say_json(found)
+        say_json(findings)
     else:
-        _show(found)
-    if found.errors:
-        raise DataError("\n".join(["Fix these, and check again.", *_shortened(found.errors)]))
+        _show(findings)
+    if findings.errors:
+        raise DataError("\n".join(["Fix these, and check again.", *_shortened(findings.errors)]))
 
 
-def _show(found: "Findings") -> None:
+def _show(findings: "Findings") -> None:
     from selfrag.cli.output import say
 
-    if found.questions:
-        say(f"{found.documents:,} documents, {found.passages:,} passages")
+    if findings.questions:
+        say(f"{findings.documents:,} documents, {findings.passages:,} passages")
         say(
-            "questions: " + ", ".join(f"{split} {count or 'to be written'}" for split, count in found.questions.items())
+            "questions: "
+            + ", ".join(f"{split} {count or 'to be written'}" for split, count in findings.questions.items())
         )
-    for level, recall in (found.recall or {}).items():
-        figures = ", ".join(f"top {k}: {share:.0f}%" for k, share in recall.at.items())
-        say(f"recall of the gold {level}, on {recall.n} dev and train questions: {figures}")
-    if found.recall == {}:
+    for level, recall in (findings.recall or {}).items():
+        shares = ", ".join(f"top {k}: {share:.0f}%" for k, share in recall.at.items())
+        say(f"recall of the gold {level}, on {recall.n} dev and train questions: {shares}")
+    if findings.recall == {}:
         say("recall: not measured, as no dev or train question has gold evidence")
-    if found.minutes:
-        say(f"a run will take about {max(round(found.minutes), 1)} minutes on this machine")
-    if found.teacher_tokens:
-        say(f"the teacher follows prompts/, and will use up to about {found.teacher_tokens:,} tokens")
-    elif found.questions and found.trains and not found.teacher_reads_prompts:
+    if findings.minutes:
+        say(f"a run will take about {max(round(findings.minutes), 1)} minutes on this machine")
+    if findings.teacher_tokens:
+        say(f"the teacher follows prompts/, and will use up to about {findings.teacher_tokens:,} tokens")
+    elif findings.questions and findings.trains and not findings.teacher_reads_prompts:
         say("the teacher is gold data and small classifiers: it does not read prompts/. Set teacher.model to use them")
-    if found.facts:
-        say(f"{found.facts:,} facts, with {len(found.contradictions)} likely contradictions")
-    for line in (*_shortened(found.contradictions), *_shortened(found.warnings)):
+    if findings.facts:
+        say(f"{findings.facts:,} facts, with {len(findings.contradictions)} likely contradictions")
+    for line in (*_shortened(findings.contradictions), *_shortened(findings.warnings)):
         say(f"warning: {line}")
-    if not found.errors:
+    if not findings.errors:
         say("Ready. Next: the same command with run in place of check.")
 
 

@@ -14,7 +14,7 @@ def grade(
     as_json: options.Json = False,
     trust: options.Trust = False,
 ) -> None:
-    """Give the critic's verdicts on any system's answers."""
+    """Label any system's answers with the critic."""
     from selfrag.api import Run
     from selfrag.cli.output import say, say_json, say_wrapped
     from selfrag.pipeline.opening import locate_run
@@ -24,13 +24,13 @@ def grade(
     if as_json:
         say_json(grades)
         return
-    for number, found in enumerate(grades, 1):
+    for number, graded in enumerate(grades, 1):
         say(
-            f"{found.get('id', number)}. "
-            + ", ".join(f"{label} {found[group]:.2f}" for group, label in found["labels"].items())
+            f"{graded.get('id', number)}. "
+            + ", ".join(f"{label} {graded[group]:.2f}" for group, label in graded["labels"].items())
         )
-        for sentence in found["sentences"]:
+        for sentence in graded["sentences"]:
             rules = f" ({'; '.join(sentence['broken_rules'])})" if sentence["broken_rules"] else ""
             say_wrapped(f"{sentence['text']} {sentence['label']}{rules}", "   | ")
-    supported = sum(found["labels"]["support"] == FULLY for found in grades)
+    supported = sum(graded["labels"]["support"] == FULLY for graded in grades)
     say(f"\n{supported} of {len(grades)} answers are fully supported.")

@@ -23,7 +23,9 @@ def new(
     if docs is None and like is None:
         print("It holds a small model-written sample, to be replaced with your own documents.")
     if docs is not None and questions is None:
-        print("With no --questions, a model will write some, and figures measured on them are marked as synthetic.")
+        print(
+            "With no --questions, a model will write synthetic ones, and metrics measured on them are marked as such."
+        )
     if docs is not None and like is not None:
         print(f'The card of "{like}" described other data: fill in [card], and uncomment the limits that still hold.')
     if docs is not None and package:

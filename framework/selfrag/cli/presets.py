@@ -30,14 +30,14 @@ def presets(
             raise SettingsError(f'Cannot read --add "{pair}". Write a name and a trial\'s number, as in --add mine=42.')
         named[match[1]] = int(match[2])
     opened = Run(locate_run(run).path)
-    found = opened.presets(add=named, remove=remove or (), default=default, trust_plugin_code=trust)
+    listing = opened.presets(add=named, remove=remove or (), default=default, trust_plugin_code=trust)
     if as_json:
-        say_json(found)
+        say_json(listing)
         return
     summary = opened.metrics["tune"]
-    say_table(presets_table(summary, found["dev"], found["default"]))
+    say_table(presets_table(summary, listing["dev"], listing["default"]))
     say()
-    say_table(settings_table(found["presets"]))
+    say_table(settings_table(listing["presets"]))
     say()
     say_wrapped(legend(summary))
     if default:

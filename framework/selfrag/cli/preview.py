@@ -27,27 +27,27 @@ def preview(
     from selfrag.settings.layers import parse_overrides
 
     plugin, settings = load_domain(domain, trust_plugin_code=trust), parse_overrides(changes or ())
-    found = label_some(plugin, count=count, group=group, data=data, profile=profile, settings=settings)
+    previews = label_some(plugin, count=count, group=group, data=data, profile=profile, settings=settings)
     if as_json:
-        say_json(found)
+        say_json(previews)
     else:
-        _show(found)
+        _show(previews)
 
 
-def _show(found: "list[Previewed]") -> None:
+def _show(previews: "list[Previewed]") -> None:
     from selfrag.cli.output import say, say_table, say_wrapped
 
-    for number, row in enumerate(found, 1):
+    for number, row in enumerate(previews, 1):
         case = row.case
-        verdict = row.label or f'no label in "{" ".join(row.reply.split())}"'
+        predicted = row.label or f'no label in "{" ".join(row.reply.split())}"'
         expected = f"; the data implies {case.gold}" if case.gold and case.gold != row.label else ""
-        say(f"{number}. {case.group}: {verdict}{expected}")
+        say(f"{number}. {case.group}: {predicted}{expected}")
         for name, text in (("question", case.instruction), ("passage", case.passage), ("answer", case.sentence)):
             if text:
                 say_wrapped(f"{name}: {text}", "   | ")
     table = [["prompt", "cases", "with no label", "agree with the data"]]
-    for group in dict.fromkeys(row.case.group for row in found):
-        rows = [row for row in found if row.case.group == group]
+    for group in dict.fromkeys(row.case.group for row in previews):
+        rows = [row for row in previews if row.case.group == group]
         known = [row.label == row.case.gold for row in rows if row.case.gold]
         table.append([group, str(len(rows)), str(sum(not row.label for row in rows)), f"{sum(known)} of {len(known)}"])
     say()

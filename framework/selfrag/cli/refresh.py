@@ -23,4 +23,4 @@ def refresh(
     if done.facts_changed:
         say("The verified facts changed, and answers now follow them.")
     if done.figures_are_older:
-        say("The card now marks its figures as older than the documents. To train and measure anew, use selfrag run.")
+        say("The card now marks its metrics as older than the documents. To train and measure anew, use selfrag run.")

@@ -29,11 +29,11 @@ def tune(
     from selfrag.api import Run
     from selfrag.cli.output import say, say_json, say_table, say_wrapped
     from selfrag.pipeline.opening import locate_run
-    from selfrag.reporting.study_tables import legend, presets_table, verdict
+    from selfrag.reporting.study_tables import legend, presets_table, selection_note
     from selfrag.settings.layers import parse_overrides
 
     path = locate_run(run).path
-    found = Run(path).tune(
+    results = Run(path).tune(
         trials=trials,
         objectives=objective or (),
         constraints=constraint or (),
@@ -42,17 +42,17 @@ def tune(
         trust_plugin_code=trust,
     )
     if as_json:
-        say_json(found)
+        say_json(results)
         return
     say(
-        f"{found['trials']:,} trials on {found['questions']} dev questions; {found['added']:,} added in "
-        f"{found['seconds']:.0f} s, of which {found['model_seconds']:.0f} s was model time."
+        f"{results['trials']:,} trials on {results['questions']} dev questions; {results['added']:,} added in "
+        f"{results['seconds']:.0f} s, of which {results['model_seconds']:.0f} s was model time."
     )
-    bounds = f", with {' and '.join(found['constraints'])}" if found["constraints"] else ""
-    say(f"{len(found['front'])} on the Pareto front of {', '.join(found['objectives'])}{bounds}.\n")
-    say_table(presets_table(found, found["dev"], found["default"]))
+    bounds = f", with {' and '.join(results['constraints'])}" if results["constraints"] else ""
+    say(f"{len(results['front'])} on the Pareto front of {', '.join(results['objectives'])}{bounds}.\n")
+    say_table(presets_table(results, results["dev"], results["default"]))
     say()
-    say_wrapped(f"{legend(found)} {verdict(found)}")
+    say_wrapped(f"{legend(results)} {selection_note(results)}")
     name = shlex.quote(str(path))
-    say(f"\nThe report is {found['report']}")
+    say(f"\nThe report is {results['report']}")
     say(f"Next: selfrag presets {name} --add NAME=TRIAL, or selfrag eval {name} --preset all")

@@ -7,13 +7,13 @@ from functools import lru_cache
 
 from selfrag import tokens
 from selfrag.decoding.arithmetic import worked_out
-from selfrag.decoding.confidence import Calibration, Signals, signals_of
+from selfrag.decoding.confidence import Calibration, Features, features_of
 from selfrag.decoding.facts import Facts, VerifiedRetriever, claim_of
 from selfrag.decoding.paths import Path
 from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.decoding.scores import retrieve_token
-from selfrag.decoding.selectors import hits_wanted, passages_to_read, survivors, winners
-from selfrag.decoding.tracing import Branching, trace_of
+from selfrag.decoding.selectors import hits_needed, passages_to_read, survivors, winners
+from selfrag.decoding.tracing import Expansion, trace_of
 from selfrag.records import Answer, Conflict, Event, Hit, Query
 from selfrag.segments import Candidate, Probs, Request
 from selfrag.settings.schema import DecodingSettings
@@ -26,9 +26,10 @@ ECHO_WORDS = 3
 
 @dataclass(frozen=True)
 class Decoded:
-    """``path`` is the best one, even if the answer withholds it. ``hits`` are those of the first search.
+    """An answer with its costs.
 
-    ``tokens`` were read and written for all candidates, the losers too.
+    ``path`` is the best path, even if the answer abstains. ``hits`` are those of the first search. ``tokens`` counts
+    the prompt and generated tokens of all candidates, the rejected ones too.
     """
 
     answer: Answer
@@ -39,15 +40,15 @@ class Decoded:
     hits: Sequence[Hit] = ()
 
     @property
-    def signals(self) -> Signals | None:
-        return signals_of(self.question, self.path, self.hits) if self.path else None
+    def features(self) -> Features | None:
+        return features_of(self.question, self.path, self.hits) if self.path else None
 
 
 @dataclass(slots=True)
 class _Beam:
     query: Query
     live: list[tuple[Path, Probs]]
-    log: list[Branching] | None  # None unless it is traced
+    log: list[Expansion] | None  # None unless it is traced
     finished: list[Path] = field(default_factory=list)
     tokens: int = 0
     searches: int = 0
@@ -65,13 +66,16 @@ class _Fork:
 
     @property
     def query(self) -> Query:
-        asked = self.beam.query
-        return Query(f"{asked.text} {self.path.steps[-1].text}", asked.filter) if self.path.nodes else asked
+        question = self.beam.query
+        return Query(f"{question.text} {self.path.steps[-1].text}", question.filter) if self.path.nodes else question
 
 
 @dataclass(frozen=True)
 class Decoder:
-    """``closed`` says that answers come from a closed set. ``verify`` gives the rules that a cited sentence breaks."""
+    """Self-RAG's decoder.
+
+    ``closed`` says that answers come from a closed set. ``verify`` returns the rules that a cited sentence breaks.
+    """
 
     generator: Generator
     retriever: Retriever
@@ -88,7 +92,7 @@ class Decoder:
         traced: bool = False,
         withholding: bool = True,
     ) -> list[Decoded]:
-        """Without ``withholding`` it searches as it would, but also gives the answers under ``w.abstain_below``."""
+        """Answer each query. With ``withholding`` off, the search is the same, but low confidence never abstains."""
         gates = zip(queries, self.generator.gates([query.text for query in queries]), strict=True)
         beams = [_Beam(query, [(Path(), gate)], [] if traced else None) for query, gate in gates]
         for depth_left in reversed(range(1 if self.closed else w.depth)):
@@ -96,41 +100,41 @@ class Decoder:
             if not forks:
                 break
             self._expand(forks, w)
-            # A request that the model could not serve by itself gets a search after all.
-            idle = [f for f in forks if f.mode == tokens.NO_RETRIEVAL and not (f.path.nodes or f.children)]
-            if idle and w.threshold < 1:
-                self._expand([replace(fork, mode=tokens.RETRIEVAL) for fork in idle], w)
+            # A question with no acceptable closed-book candidate is retried with retrieval.
+            unanswered = [f for f in forks if f.mode == tokens.NO_RETRIEVAL and not (f.path.nodes or f.children)]
+            if unanswered and w.threshold < 1:
+                self._expand([replace(fork, mode=tokens.RETRIEVAL) for fork in unanswered], w)
             _advance(beams, forks, w, last=not depth_left)
         w = w if withholding else w.model_copy(update={"abstain_below": 0.0})
         return [_decoded(beam, winners(beam.finished, w, closed=self.closed), w, calibration) for beam in beams]
 
     def _expand(self, forks: list[_Fork], w: DecodingSettings) -> None:
-        found = iter(self._search([fork.query for fork in forks if fork.mode == tokens.RETRIEVAL], w))
+        results = iter(self._search([fork.query for fork in forks if fork.mode == tokens.RETRIEVAL], w))
         branches = []
         for fork in forks:
-            steps, demoted, tried = fork.path.steps, list[Hit](), list[tuple[Path, str]]()
+            steps, demoted, expanded = fork.path.steps, list[Hit](), list[tuple[Path, str]]()
             options = [(steps[-1].passage if fork.mode == tokens.CONTINUE else None, 0.0)]
             if fork.mode == tokens.RETRIEVAL:
-                hits, demoted = next(found)
+                hits, demoted = next(results)
                 fork.beam.hits = fork.beam.hits or hits
                 options = [(hit.passage, hit.rank_score) for hit in passages_to_read(hits, w)]
                 fork.beam.searches += 1
             if fork.beam.log is not None:
                 query = fork.query.text if fork.mode == tokens.RETRIEVAL else ""
-                fork.beam.log.append(Branching(fork.path, fork.mode, query, tried, demoted))
-            branches += [(fork, Request(fork.beam.query.text, steps, fork.mode, p), r, tried) for p, r in options]
+                fork.beam.log.append(Expansion(fork.path, fork.mode, query, expanded, demoted))
+            branches += [(fork, Request(fork.beam.query.text, steps, fork.mode, p), r, expanded) for p, r in options]
         requests = [request for _, request, _, _ in branches]
-        candidates = list(map(_finished, requests, self.generator.segments(requests)))
+        candidates = list(map(_postprocessed, requests, self.generator.segments(requests)))
         conflicts = self._conflicts(requests, candidates, w)
-        for (fork, _, rank, tried), candidate, conflict in zip(branches, candidates, conflicts, strict=True):
+        for (fork, _, rank, expanded), candidate, conflict in zip(branches, candidates, conflicts, strict=True):
             fork.beam.tokens += candidate.tokens
-            child, broken = fork.path.extended(candidate, rank, conflict), self._broken(fork.path, candidate, w)
-            tried.append((child, broken))
-            if not broken:
+            child, violation = fork.path.extended(candidate, rank, conflict), self._violation(fork.path, candidate, w)
+            expanded.append((child, violation))
+            if not violation:
                 fork.children.append(child)
 
     def _search(self, queries: list[Query], w: DecodingSettings) -> list[tuple[list[Hit], list[Hit]]]:
-        k = max(hits_wanted(w), NEAREST)
+        k = max(hits_needed(w), NEAREST)
         if self.facts and w.beta:
             return VerifiedRetriever(self.retriever, self.facts, w).retrieve_and_tell(queries, k)
         return [(hits, []) for hits in self.retriever.retrieve(queries, k)]
@@ -142,12 +146,14 @@ class Decoder:
             return [None] * len(requests)
         checks = []
         for request, candidate in zip(requests, candidates, strict=True):
-            question, read = request.instruction, request.passage.text if request.passage else ""
+            question, evidence = request.instruction, request.passage.text if request.passage else ""
             # A word from a closed set asserts whatever its passage does.
-            checks.append((question, read if self.closed and read else claim_of(question, candidate.step.text, read)))
+            checks.append(
+                (question, evidence if self.closed and evidence else claim_of(question, candidate.step.text, evidence))
+            )
         return self.facts.conflicts(checks)
 
-    def _broken(self, path: Path, candidate: Candidate, w: DecodingSettings) -> str:
+    def _violation(self, path: Path, candidate: Candidate, w: DecodingSettings) -> str:
         """The hard constraint that the candidate breaks, if any."""
         step = candidate.step
         if not step.text:
@@ -172,24 +178,26 @@ def _repeats(text: str, so_far: str) -> bool:
     return f" {normalise(text)} " in f" {normalise(so_far)} "
 
 
-def _finished(request: Request, candidate: Candidate) -> Candidate:
+def _postprocessed(request: Request, candidate: Candidate) -> Candidate:
     if request.mode != tokens.NO_RETRIEVAL:
         return candidate
-    return replace(candidate, step=replace(candidate.step, text=_unaided(candidate.step.text, request.instruction)))
+    return replace(
+        candidate, step=replace(candidate.step, text=_closed_book_text(candidate.step.text, request.instruction))
+    )
 
 
-def _unaided(text: str, request: str) -> str:
-    """What is said with no passage. An echo of the request's opening, such as "I have chest pain.", says nothing."""
+def _closed_book_text(text: str, request: str) -> str:
+    """Correct the arithmetic in a segment with no passage, and drop one that only echoes the request's opening."""
     echoes = len(words(text)) >= ECHO_WORDS and words(request)[: len(words(text))] == words(text)
-    worked = worked_out(text, request)
-    return "" if echoes and worked == text else worked
+    computed = worked_out(text, request)
+    return "" if echoes and computed == text else computed
 
 
 def _decoded(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: Calibration | None) -> Decoded:
     def confidence_in(path: Path) -> float:
-        signals = signals_of(beam.query.text, path, beam.hits) if calibration else None
-        if calibration and signals:
-            return path.soundness * calibration(signals, filtered=bool(beam.query.filter))
+        features = features_of(beam.query.text, path, beam.hits) if calibration else None
+        if calibration and features:
+            return path.soundness * calibration(features, filtered=bool(beam.query.filter))
         return path.soundness * path.confidence
 
     path = paths[0] if paths else None
@@ -215,7 +223,7 @@ def _fork(beam: _Beam, path: Path, gate: Probs, w: DecodingSettings) -> _Fork:
 
 
 def _advance(beams: list[_Beam], forks: list[_Fork], w: DecodingSettings, *, last: bool) -> None:
-    """Set finished paths aside, whatever their depth, and keep the best of the others."""
+    """Set finished paths aside, whatever their depth, and prune the others to the beam width."""
     for beam in beams:
         beam.live = []
     for fork in forks:

@@ -1,4 +1,4 @@
-"""From what decoding saw to the chance that its answer is right."""
+"""Calibrated confidence: from features of a decoded path to the probability that its answer is right."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,26 +10,29 @@ from selfrag.decoding.paths import Path
 from selfrag.records import Hit
 from selfrag.text.words import stems
 
-Signals = dict[str, float]
+Features = dict[str, float]
 
-# On the retriever's own scale, which another reranker or index would change.
+# The features on the retriever's scale, which another reranker or index would change.
 RETRIEVER_SIGNALS = ("search", "lead")
-# Those that tell whether the documents hold an answer at all.
-ANSWERABLE_SIGNALS = ("search", "overlap", "relevance")
-_SURE = 1e-3
+# The features that tell whether the documents hold an answer at all.
+ANSWERABLE_FEATURES = ("search", "overlap", "relevance")
+_EPSILON = 1e-3
 
 
-def signals_of(question: str, path: Path, hits: Sequence[Hit]) -> Signals | None:
-    """More of each means a better answer. ``hits`` are those of the first search; None if nothing is cited."""
+def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | None:
+    """The calibration's inputs, each higher for a better answer. None if the path cites nothing.
+
+    ``hits`` are those of the first search.
+    """
     cited = [node for node in path.nodes if node.candidate.step.passage]
     if not (cited and hits):
         return None
     passages = [step.passage for step in path.steps if step.passage]
-    own = next((hit.score for hit in hits if hit.passage.id == passages[0].id), hits[-1].score)
+    cited_score = next((hit.score for hit in hits if hit.passage.id == passages[0].id), hits[-1].score)
     _, support, utility = path.critiques
     return {
         "search": hits[0].score,
-        "lead": own - max([hit.score for hit in hits if hit.passage.id != passages[0].id], default=own),
+        "lead": cited_score - max([hit.score for hit in hits if hit.passage.id != passages[0].id], default=cited_score),
         "overlap": _overlap(question, " ".join([passage.content for passage in passages])),
         "relevance": _logit(sum([node.relevance or 0.0 for node in cited]) / len(cited)),
         "support": _logit(support),
@@ -40,21 +43,21 @@ def signals_of(question: str, path: Path, hits: Sequence[Hit]) -> Signals | None
 
 @lru_cache(maxsize=16384)
 def _overlap(question: str, evidence: str) -> float:
-    asked = stems(question)
-    return len(asked & stems(evidence)) / max(len(asked), 1)
+    question_stems = stems(question)
+    return len(question_stems & stems(evidence)) / max(len(question_stems), 1)
 
 
 @dataclass(frozen=True)
 class Logistic:
-    """``terms`` holds each signal's mean on dev and its slope. A missing signal counts as its mean."""
+    """A logistic regression. ``terms`` holds each feature's mean on dev and its slope; a missing one is its mean."""
 
     bias: float
     terms: Mapping[str, Sequence[float]]
 
-    def __call__(self, signals: Signals) -> float:
+    def __call__(self, features: Features) -> float:
         total = self.bias
         for name, (mean, slope) in self.terms.items():
-            total += slope * (signals.get(name, mean) - mean)
+            total += slope * (features.get(name, mean) - mean)
         return (1 + math.tanh(total / 2)) / 2
 
 
@@ -63,7 +66,7 @@ class Calibration:
     """P(the documents hold an answer) times P(this answer is right, if they do).
 
     The best hit of a whole corpus scores higher than that of one document. So where dev has filters, ``unfiltered``
-    stands in for ``answerable`` on a question with none.
+    replaces ``answerable`` for a question with none. Features that are ``ignored`` count as their mean.
     """
 
     answerable: Logistic
@@ -76,13 +79,13 @@ class Calibration:
         unfiltered = Logistic(**row["unfiltered"]) if row.get("unfiltered") else None
         return cls(Logistic(**row["answerable"]), Logistic(**row["correct"]), ignored, unfiltered)
 
-    def __call__(self, signals: Signals, *, filtered: bool = True) -> float:
+    def __call__(self, features: Features, *, filtered: bool = True) -> float:
         if self.ignored:
-            signals = {name: value for name, value in signals.items() if name not in self.ignored}
+            features = {name: value for name, value in features.items() if name not in self.ignored}
         answerable = self.answerable if filtered else self.unfiltered or self.answerable
-        return answerable(signals) * self.correct(signals)
+        return answerable(features) * self.correct(features)
 
 
 def _logit(p: float) -> float:
-    p = min(max(p, _SURE), 1 - _SURE)
+    p = min(max(p, _EPSILON), 1 - _EPSILON)
     return math.log(p / (1 - p))

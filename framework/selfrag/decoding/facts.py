@@ -1,4 +1,4 @@
-"""Verified facts at work in retrieval and in decoding. What contradicts which fact is for ``Conflicts`` to say."""
+"""Verified facts in retrieval and in decoding. A ``Conflicts`` function decides what contradicts which fact."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ SHORT_WORDS = 12
 
 @dataclass(frozen=True)
 class Facts:
-    """``search`` finds those that bear on a question. If ``reranked``, their scores are on the passages' scale."""
+    """``search`` retrieves the facts related to a question. If ``reranked``, they score on the passages' scale."""
 
     conflicts: Conflicts
     search: Retriever | None = None
@@ -35,11 +35,11 @@ def as_evidence(fact: str, source: str) -> Passage:
 
 @dataclass(frozen=True)
 class VerifiedRetriever:
-    """Ranks by α · similarity + β · verification, where verification is 1 less the chance of contradicting a fact.
+    """Ranks by α · similarity + β · verification, where verification is 1 - P(the passage contradicts a fact).
 
-    The ``rank_score`` of a hit is that sum less β, so a passage on which the facts are silent keeps its own. Facts that
-    bear on the question rank among the passages. One that a passage likely contradicts ranks at least where that
-    passage did: there may be no newer one to read.
+    The ``rank_score`` of a hit is that sum less β, so it is unchanged for a passage that contradicts nothing. Facts
+    related to the question are ranked among the passages. A fact that a passage likely contradicts ranks at least where
+    that passage did, since there may be no newer passage to read.
     """
 
     retriever: Retriever
@@ -50,23 +50,27 @@ class VerifiedRetriever:
         return [hits for hits, _ in self.retrieve_and_tell(queries, k)]
 
     def retrieve_and_tell(self, queries: Sequence[Query], k: int) -> list[tuple[list[Hit], list[Hit]]]:
-        """For each query the best hits, and those that likely contradict a fact.
+        """For each query, the top k hits and the hits that were demoted for likely contradicting a fact.
 
-        A check can only lower a passage. So just the leaders are checked, until no unchecked one is among them.
+        A check can only lower a passage. So only the top k are checked, until no unchecked passage is among them.
         """
-        pools, known = self.retriever.retrieve(queries, max(k, RESERVE)), dict[Check, Conflict | None]()
-        bearing = self.facts.search.retrieve(queries, RESERVE) if self.facts.search else [[] for _ in queries]
-        stated = [[self._placed(fact, pool) for fact in facts] for facts, pool in zip(bearing, pools, strict=True)]
+        pools, checked = self.retriever.retrieve(queries, max(k, RESERVE)), dict[Check, Conflict | None]()
+        related = self.facts.search.retrieve(queries, RESERVE) if self.facts.search else [[] for _ in queries]
+        fact_hits = [
+            [self._as_ranked_hit(fact, pool) for fact in facts] for facts, pool in zip(related, pools, strict=True)
+        ]
         while True:
-            ranked = [self._ranked(q.text, p, s, known) for q, p, s in zip(queries, pools, stated, strict=True)]
-            leaders = ((query.text, h.passage) for query, hits in zip(queries, ranked, strict=True) for h in hits[:k])
-            unchecked = list({(q, p.text): 0 for q, p in leaders if (q, p.text) not in known and p.title != FACT_TITLE})
+            ranked = [self._ranked(q.text, p, s, checked) for q, p, s in zip(queries, pools, fact_hits, strict=True)]
+            top_hits = ((query.text, h.passage) for query, hits in zip(queries, ranked, strict=True) for h in hits[:k])
+            unchecked = list(
+                {(q, p.text): 0 for q, p in top_hits if (q, p.text) not in checked and p.title != FACT_TITLE}
+            )
             if not unchecked:
                 return [(hits[:k], [h for h in hits if h.conflict and h.conflict.chance >= LIKELY]) for hits in ranked]
-            known.update(zip(unchecked, self.facts.conflicts(unchecked), strict=True))
+            checked.update(zip(unchecked, self.facts.conflicts(unchecked), strict=True))
 
-    def _placed(self, fact: Hit, pool: Sequence[Hit]) -> Hit:
-        """With the score and the similarity that it would have had as a passage."""
+    def _as_ranked_hit(self, fact: Hit, pool: Sequence[Hit]) -> Hit:
+        """Give a fact the score and the similarity that it would have had as a passage in ``pool``."""
         if not self.facts.reranked:
             return Hit(fact.passage, pool[0].score if pool else fact.score, self.w.alpha * fact.score)
         if not pool or fact.score >= pool[0].score:
@@ -76,11 +80,11 @@ class VerifiedRetriever:
         return Hit(fact.passage, fact.score, self.w.alpha * max(best.rank_score - slope * (best.score - fact.score), 0))
 
     def _ranked(
-        self, question: str, pool: Sequence[Hit], stated: Sequence[Hit], known: dict[Check, Conflict | None]
+        self, question: str, pool: Sequence[Hit], fact_hits: Sequence[Hit], checked: dict[Check, Conflict | None]
     ) -> list[Hit]:
-        hits, facts = list[Hit](), {hit.passage.text: hit for hit in stated}
+        hits, facts = list[Hit](), {hit.passage.text: hit for hit in fact_hits}
         for hit in pool:
-            conflict, similarity = known.get((question, hit.passage.text)), self.w.alpha * hit.rank_score
+            conflict, similarity = checked.get((question, hit.passage.text)), self.w.alpha * hit.rank_score
             hits.append(
                 Hit(hit.passage, hit.score, similarity - self.w.beta * (conflict.chance if conflict else 0), conflict)
             )
@@ -92,7 +96,7 @@ class VerifiedRetriever:
 
 @lru_cache(maxsize=16384)
 def claim_of(question: str, text: str, passage: str) -> str:
-    """What a candidate asserts. A short answer says little alone, so it stands with the sentence that it quotes."""
+    """The claim to verify for a candidate. A short answer is expanded to the sentence that it quotes."""
     spans = supporting_spans(text, passage)
     if len(spans) == 1 and words(passage[slice(*spans[0])]) == words(text):
         return sentence_around(passage, *spans[0])

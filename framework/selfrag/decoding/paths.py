@@ -1,4 +1,4 @@
-"""A path is an answer in the making: the segments chosen so far, and their score."""
+"""A path is a hypothesis in the beam: the segments chosen so far, and their score."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _ANSWER_SIGNALS = [(s.setting, s.value) for s in SIGNALS if s.per_answer]
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A candidate with its scores. One that keeps the last passage also keeps its relevance and rank."""
+    """A candidate with its scores. One that continues with the last passage inherits its relevance and rank."""
 
     candidate: Candidate
     relevance: float | None
@@ -26,7 +26,7 @@ class Node:
 
     @property
     def soundness(self) -> float:
-        """The chance that it contradicts no verified fact."""
+        """The probability that it contradicts no verified fact."""
         return 1 - self.conflict.chance if self.conflict else 1.0
 
     @property
@@ -76,7 +76,7 @@ class Path:
         return sum([node.score(w) for node in self.nodes]) / len(self.nodes)
 
     def score(self, w: DecodingSettings) -> float:
-        """IsUse judges the whole answer, and so counts once. For one segment this is the paper's score."""
+        """The score of a finished answer, in which IsUse counts once. For one segment this is the paper's score."""
         score = self.running_score(w)
         for setting, value in _ANSWER_SIGNALS:
             score += getattr(w, setting) * (value(self.nodes[-1]) or 0.0)
@@ -95,12 +95,12 @@ class Path:
 
     @property
     def fluency(self) -> float:
-        """The mean over segments of a token's probability."""
+        """The mean token probability, averaged over segments."""
         return sum([math.exp(node.candidate.log_prob) for node in self.nodes]) / len(self.nodes)
 
     @property
     def confidence(self) -> float:
-        """Before calibration."""
+        """The uncalibrated confidence: the mean over segments."""
         return sum([node.confidence for node in self.nodes]) / len(self.nodes)
 
     def answer(self, confidence: float, alternatives: tuple[Answer, ...] = ()) -> Answer:

@@ -6,17 +6,17 @@ from typing import Protocol
 from selfrag.records import Conflict, Hit, Query
 from selfrag.segments import Candidate, Probs, Request
 
-# A question, which may be empty, and a text that was found or written for it.
+# A question, which may be empty, and a text that was retrieved or generated for it.
 Check = tuple[str, str]
 # For each, the verified fact that the text most likely contradicts, if any.
 Conflicts = Callable[[Sequence[Check]], list[Conflict | None]]
 
 
 class Generator(Protocol):
-    """Neither question depends on w_G, so their answers can be stored."""
+    """Neither method depends on the weights w_G, so their results can be cached."""
 
     def gates(self, instructions: Sequence[str]) -> list[Probs]:
-        """The Retrieve group before the first segment. Before a later one it is the last candidate's ``following``."""
+        """The Retrieve probabilities before the first segment. Later ones are in a candidate's ``following``."""
 
     def segments(self, requests: Sequence[Request]) -> list[Candidate]:
         """One greedy segment for each request."""

@@ -14,7 +14,7 @@ from selfrag.text.words import stems
 POOL = 8
 
 
-def hits_wanted(w: DecodingSettings) -> int:
+def hits_needed(w: DecodingSettings) -> int:
     return w.k if w.selector == "weights" else max(w.k, POOL)
 
 
@@ -22,26 +22,26 @@ def passages_to_read(hits: Sequence[Hit], w: DecodingSettings) -> Sequence[Hit]:
     """The top k, or k by maximal marginal relevance (Carbonell and Goldstein 1998)."""
     if w.selector == "weights" or w.k == 1:
         return hits[: w.k]
-    pool = tuple((hit.passage.text, hit.rank_score) for hit in hits[: hits_wanted(w)])
-    return [hits[place] for place in _by_marginal_relevance(pool, w.diversity)[: w.k]]
+    pool = tuple((hit.passage.text, hit.rank_score) for hit in hits[: hits_needed(w)])
+    return [hits[index] for index in _by_marginal_relevance(pool, w.diversity)[: w.k]]
 
 
 def survivors(paths: Sequence[Path], w: DecodingSettings) -> list[Path]:
-    """The unfinished paths that stay in the beam. IsUse judges whole answers, and has no say yet."""
+    """The unfinished paths that stay in the beam. IsUse judges whole answers, so it is not used yet."""
     if w.selector == "weights":
         return sorted(paths, key=lambda path: -path.running_score(w))[: w.beam]
-    paths = _front(paths, 2) if w.selector == "pareto" else paths
+    paths = _pareto_front(paths, 2) if w.selector == "pareto" else paths
     return sorted(paths, key=lambda path: -math.prod(path.critiques[:2]))[: w.beam]
 
 
 def winners(paths: Sequence[Path], w: DecodingSettings, *, closed: bool) -> list[Path]:
     """The best finished path, followed under ``pareto`` by the front's other answers. Earlier paths win ties."""
-    merit: Callable[[Path], float] = partial(Path.score, w=w) if w.selector == "weights" else _geometric_mean
-    ranked = sorted(_front(paths, 3) if w.selector == "pareto" else paths, key=merit, reverse=True)
+    score: Callable[[Path], float] = partial(Path.score, w=w) if w.selector == "weights" else _geometric_mean
+    ranked = sorted(_pareto_front(paths, 3) if w.selector == "pareto" else paths, key=score, reverse=True)
     if closed:
         votes: dict[str, float] = defaultdict(float)
         for path in ranked:
-            votes[path.text] += merit(path)
+            votes[path.text] += score(path)
         ranked.sort(key=lambda path: -votes[path.text])
     if w.selector != "pareto":
         return ranked[:1]
@@ -55,25 +55,27 @@ def _geometric_mean(path: Path) -> float:
     return math.prod(path.critiques) ** (1 / 3)
 
 
-def _front(paths: Sequence[Path], critiques: int) -> list[Path]:
+def _pareto_front(paths: Sequence[Path], critiques: int) -> list[Path]:
     points = [path.critiques[:critiques] for path in paths]
     return [
         path
-        for path, ours in zip(paths, points, strict=True)
-        if not any(theirs != ours and all(map(float.__ge__, theirs, ours)) for theirs in points)
+        for path, point in zip(paths, points, strict=True)
+        if not any(other != point and all(map(float.__ge__, other, point)) for other in points)
     ]
 
 
 @lru_cache(maxsize=8192)
 def _by_marginal_relevance(pool: tuple[tuple[str, float], ...], diversity: float) -> list[int]:
-    """Places in the order of their choice. Likeness is the cosine of two passages' sets of word stems."""
-    held = [stems(text) for text, _ in pool]
-    likeness, order = dict.fromkeys(range(len(pool)), 0.0), []
-    while likeness:
-        best = max(likeness, key=lambda place: (1 - diversity) * pool[place][1] - diversity * likeness[place])
+    """Indices into ``pool`` in MMR order. Similarity is the cosine of two passages' sets of word stems."""
+    stem_sets = [stems(text) for text, _ in pool]
+    similarity, order = dict.fromkeys(range(len(pool)), 0.0), []
+    while similarity:
+        best = max(similarity, key=lambda index: (1 - diversity) * pool[index][1] - diversity * similarity[index])
         order.append(best)
-        del likeness[best]
-        for place, known in likeness.items():
-            cosine = len(held[place] & held[best]) / math.sqrt(max(len(held[place]) * len(held[best]), 1))
-            likeness[place] = max(known, cosine)
+        del similarity[best]
+        for index, previous in similarity.items():
+            cosine = len(stem_sets[index] & stem_sets[best]) / math.sqrt(
+                max(len(stem_sets[index]) * len(stem_sets[best]), 1)
+            )
+            similarity[index] = max(previous, cosine)
     return order

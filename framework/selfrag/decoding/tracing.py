@@ -1,4 +1,4 @@
-"""What a beam search tried, told as a trace."""
+"""The trace of a beam search: each expansion, its candidates, and why they were rejected."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,8 +18,8 @@ _ACTIONS = {
 
 
 @dataclass(frozen=True)
-class Branching:
-    """All that was written after one path. Each child comes with the constraint that it broke, if any."""
+class Expansion:
+    """The candidates generated after one path, each with the hard constraint that it violated, if any."""
 
     path: Path
     mode: str
@@ -36,31 +36,35 @@ def demotions(hits: Sequence[Hit]) -> Iterator[Event]:
 
 
 def trace_of(
-    branchings: Sequence[Branching], finished: Sequence[Path], best: Path | None, w: DecodingSettings
+    expansions: Sequence[Expansion], finished: Sequence[Path], best: Path | None, w: DecodingSettings
 ) -> Iterator[Event]:
     def leads_to(start: Path, path: Path | None) -> bool:
         return path is not None and path.steps[: len(start.steps)] == start.steps
 
-    def option(child: Path, broken: str) -> Option:
-        node, chosen = child.nodes[-1], not broken and leads_to(child, best)
-        ends = [path.score(w) for path in finished if leads_to(child, path)]
-        lost = "" if chosen else broken or ("it was outscored" if ends else "it fell out of the beam")
+    def option(child: Path, violation: str) -> Option:
+        node, chosen = child.nodes[-1], not violation and leads_to(child, best)
+        final_scores = [path.score(w) for path in finished if leads_to(child, path)]
+        lost = "" if chosen else violation or ("it was outscored" if final_scores else "it fell out of the beam")
         return Option(
             node.candidate.step.text,
             node.candidate.step.passage,
             lost,
-            max(ends, default=child.score(w)),
+            max(final_scores, default=child.score(w)),
             math.exp(node.candidate.log_prob),
             conflict=node.conflict,
         ).with_signals({signal.name: signal.value(node) for signal in SIGNALS})
 
-    for each in branchings:
-        yield from demotions(each.demoted)
-        action, note = _ACTIONS[each.mode]
-        options = sorted((option(*child) for child in each.children), key=lambda o: (bool(o.lost), -(o.score or 0)))
+    for expansion in expansions:
+        yield from demotions(expansion.demoted)
+        action, note = _ACTIONS[expansion.mode]
+        options = sorted(
+            (option(*child) for child in expansion.children), key=lambda o: (bool(o.lost), -(o.score or 0))
+        )
         if not options:
             note = "Searched the documents, and found nothing."
-        if followed := leads_to(each.path, best) or not each.path.steps:
-            yield Event(action, note, each.query, len(each.path.steps), tuple(options))
+        if followed := leads_to(expansion.path, best) or not expansion.path.steps:
+            yield Event(action, note, expansion.query, len(expansion.path.steps), tuple(options))
         if not followed:
-            yield Event(action, f'After "{each.path.text}", which lost: {note}', each.query, None, tuple(options))
+            yield Event(
+                action, f'After "{expansion.path.text}", which lost: {note}', expansion.query, None, tuple(options)
+            )

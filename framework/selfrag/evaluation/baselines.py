@@ -1,4 +1,4 @@
-"""A model with no reflection, closed-book and with retrieval. Its prompt, k and abstention are chosen on dev."""
+"""The closed-book and plain RAG baselines. Their prompt, k and abstention threshold are chosen on dev."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ Read = Callable[[Sequence[Reading]], list[Reply]]
 
 @dataclass(frozen=True)
 class Recipe:
-    """``k`` of 0 is closed-book. ``signal`` is the confidence that ``threshold`` applies to."""
+    """A baseline's configuration. ``k`` of 0 is closed-book. ``signal`` is the confidence that is thresholded."""
 
     prompt: str
     k: int
@@ -39,14 +39,17 @@ class Baselines:
     def choose(
         self, dev: Sequence[Question], ks: Sequence[int], prompt: str | None = None
     ) -> tuple[Recipe, dict[str, float]]:
-        """Try every prompt at the smallest k, then every other k with the best prompt. Each one's score comes too."""
+        """The best configuration on dev, and the score of each one tried.
+
+        It tries every prompt at the smallest k, then every other k with the best prompt.
+        """
         scores: dict[str, float] = {}
-        tried: dict[Recipe, list[Prediction]] = {}
+        predictions_of: dict[Recipe, list[Prediction]] = {}
 
         def score(recipe: Recipe) -> float:
-            if recipe not in tried:
-                tried[recipe] = self.predict(recipe, dev)
-            pairs = [(p, q) for p, q in zip(tried[recipe], dev, strict=True) if q.answers]
+            if recipe not in predictions_of:
+                predictions_of[recipe] = self.predict(recipe, dev)
+            pairs = [(p, q) for p, q in zip(predictions_of[recipe], dev, strict=True) if q.answers]
             mean = 100 * sum(self._scorer.score(p.text, q) for p, q in pairs) / max(len(pairs), 1)
             scores[f"{recipe.prompt}, k={recipe.k}"] = mean
             return mean
@@ -58,7 +61,7 @@ class Baselines:
             return best, scores
         options = []
         for recipe in [best, replace(best, signal="retriever")][: 2 if best.k else 1]:
-            predictions = self._signalled(recipe, tried[best], dev)
+            predictions = self._with_confidence(recipe, predictions_of[best], dev)
             threshold, total = choose_threshold(predictions, dev, self._scorer, self._settings.tune.min_coverage)
             options.append((total, replace(recipe, threshold=threshold)))
         return max(options, key=lambda option: option[0])[1], scores
@@ -79,10 +82,10 @@ class Baselines:
             )
             for reply, reading in zip(self._read(readings), readings, strict=True)
         ]
-        return self._signalled(recipe, predictions, questions)
+        return self._with_confidence(recipe, predictions, questions)
 
     def top_passage(self, questions: Sequence[Question]) -> list[Prediction]:
-        """The best passage, copied whole: what the retriever earns with no model at all."""
+        """The retrieval-only baseline: the best passage, copied whole."""
         return [
             Prediction(hits[0].passage.text, hits[0].score, ((hits[0].passage.text, (hits[0].passage,)),), True)
             if hits
@@ -90,13 +93,15 @@ class Baselines:
             for hits in self._hits(questions, 1)
         ]
 
-    def _signalled(
+    def _with_confidence(
         self, recipe: Recipe, predictions: list[Prediction], questions: Sequence[Question]
     ) -> list[Prediction]:
         if recipe.signal == "probability":
             return predictions
         tops = self.top_passage(questions)
-        return [replace(ours, confidence=top.confidence) for ours, top in zip(predictions, tops, strict=True)]
+        return [
+            replace(prediction, confidence=top.confidence) for prediction, top in zip(predictions, tops, strict=True)
+        ]
 
     def _hits(self, questions: Sequence[Question], k: int) -> list[list[Hit]]:
         return (

@@ -30,7 +30,7 @@ class _Claim(NamedTuple):
 def citation_figures(
     predictions: Sequence[Prediction], questions: Sequence[Question], judge: Judge, resamples: int, seed: int
 ) -> dict[str, Any]:
-    """Means over the answers."""
+    """Mean citation recall and precision over the answers, with bootstrap intervals."""
     recalls, precisions = citation_scores(predictions, questions, judge)
     draws = resample(questions, resamples, seed)
     return {
@@ -45,14 +45,14 @@ def citation_scores(
 ) -> tuple[list[float], list[float]]:
     """Each answer's recall, and its precision. A sentence with no citation is unsupported."""
     answers = [_claims(p, q) for p, q in zip(predictions, questions, strict=True)]
-    backed = _backed((claim for claims in answers for claim in claims), judge)
-    citations = [(claim, passage) for claim in sorted(backed) for passage in claim.cited]
-    alone = _backed((claim.on(passage) for claim, passage in citations), judge)
-    doubted = [(claim, passage) for claim, passage in citations if claim.on(passage) not in alone]
-    # A citation is idle if it does not back its claim by itself, and the others do so without it.
-    rest = _backed((claim.without(passage) for claim, passage in doubted), judge)
-    precise = set(citations) - {(claim, passage) for claim, passage in doubted if claim.without(passage) in rest}
-    recalls = [fmean([claim in backed for claim in claims] or [0]) for claims in answers]
+    entailed = _entailed((claim for claims in answers for claim in claims), judge)
+    citations = [(claim, passage) for claim in sorted(entailed) for passage in claim.cited]
+    alone = _entailed((claim.on(passage) for claim, passage in citations), judge)
+    insufficient = [(claim, passage) for claim, passage in citations if claim.on(passage) not in alone]
+    # A citation is irrelevant if it does not entail its claim by itself, and the others do so without it.
+    rest = _entailed((claim.without(passage) for claim, passage in insufficient), judge)
+    precise = set(citations) - {(claim, passage) for claim, passage in insufficient if claim.without(passage) in rest}
+    recalls = [fmean([claim in entailed for claim in claims] or [0]) for claims in answers]
     precisions = [fmean([(c, passage) in precise for c in claims for passage in c.cited] or [0]) for claims in answers]
     return recalls, precisions
 
@@ -65,7 +65,7 @@ def _claims(prediction: Prediction, question: Question) -> list[_Claim]:
     ]
 
 
-def _backed(claims: Iterable[_Claim], judge: Judge) -> set[_Claim]:
-    asked = [claim for claim in dict.fromkeys(claims) if claim.cited]
-    chances = judge([(evidence_window("\n".join(claim.cited), claim.text), claim.text) for claim in asked])
-    return {claim for claim, chance in zip(asked, chances, strict=True) if chance >= ENTAILED}
+def _entailed(claims: Iterable[_Claim], judge: Judge) -> set[_Claim]:
+    cited = [claim for claim in dict.fromkeys(claims) if claim.cited]
+    probabilities = judge([(evidence_window("\n".join(claim.cited), claim.text), claim.text) for claim in cited])
+    return {claim for claim, probability in zip(cited, probabilities, strict=True) if probability >= ENTAILED}

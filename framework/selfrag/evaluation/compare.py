@@ -1,4 +1,4 @@
-"""Every system's figures on one split, with paired differences from ``rag`` and from ``self-rag-tuned``."""
+"""Every system's metrics on one split, with paired differences from ``rag`` and from ``self-rag-tuned``."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ class System:
 
 
 def majority(train: Sequence[Question], test: Sequence[Question]) -> System:
-    """Always the commonest training answer."""
+    """The majority-class baseline: always the commonest training answer."""
     ((commonest, _),) = Counter(answer for question in train for answer in question.answers[:1]).most_common(1)
     return System([Prediction(commonest, 1.0)] * len(test))
 
@@ -48,55 +48,57 @@ def compare(
     systems: Mapping[str, System], questions: Sequence[Question], scorer: Scorer, settings: Settings
 ) -> dict[str, Any]:
     """The headline is the score on the answerable questions, on which abstaining scores 0."""
-    places = [index for index, question in enumerate(questions) if question.answers]
-    answerable = [questions[index] for index in places]
+    indices = [index for index, question in enumerate(questions) if question.answers]
+    answerable = [questions[index] for index in indices]
     draws = resample(answerable, settings.eval.resamples, settings.seed)
-    every = resample(questions, settings.eval.resamples, settings.seed)
+    all_draws = resample(questions, settings.eval.resamples, settings.seed)
     texts = {name: system.texts for name, system in systems.items()}
-    scores = {name: np.array([scorer.score(said[i], questions[i]) for i in places]) for name, said in texts.items()}
-    figures = {}
+    scores = {
+        name: np.array([scorer.score(answers[i], questions[i]) for i in indices]) for name, answers in texts.items()
+    }
+    metrics = {}
     for name, system in systems.items():
-        said = texts[name]
-        exact = np.array([scorer.exact(said[index], questions[index]) for index in places])
+        answers = texts[name]
+        exact = np.array([scorer.exact(answers[index], questions[index]) for index in indices])
         row: dict[str, Any] = {
             **asdict(interval(scores[name], draws)),
             "exact_match": asdict(interval(exact, draws)),
-            "coverage": 100 * fmean(bool(said[index]) for index in places),
+            "coverage": 100 * fmean(bool(answers[index]) for index in indices),
             "retrieval_rate": 100 * fmean(prediction.searched for prediction in system.predictions),
             **{cost: fmean(values) for cost, values in system.costs.items()},
-            **{f"{cost}_interval": asdict(interval(np.divide(v, 100), every)) for cost, v in system.costs.items()},
-            **_confidence(system, questions, scorer, draws, settings.seed),
+            **{f"{cost}_interval": asdict(interval(np.divide(v, 100), all_draws)) for cost, v in system.costs.items()},
+            **_confidence_metrics(system, questions, scorer, draws, settings.seed),
         }
         if name != "self-rag-tuned" and "self-rag-tuned" in scores:
             row["versus_tuned"] = asdict(interval(scores[name] - scores["self-rag-tuned"], draws))
         if name == "refrag":
             row["versus_drafts"] = asdict(interval(scores[name] - scores["refrag-drafts"], draws))
         if name != "rag":
-            rag_exact = np.array([scorer.exact(texts["rag"][index], questions[index]) for index in places])
+            rag_exact = np.array([scorer.exact(texts["rag"][index], questions[index]) for index in indices])
             row["versus_rag"] = asdict(interval(scores[name] - scores["rag"], draws))
             row["exact_match_versus_rag"] = asdict(interval(exact - rag_exact, draws))
-        if refusals := [not text for text, question in zip(said, questions, strict=True) if not question.answers]:
+        if refusals := [not text for text, question in zip(answers, questions, strict=True) if not question.answers]:
             row["unanswerable_refused"] = 100 * fmean(refusals)
         if settings.answer.style == "closed":
-            row["macro_f1"] = 100 * macro_f1([said[i] for i in places], [q.answers[0] for q in answerable])
+            row["macro_f1"] = 100 * macro_f1([answers[i] for i in indices], [q.answers[0] for q in answerable])
         if any(prediction.cited for prediction in system.predictions) and any(q.gold for q in answerable):
-            pairs = [(system.predictions[i], questions[i], said[i]) for i in places if questions[i].gold]
+            pairs = [(system.predictions[i], questions[i], answers[i]) for i in indices if questions[i].gold]
             row["cites_gold"] = 100 * fmean(bool(text and set(p.cited) & set(q.gold)) for p, q, text in pairs)
-        figures[name] = row
+        metrics[name] = row
     return {
         "n": len(answerable),
         "unanswerable": len(questions) - len(answerable),
         "clusters": int(clusters(answerable).max()) + 1,
         "synthetic": any(question.synthetic for question in questions),
         "metric": scorer.name,
-        "systems": figures,
+        "systems": metrics,
     }
 
 
-def _confidence(
+def _confidence_metrics(
     system: System, questions: Sequence[Question], scorer: Scorer, draws: np.ndarray, seed: int
 ) -> dict[str, Any]:
-    """The figures of a system that is made to answer. Any answer to an unanswerable question is wrong."""
+    """Selective-prediction metrics, with abstention off. Any answer to an unanswerable question is wrong."""
     answerable = np.array([bool(question.answers) for question in questions])
     scores = answerable * [scorer.score(p.text, q) for p, q in zip(system.predictions, questions, strict=True)]
     confidences = np.array([prediction.confidence for prediction in system.predictions])

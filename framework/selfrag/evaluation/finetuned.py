@@ -9,22 +9,24 @@ from selfrag.labeling.examples import AnswerExample
 from selfrag.settings.schema import Settings
 from selfrag.training.plain import train_plain
 
-# The evidence leads about as often as it does in a search, so the model learns both to prefer the top and to read on.
+# The gold passage is first about as often as in a search, so the model learns to prefer the top and to read on.
 EVIDENCE_FIRST = 0.7
 
 
-def finetune(reader: Reader, template: str, drafts: Sequence[AnswerExample], settings: Settings, folder: Path) -> None:
+def finetune(
+    reader: Reader, template: str, examples: Sequence[AnswerExample], settings: Settings, folder: Path
+) -> None:
     """Train the base model on each k that dev may choose, and write its adapter into ``folder``."""
     rng = random.Random(settings.seed)
     pairs = []
-    for draft in drafts:
-        if draft.segments and draft.needs_evidence:
+    for example in examples:
+        if example.segments and example.needs_evidence:
             k = rng.choice(settings.eval.rag_k)
-            evidence = list({piece.passages[0].id: piece.passages[0] for piece in draft.segments}.values())[:k]
-            passages = [*evidence, *draft.hard_negatives][:k]
+            evidence = list({segment.passages[0].id: segment.passages[0] for segment in example.segments}.values())[:k]
+            passages = [*evidence, *example.hard_negatives][:k]
             if rng.random() > EVIDENCE_FIRST:
                 rng.shuffle(passages)
-            # Only what the shown passages back, or it would learn to invent.
-            answer = " ".join(piece.text for piece in draft.segments if piece.passages[0] in evidence)
-            pairs.append((reader.prompt(Reading(template, draft.question.text, tuple(passages))), answer))
+            # Only the segments that the shown passages support, or it would learn to hallucinate.
+            answer = " ".join(segment.text for segment in example.segments if segment.passages[0] in evidence)
+            pairs.append((reader.prompt(Reading(template, example.question.text, tuple(passages))), answer))
     train_plain(pairs, settings, folder)

@@ -1,4 +1,4 @@
-"""Bootstrap intervals. Questions on one document are alike, so whole documents are resampled."""
+"""Cluster bootstrap intervals. Questions on one document are correlated, so whole documents are resampled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Interval:
 
 
 def clusters(questions: Sequence[Question]) -> np.ndarray:
-    """Each question's document as a number. Too few documents give no interval, so questions then stand alone."""
+    """Each question's cluster, which is its document. With too few documents, each question is its own cluster."""
     keys = [question.doc or question.id for question in questions]
     if len(set(keys)) < MIN_DOCUMENTS:
         return np.arange(len(keys))
@@ -34,9 +34,9 @@ def clusters(questions: Sequence[Question]) -> np.ndarray:
 
 def resample(questions: Sequence[Question], count: int, seed: int) -> np.ndarray:
     """How often each question is drawn, in each of ``count`` resamples."""
-    owners = clusters(questions)
-    size = int(owners.max()) + 1
-    return np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), count)[:, owners]
+    cluster_ids = clusters(questions)
+    size = int(cluster_ids.max()) + 1
+    return np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), count)[:, cluster_ids]
 
 
 def interval(values: Sequence[float] | np.ndarray, draws: np.ndarray) -> Interval:

@@ -37,10 +37,10 @@ class Reading:
         )
 
 
-def reading_of(cue: GenerationRequest, *, long: bool) -> Reading:
+def reading_of(request: GenerationRequest, *, long: bool) -> Reading:
     """The prompt of a strategy on a model with no reflection tokens."""
-    prompts, short = (RAG_PROMPTS, "context-first") if cue.passages else (CLOSED_BOOK_PROMPTS, "plain")
-    return Reading(prompts["in-full" if long else short], cue.instruction, cue.passages)
+    prompts, short = (RAG_PROMPTS, "context-first") if request.passages else (CLOSED_BOOK_PROMPTS, "plain")
+    return Reading(prompts["in-full" if long else short], request.instruction, request.passages)
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,17 @@ class Reader:
         return reply(engine, [self.prompt(reading) for reading in readings], self.choices, "")
 
     def prompt(self, reading: Reading) -> str:
-        return reading.prompt(self.choices, lambda passage: self._shown(passage, reading))
+        return reading.prompt(self.choices, lambda passage: self._truncated(passage, reading))
 
-    def count(self, reading: Reading, said: str) -> int:
-        """The tokens that were read and written."""
-        return len(self.layout.plain(self.prompt(reading))) + len(self.layout.codec.encode(said))
+    def count(self, reading: Reading, answer: str) -> int:
+        """The number of prompt and generated tokens."""
+        return len(self.layout.plain(self.prompt(reading))) + len(self.layout.codec.encode(answer))
 
-    def _shown(self, passage: Passage, reading: Reading) -> str:
-        """The passage, cut to what the adapted model may read of it, and to its share of a decoder's window."""
-        codec, room, layout = self.layout.codec, self.layout.max_tokens, self.layout
+    def _truncated(self, passage: Passage, reading: Reading) -> str:
+        """The passage, truncated as for the trained generator, and to its share of a decoder's context window."""
+        tokenizer, budget, layout = self.layout.codec, self.layout.max_tokens, self.layout
         if isinstance(layout, DecoderOnly):
-            spare = layout.window - layout.max_new_tokens - len(codec.encode(reading.question)) - PROMPT_TOKENS
-            room = min(room, spare // len(reading.passages))
-        ids = passage_ids(codec, passage, room)
-        return passage.content if len(ids) < room else codec.decode(ids, passage.content)
+            spare = layout.window - layout.max_new_tokens - len(tokenizer.encode(reading.question)) - PROMPT_TOKENS
+            budget = min(budget, spare // len(reading.passages))
+        ids = passage_ids(tokenizer, passage, budget)
+        return passage.content if len(ids) < budget else tokenizer.decode(ids, passage.content)

@@ -20,15 +20,15 @@ class Recall:
 
 def recall(retriever: Retriever, questions: Sequence[Question]) -> dict[str, Recall]:
     """Recall of "passage" and of "document", each over the answerable questions that name one."""
-    asked = [question for question in questions if question.answers and (question.gold or question.doc)]
-    found = retriever.retrieve([Query(question.text, question.filter) for question in asked], max(DEPTHS))
-    pairs = list(zip(asked, found, strict=True))
-    marks = {
+    labelled = [question for question in questions if question.answers and (question.gold or question.doc)]
+    results = retriever.retrieve([Query(question.text, question.filter) for question in labelled], max(DEPTHS))
+    pairs = list(zip(labelled, results, strict=True))
+    is_gold = {
         "passage": [[hit.passage.id in q.gold for hit in hits] for q, hits in pairs if q.gold],
         "document": [[hit.passage.doc == q.doc for hit in hits] for q, hits in pairs if q.doc],
     }
     return {
         level: Recall(len(rows), {k: 100 * fmean(any(row[:k]) for row in rows) for k in DEPTHS})
-        for level, rows in marks.items()
+        for level, rows in is_gold.items()
         if rows
     }

@@ -1,4 +1,4 @@
-"""What a system's confidence is worth: the risk at each coverage, and the calibration error."""
+"""Selective prediction: the risk-coverage curve, and the expected calibration error."""
 
 from collections.abc import Sequence
 
@@ -12,17 +12,17 @@ SIMULATIONS = 200
 
 
 def top_mean(confidences: np.ndarray, scores: np.ndarray, share: float, counts: np.ndarray) -> np.ndarray:
-    """The mean score of the most confident ``share`` of the answers, for each row of how often they are counted.
+    """The mean score of the most confident ``share`` of the answers, for each bootstrap resample in ``counts``.
 
-    Answers of equal confidence count alike, so their order in the file cannot matter.
+    Tied confidences are weighted equally, so the order of the questions cannot matter.
     """
-    levels, place = np.unique(-confidences, return_inverse=True)
+    levels, level_of = np.unique(-confidences, return_inverse=True)
     sizes, totals = np.zeros((2, len(levels), len(counts)))
-    np.add.at(sizes, place, counts.T)
-    np.add.at(totals, place, (counts * scores).T)
-    room = share * sizes.sum(0)
-    taken = np.clip(room - (sizes.cumsum(0) - sizes), 0, sizes)
-    return (taken * totals / np.maximum(sizes, 1)).sum(0) / room
+    np.add.at(sizes, level_of, counts.T)
+    np.add.at(totals, level_of, (counts * scores).T)
+    budget = share * sizes.sum(0)
+    taken = np.clip(budget - (sizes.cumsum(0) - sizes), 0, sizes)
+    return (taken * totals / np.maximum(sizes, 1)).sum(0) / budget
 
 
 def risk_coverage(confidences: np.ndarray, scores: np.ndarray) -> list[list[float]]:
@@ -39,7 +39,7 @@ def confident_half(confidences: np.ndarray, scores: np.ndarray, draws: np.ndarra
 
 
 def calibration_error(confidences: np.ndarray, correct: Sequence[bool] | np.ndarray) -> float:
-    """The mean gap between confidence and the share correct, over ten bins of equal size."""
+    """Expected calibration error (ECE), over ten bins of equal size."""
     gaps = (confidences - np.asarray(correct, dtype=float))[np.argsort(confidences, kind="stable")]
     return float(sum(abs(part.sum()) for part in np.array_split(gaps, BINS)) / len(gaps))
 

@@ -1,4 +1,4 @@
-"""One system's answers, and choosing when it should abstain."""
+"""A system's predictions, and the choice of its abstention threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ CORRECT = 0.5
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a system would say if it had to answer, with a confidence on any scale of its own.
+    """A system's answer with abstention off, and a confidence on any scale.
 
-    ``claims`` are its pieces, each with the passages that it rests on.
+    ``claims`` are its segments, each with the passages that it cites.
     """
 
     text: str
@@ -41,10 +41,10 @@ class Prediction:
 def choose_threshold(
     predictions: Sequence[Prediction], questions: Sequence[Question], scorer: Scorer, min_coverage: float
 ) -> tuple[float, float]:
-    """The confidence below which to abstain, and the total score that it earns, one rule for every system.
+    """The abstention threshold, and the total score at it. The rule is the same for every system.
 
-    It maximises the score over all questions while ``min_coverage`` of the answerable ones are still answered.
-    Without that floor a weak system would do best by never answering.
+    It maximises the score over all questions while ``min_coverage`` of the answerable ones are still answered. Without
+    that minimum, a weak system would do best by never answering.
     """
     rows = sorted(
         (p.confidence, scorer.score("", q) - scorer.score(p.text, q), bool(q.answers))

@@ -1,4 +1,4 @@
-"""The model card, written from a run's own figures."""
+"""The model card, written from a run's own metrics."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from selfrag.domain.plugin import Task
 from selfrag.evaluation.scoring import CORRECT
 from selfrag.metrics import token_f1
 from selfrag.reporting.card_metadata import with_metadata
-from selfrag.reporting.study_tables import presets_table, settings_table, verdict
+from selfrag.reporting.study_tables import presets_table, selection_note, settings_table
 from selfrag.reporting.tables import (
     METRIC_NAMES,
     caveats,
@@ -82,7 +82,7 @@ def render_card(task: Task, summary: Summary) -> str:
         trust=markdown(trust_table(results)),
         presets=markdown(settings_table(summary.presets)),
         on_dev=markdown(presets_table(metrics["tune"], metrics["tune"]["dev"])),
-        verdict=verdict(metrics["tune"]),
+        selection_note=selection_note(metrics["tune"]),
         outdated=results["params"] != summary.presets[summary.default],
         weak=weak_critics(metrics["critic"], metrics["critic"]),
         trust_notes=trust_notes(results),
@@ -97,19 +97,19 @@ def render_card(task: Task, summary: Summary) -> str:
 def examples(predictions: Sequence[Mapping[str, Any]]) -> list[tuple[str, Mapping[str, Any]]]:
     """Chosen by rule, so that nobody picks the flattering ones."""
     rows = sorted((row for row in predictions if "score" in row), key=lambda row: -row["confidence"])
-    said = [row for row in rows if row["answers"]["self-rag-tuned"]]
+    answered = [row for row in rows if row["answers"]["self-rag-tuned"]]
     # Half the metric is too little to call an answer right: "70 euros" earns that against "45 euros".
-    right, grade = [row for row in said if row["score"] >= RIGHT], "Right"
+    right, grade = [row for row in answered if row["score"] >= RIGHT], "Right"
     if not right:
-        right, grade = [row for row in said if row["score"] >= CORRECT], "Near the gold answer"
+        right, grade = [row for row in answered if row["score"] >= CORRECT], "Near the gold answer"
     kinds = {
         f"{grade}, of median confidence": right[len(right) // 2 :],
         f"{grade}, and most confident": right[: len(right) // 2],
-        "Wrong, and most confident": [row for row in said if not row["score"]]
-        or [row for row in said if row["score"] < CORRECT],
+        "Wrong, and most confident": [row for row in answered if not row["score"]]
+        or [row for row in answered if row["score"] < CORRECT],
         "Abstained": [row for row in reversed(rows) if not row["answers"]["self-rag-tuned"]],
     }
-    return [(kind, found[0]) for kind, found in kinds.items() if found]
+    return [(kind, matches[0]) for kind, matches in kinds.items() if matches]
 
 
 def _nearest(gold: Sequence[str], answer: str) -> str:

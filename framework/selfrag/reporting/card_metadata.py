@@ -20,8 +20,8 @@ def with_metadata(body: str, task: Task, results: Mapping[str, Any]) -> str:
     datasets = list(dict.fromkeys(_HUB_DATA.findall(f"{task.data.questions} {task.data.documents}")))
     datasets = datasets or [slug(task.data_name).replace("+", "") or "own"]
     tuned = results["systems"]["self-rag-tuned"]
-    figures = {("rouge" if results["metric"] == "rouge_l" else results["metric"]): tuned["score"]}
-    figures["exact_match"] = tuned["exact_match"]["score"]
+    metrics = {("rouge" if results["metric"] == "rouge_l" else results["metric"]): tuned["score"]}
+    metrics["exact_match"] = tuned["exact_match"]["score"]
     data = ModelCardData(
         model_name=f"selfrag-{task.domain.name}",
         language=language[1] if language else None,
@@ -40,7 +40,7 @@ def with_metadata(body: str, task: Task, results: Mapping[str, Any]) -> str:
                 metric_name="exact match" if kind == "exact_match" else METRIC_NAMES[results["metric"]],
                 metric_value=round(value, 1),
             )
-            for kind, value in figures.items()
+            for kind, value in metrics.items()
         ],
         **hub_licence(card.licence),  # type: ignore[arg-type]
     )

@@ -37,14 +37,14 @@ def hub_licence(text: str) -> dict[str, str]:
     )
 
 
-def licence_warnings(own: str, sources: Mapping[str, str]) -> list[str]:
+def licence_warnings(model_licence: str, sources: Mapping[str, str]) -> list[str]:
     """``sources`` holds the licence of each thing that the model was made from, by its description."""
-    warnings = [] if own.strip() else ["The model has no licence: card.licence is empty in domain.toml."]
+    warnings = [] if model_licence.strip() else ["The model has no licence: card.licence is empty in domain.toml."]
     for source, licence in sources.items():
         if not licence.strip():
             warnings.append(f"The licence of {source} is not stated. Make sure that you may publish what it trained.")
         for clause, terms in _clauses(licence):
-            if terms and not (terms in _KEPT and slug(clause) == slug(own)):
+            if terms and not (terms in _KEPT and slug(clause) == slug(model_licence)):
                 warnings.append(f'The licence of {source} ("{clause}") {terms}, which may conflict with publishing.')
     return warnings
 

@@ -15,13 +15,13 @@ from matplotlib.figure import Figure
 from selfrag.files import write_text
 from selfrag.reporting.study_plots import study_plots
 from selfrag.reporting.study_tables import (
-    figure_text,
     legend,
+    metric_text,
     presets_table,
+    selection_note,
     settings_row,
     settings_table,
-    shown_figures,
-    verdict,
+    shown_metrics,
 )
 from selfrag.reporting.tables import with_header
 
@@ -39,7 +39,7 @@ def write_report(title: str, summary: Mapping[str, Any], details: Mapping[str, A
         {
             "trial": str(number),
             "preset": ", ".join(_presets_of(number, summary)),
-            **{name: figure_text(name, trials[number]["figures"][name]) for name in shown_figures(summary)},
+            **{name: metric_text(name, trials[number]["figures"][name]) for name in shown_metrics(summary)},
             **settings_row(trials[number]["params"]),
         }
         for number in details["front"]
@@ -54,7 +54,7 @@ def write_report(title: str, summary: Mapping[str, Any], details: Mapping[str, A
         settings=settings_table(summary["presets"]),
         front=with_header(front),
         legend=legend(summary),
-        verdict=verdict(summary),
+        selection_note=selection_note(summary),
         changes=details["changes"],
     )
     write_text(folder / REPORT, page)
@@ -62,7 +62,7 @@ def write_report(title: str, summary: Mapping[str, Any], details: Mapping[str, A
 
 
 def _presets_of(number: int, summary: Mapping[str, Any]) -> list[str]:
-    return [name for name, found in summary["dev"].items() if found["trial"] == number]
+    return [name for name, result in summary["dev"].items() if result["trial"] == number]
 
 
 def _inline(name: str, figure: Figure) -> Markup:

@@ -1,4 +1,4 @@
-"""A study's findings as rows of text, for the terminal, the report and the card alike."""
+"""A study's results as rows of text, for the terminal, the report and the card alike."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,32 +18,32 @@ _FORBIDDEN = dict(
 )
 
 
-def figure_text(name: str, value: float) -> str:
+def metric_text(name: str, value: float) -> str:
     return f"{value:.{_DIGITS.get(name, 1)}f}"
 
 
-def shown_figures(summary: Mapping[str, Any]) -> list[str]:
-    """The usual ones, and any other that an objective or a constraint names."""
-    wanted = {*_ALWAYS, *summary["objectives"], *(bound.split()[0] for bound in summary["constraints"])}
-    return [name for name in summary["dev"]["accurate"]["figures"] if name in wanted]
+def shown_metrics(summary: Mapping[str, Any]) -> list[str]:
+    """The usual metrics, and any other that an objective or a constraint names."""
+    shown = {*_ALWAYS, *summary["objectives"], *(bound.split()[0] for bound in summary["constraints"])}
+    return [name for name in summary["dev"]["accurate"]["figures"] if name in shown]
 
 
 def presets_table(summary: Mapping[str, Any], dev: Mapping[str, Any], default: str = "") -> list[list[str]]:
     rows = []
-    for name, found in dev.items():
-        row = {"preset": name + " (default)" * (name == default), "trial": str(found["trial"])}
-        for figure in shown_figures(summary):
-            row[figure] = figure_text(figure, found["figures"][figure]) if found["figures"] else ""
-            if figure in ("quality", "support"):
-                row[f"{figure}, held out"] = (
-                    figure_text(figure, held[figure]) if (held := found.get("held_out")) else ""
+    for name, result in dev.items():
+        row = {"preset": name + " (default)" * (name == default), "trial": str(result["trial"])}
+        for metric in shown_metrics(summary):
+            row[metric] = metric_text(metric, result["figures"][metric]) if result["figures"] else ""
+            if metric in ("quality", "support"):
+                row[f"{metric}, held out"] = (
+                    metric_text(metric, held[metric]) if (held := result.get("held_out")) else ""
                 )
-        rows.append(row if found["figures"] else row | {"trial": "of another study"})
+        rows.append(row if result["figures"] else row | {"trial": "of another study"})
     return with_header(rows)
 
 
 def settings_row(params: Mapping[str, Any]) -> dict[str, str]:
-    """The weight-free selectors read no weights."""
+    """A trial's parameters as text. The weights are blank under a selector that ignores them."""
     row = {}
     for name, value in with_default_weights(params).items():
         if name == "forbid":
@@ -75,7 +75,8 @@ def _saving(dev: Mapping[str, Any]) -> str:
     return " Nothing cheaper than accurate was good enough, so fast is the same trial." if same else ""
 
 
-def verdict(summary: Mapping[str, Any]) -> str:
+def selection_note(summary: Mapping[str, Any]) -> str:
+    """Why the accurate preset is the best trial, or a default."""
     gain = summary["gain"]
     if summary["synthetic"] and summary["kept_default"]:
         return "Dev is synthetic and flatters the model's own grades, so the accurate preset keeps a default setting."

@@ -9,8 +9,9 @@ BASELINES = ("closed-book", "rag", "rag-finetuned", "top-passage", "majority")
 _USUAL = ("closed-book", "rag", "top-passage", "majority", "self-rag", "self-rag-tuned")
 
 
-def spread(figure: Mapping[str, float], sign: str = "", digits: int = 1) -> str:
-    return "{} ({} to {})".format(*(f"{figure[key]:{sign}.{digits}f}" for key in ("score", "low", "high")))
+def spread(interval: Mapping[str, float], sign: str = "", digits: int = 1) -> str:
+    """A score with its confidence interval."""
+    return "{} ({} to {})".format(*(f"{interval[key]:{sign}.{digits}f}" for key in ("score", "low", "high")))
 
 
 def results_table(results: Mapping[str, Any]) -> list[list[str]]:
@@ -36,7 +37,7 @@ def results_table(results: Mapping[str, Any]) -> list[list[str]]:
 
 
 def trust_table(results: Mapping[str, Any]) -> list[list[str]]:
-    """How often each system searches, whether its citations hold, and what its confidence is worth."""
+    """Each system's retrieval rate, citation precision and recall, and calibration."""
     rows = []
     for name, system in results["systems"].items():
         row = {"system": name, "searched": f"{system['retrieval_rate']:.0f}%"}
@@ -92,15 +93,15 @@ def trust_notes(results: Mapping[str, Any]) -> list[str]:
 
 
 def reflection_table(results: Mapping[str, Any]) -> list[list[str]]:
-    figures = results.get("reflection", {}).items()
+    metrics = results.get("reflection", {}).items()
     return with_header(
-        [{"own grade": name.replace("_", " "), "AUC": spread(row), "cases": str(row["n"])} for name, row in figures]
+        [{"own grade": name.replace("_", " "), "AUC": spread(row), "cases": str(row["n"])} for name, row in metrics]
     )
 
 
 def weak_critics(agreements: Mapping[str, Any], groups: Iterable[str]) -> list[str]:
     return [
-        f"The {group} critic is not clearly better than its commonest label, so do not rely on its verdicts."
+        f"The {group} critic is not clearly better than its commonest label, so do not rely on its predicted labels."
         for group in groups
         if agreements[group]["low"] <= agreements[group]["majority"]
     ]
@@ -132,7 +133,7 @@ def caveats(results: Mapping[str, Any], overlaps: int, *, model_written: bool, o
         ],
         f"With fewer than {FEW} answerable questions, the intervals are too narrow to trust.": results["n"] < FEW,
         "Measured on model-written sample data: this shows that the stages work, and not how well.": model_written,
-        "These figures are older than the documents, which have changed since. Run again to measure anew.": older,
-        f"{overlaps} questions or documents are in two splits, so these figures may be too high.": overlaps,
+        "These metrics are older than the documents, which have changed since. Run again to measure anew.": older,
+        f"{overlaps} questions or documents are in two splits, so these metrics may be too high.": overlaps,
     }
     return [text for text, applies in notes.items() if applies]

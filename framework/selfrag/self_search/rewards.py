@@ -13,7 +13,7 @@ SHORTEST, LONGEST = 100, 2000
 
 @dataclass(frozen=True)
 class Parts:
-    """Each from 0 to 1. ``rules`` includes the match with the gold answer, which is also ``correctness``."""
+    """The reward's components, each from 0 to 1. ``rules`` includes ``correctness``, the match with gold."""
 
     format: float
     length: float
@@ -30,11 +30,11 @@ def weights(paper_share: float) -> dict[str, float]:
 
 
 def reward_parts(question: str, steps: Steps, correctness: float, verify: Verify | None) -> Parts:
-    """Only real steps count towards the length, so that labels and padding earn nothing."""
+    """Only steps with content count towards the length, so that labels and padding earn no reward."""
     real = steps.real(question)
     length = sum(len(step) + 3 + len(steps[step]) for step in real) if steps.order else len(steps.answer)
     # An echo shares words with the gold answer, and must not earn by them.
     correctness *= bool(substance(steps.answer) - substance(question)) or correctness == 1
-    rules = fmean([*(verdict.score for verdict in judge(question, steps, verify)), correctness])
+    rules = fmean([*(result.score for result in judge(question, steps, verify)), correctness])
     by_length = 0.2 if length < SHORTEST else 0.6 if length > LONGEST else 1.0
     return Parts(len(real) / len(STEPS), by_length, rules, correctness, float(steps.is_well_formed(question)))

@@ -1,4 +1,4 @@
-"""Rules that a recalled answer should keep. None of them needs a gold answer or a search."""
+"""The rule-based checks of a self-search answer. None needs a gold answer or a search."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,8 +18,8 @@ _HEDGE = re.compile(r"\b(?:or|maybe|perhaps|possibly)\b|answer ?:", re.IGNORECAS
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """``score`` runs from 0 to 1. ``fault`` is the feedback for a next pass."""
+class RuleResult:
+    """``score`` runs from 0 to 1. ``fault`` is the feedback for the next pass."""
 
     rule: str
     score: float
@@ -30,23 +30,25 @@ class Verdict:
         return self.score < PASSING
 
 
-def judge(question: str, steps: Steps, verify: Verify | None) -> list[Verdict]:
-    """Saying nothing keeps no rule. An error in the plugin's ``verify`` is raised, and never scored."""
-    said = VERIFY in steps.real(question) or (not steps.order and bool(substance(steps.answer) - substance(question)))
-    verdicts = [Verdict(name, said * rule(question, steps), fault) for name, (rule, fault) in _GENERAL.items()]
+def judge(question: str, steps: Steps, verify: Verify | None) -> list[RuleResult]:
+    """Check every rule. An empty answer fails them all. An error in the plugin's ``verify`` is raised, not scored."""
+    answered = VERIFY in steps.real(question) or (
+        not steps.order and bool(substance(steps.answer) - substance(question))
+    )
+    results = [RuleResult(name, answered * rule(question, steps), fault) for name, (rule, fault) in _GENERAL.items()]
     if verify:
         broken = list(map(str, verify(steps.answer, f"{steps[MEMORY]}\n{steps[EVIDENCE]}")))
-        verdicts.append(Verdict("plugin", float(said and not broken), "; ".join(broken) or "give an answer"))
-    return verdicts
+        results.append(RuleResult("plugin", float(answered and not broken), "; ".join(broken) or "give an answer"))
+    return results
 
 
 def _answers(question: str, steps: Steps) -> float:
-    """One answer and not a row of guesses, from a memory that is on the question's subject."""
+    """One answer and not a list of guesses, with recalled text that is on the question's subject."""
     if len(hedges := _HEDGE.findall(steps.answer)) > 1 and 4 * len(hedges) >= len(words(steps.answer)):
         return 0.0
-    asked = _roots(question)
+    question_roots = _roots(question)
     recalled = _roots(f"{steps[MEMORY]} {steps[EVIDENCE]} {steps.answer}")
-    return min(2 * len(asked & recalled) / len(asked), 1.0) if asked and steps.order else 1.0
+    return min(2 * len(question_roots & recalled) / len(question_roots), 1.0) if question_roots and steps.order else 1.0
 
 
 def _cites(question: str, steps: Steps) -> float:
@@ -68,11 +70,14 @@ def _names(question: str, steps: Steps) -> float:
 
 
 def _coherent(question: str, steps: Steps) -> float:
-    """In order, starting from the question, and with no step that runs in circles."""
+    """The steps are in order, start from the question, and do not repeat their own trigrams."""
     if steps.order != STEPS or not _roots(steps[CONCEPTS]) & _roots(question):
         return 0.0
-    runs = [list(zip(said, said[1:], said[2:], strict=False)) for said in map(words, steps.texts.values())]
-    return min((len(set(run)) / len(run) for run in runs if run), default=1.0) ** 2
+    trigrams = [
+        list(zip(step_words, step_words[1:], step_words[2:], strict=False))
+        for step_words in map(words, steps.texts.values())
+    ]
+    return min((len(set(of_step)) / len(of_step) for of_step in trigrams if of_step), default=1.0) ** 2
 
 
 def _consistent(_: str, steps: Steps) -> float:
@@ -82,8 +87,8 @@ def _consistent(_: str, steps: Steps) -> float:
     for first, second in combinations([sentence for text in sentences for sentence in text], 2):
         if len(_frame(first)) > 2 and _frame(first) == _frame(second) and _stance(first) != _stance(second):
             return 0.0
-    given, found = _stance(words(steps.answer))[1], _stance(words(steps[EVIDENCE]))[1]
-    return float(not (given and found and not given & found))
+    in_answer, in_evidence = _stance(words(steps.answer))[1], _stance(words(steps[EVIDENCE]))[1]
+    return float(not (in_answer and in_evidence and not in_answer & in_evidence))
 
 
 def _roots(text: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""The five labelled steps of a self-search answer: writing them, and reading whatever a model made of them."""
+"""The five labelled steps of a self-search answer: rendering them, and parsing a model's output."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ _STOCK = re.compile(
 
 @dataclass(frozen=True)
 class Steps:
-    """``order`` has every label as it came. Of a repeated step, the first that says anything counts."""
+    """``order`` has every label as generated. Of a repeated step, the first that is not empty counts."""
 
     texts: Mapping[str, str]
     order: tuple[str, ...]
@@ -34,18 +34,18 @@ class Steps:
 
     def real(self, question: str) -> list[str]:
         """The steps with content of their own: no stock phrase, no echo of the question, no copy of another step."""
-        found: dict[tuple[str, ...], str] = {}
+        distinct: dict[tuple[str, ...], str] = {}
         for step in STEPS:
             text = self.answer if step == VERIFY else self[step]
             if step == CONCEPTS:
-                holds = bool(substance(text)) and words(text) != words(question)
+                has_content = bool(substance(text)) and words(text) != words(question)
             else:
-                holds = bool(substance(text) - substance(question)) or (
+                has_content = bool(substance(text) - substance(question)) or (
                     step != EVIDENCE and names_an_option(text, question)
                 )
-            if holds:
-                found.setdefault(tuple(words(_FINAL.sub("", self[step]) if step != VERIFY else self[step])), step)
-        return list(found.values())
+            if has_content:
+                distinct.setdefault(tuple(words(_FINAL.sub("", self[step]) if step != VERIFY else self[step])), step)
+        return list(distinct.values())
 
     def is_well_formed(self, question: str) -> bool:
         return self.order == STEPS and len(self.real(question)) == len(STEPS)

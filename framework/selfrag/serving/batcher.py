@@ -1,4 +1,4 @@
-"""One thread runs the models. Each request decodes in a thread of its own, and their calls meet here in batches."""
+"""Dynamic batching: each request decodes in its own thread, and one thread runs their model calls in batches."""
 
 import threading
 import time
@@ -14,20 +14,20 @@ from selfrag.files import fingerprint
 T = TypeVar("T")
 R = TypeVar("R")
 
-REMEMBERED = 4096
-# An index on a server can change without a word to us.
-REMEMBERED_SECONDS = 900.0
+CACHE_SIZE = 4096
+# An index on a server can change without notice.
+CACHE_SECONDS = 900.0
 # How long a batch waits for the requests that are between two calls.
-GATHERING_SECONDS = 0.05
+BATCH_WAIT_SECONDS = 0.05
 
 
 class Left(Exception):
-    """The client has gone."""
+    """The client has disconnected."""
 
 
 @dataclass
 class Ticket:
-    """One request. ``computed`` counts the results that it needed and that were not remembered."""
+    """One request. ``computed`` counts its cache misses, and ``left`` says that its client has disconnected."""
 
     left: bool = False
     computed: int = 0
@@ -45,19 +45,19 @@ class _Call:
 
 
 class Batcher:
-    """A relay. It remembers recent results, so a question that is asked again with other weights needs no model."""
+    """Batches calls, with an LRU cache: a question that is asked again with other weights needs no model call."""
 
     def __init__(self) -> None:
-        self._changed, self._own = threading.Condition(), threading.local()
+        self._changed, self._local = threading.Condition(), threading.local()
         self._waiting: list[_Call] = []
-        self._memory: OrderedDict[str, tuple[float, Any]] = OrderedDict()
+        self._cache: OrderedDict[str, tuple[float, Any]] = OrderedDict()
         self._active = 0
         self._worker: threading.Thread | None = None
 
     @contextmanager
     def serving(self, ticket: Ticket) -> Iterator[None]:
-        """Calls from this thread belong to the ticket meanwhile."""
-        self._own.ticket = ticket
+        """Within this block, calls from this thread belong to the ticket."""
+        self._local.ticket = ticket
         with self._changed:
             self._active += 1
         try:
@@ -68,7 +68,7 @@ class Batcher:
                 self._changed.notify_all()
 
     def abandon(self, ticket: Ticket) -> None:
-        """Drop its waiting call. One that is in a running batch ends with that batch."""
+        """Cancel the request's waiting call. One that is in a running batch ends with that batch."""
         with self._changed:
             ticket.left = True
             for call in [call for call in self._waiting if call.ticket is ticket]:
@@ -77,14 +77,14 @@ class Batcher:
 
     def forget(self) -> None:
         with self._changed:
-            self._memory.clear()
+            self._cache.clear()
 
     def __call__(self, kind: str, compute: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
-        keys, ticket = [fingerprint(kind, item) for item in items], self._own.ticket
+        keys, ticket = [fingerprint(kind, item) for item in items], self._local.ticket
         with self._changed:
-            known = self._recall(keys)
+            cached = self._lookup(keys)
             call = _Call(
-                kind, compute, {k: item for k, item in zip(keys, items, strict=True) if k not in known}, ticket
+                kind, compute, {k: item for k, item in zip(keys, items, strict=True) if k not in cached}, ticket
             )
             if waits := bool(call.items and not ticket.left):
                 ticket.computed += len(call.items)
@@ -97,22 +97,22 @@ class Batcher:
             call.done.wait()
         if ticket.left or call.error:
             raise Left if ticket.left or not call.error else call.error
-        return [known[key] if key in known else call.results[key] for key in keys]
+        return [cached[key] if key in cached else call.results[key] for key in keys]
 
-    def _recall(self, keys: Sequence[str]) -> dict[str, Any]:
-        oldest, known = time.monotonic() - REMEMBERED_SECONDS, {}
+    def _lookup(self, keys: Sequence[str]) -> dict[str, Any]:
+        oldest, cached = time.monotonic() - CACHE_SECONDS, {}
         for key in keys:
-            if key in self._memory and self._memory[key][0] > oldest:
-                self._memory.move_to_end(key)
-                known[key] = self._memory[key][1]
-        return known
+            if key in self._cache and self._cache[key][0] > oldest:
+                self._cache.move_to_end(key)
+                cached[key] = self._cache[key][1]
+        return cached
 
     def _work(self) -> None:
         """The oldest call goes next, with all others of its kind."""
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting)
-                self._changed.wait_for(lambda: len(self._waiting) >= self._active, GATHERING_SECONDS)
+                self._changed.wait_for(lambda: len(self._waiting) >= self._active, BATCH_WAIT_SECONDS)
                 calls = [call for call in self._waiting if call.kind == self._waiting[0].kind]
                 self._waiting = [call for call in self._waiting if call not in calls]
             if calls:
@@ -135,9 +135,9 @@ class Batcher:
             return
         with self._changed:
             for key, result in results.items():
-                self._memory[key] = time.monotonic(), result
-                self._memory.move_to_end(key)
-            while len(self._memory) > REMEMBERED:
-                self._memory.popitem(last=False)
+                self._cache[key] = time.monotonic(), result
+                self._cache.move_to_end(key)
+            while len(self._cache) > CACHE_SIZE:
+                self._cache.popitem(last=False)
         for call in calls:
             call.results = results

@@ -1,4 +1,4 @@
-"""Who may ask, and how much they may send."""
+"""Authentication, and the limit on a request's size."""
 
 import ipaddress
 import secrets
@@ -15,7 +15,7 @@ _OPEN = ("/", "/page.js", "/page.css", "/health", "/docs", "/openapi.json")
 
 
 def refusal(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
-    """In OpenAI's form, on every route. A message may quote a client's text, which may be no valid Unicode."""
+    """An error response in OpenAI's format. The message may quote a client's text, which may be invalid Unicode."""
     kind = "invalid_request_error" if status < 500 else "server_error"
     error = {"message": message.encode(errors="replace").decode(), "type": kind, "code": code}
     return JSONResponse({"error": error}, status, headers)
@@ -30,9 +30,9 @@ def is_loopback(host: str) -> bool:
 
 @dataclass
 class Guard:
-    """With no key, only a client on this machine that also calls the server by a local name is served.
+    """With no key, only loopback clients that also send a local Host header are served.
 
-    The name matters because any web page can point a name of its own at 127.0.0.1.
+    The header check stops DNS rebinding: any web page can point a name of its own at 127.0.0.1.
     """
 
     app: ASGIApp

@@ -11,7 +11,7 @@ from selfrag.serving.guards import is_loopback
 
 
 def listen(host: str, port: int, api_key: str, make_app: Callable[[], ASGIApp], ready: Callable[[str], None]) -> None:
-    """The address is checked and taken before the models load. ``ready`` is told the URL."""
+    """Check and bind the address before the models load, then serve. ``ready`` is called with the URL."""
     if not api_key and not is_loopback(host):
         raise SettingsError(
             f"Others could reach {host or 'every address'}, so it needs a key. "

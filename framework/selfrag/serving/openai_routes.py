@@ -114,19 +114,19 @@ def openai_routes(service: Service, serve: Callable[[Asked, Request], Awaitable[
             served.decoded.answer,
             {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": chat.model},
         )
-        pieces, more = _told(answer)
-        written = min(len(answer.answer.split()), served.decoded.tokens)
+        pieces, extra_fields = _content(answer)
+        completion_tokens = min(len(answer.answer.split()), served.decoded.tokens)
         usage = {
-            "prompt_tokens": served.decoded.tokens - written,
-            "completion_tokens": written,
+            "prompt_tokens": served.decoded.tokens - completion_tokens,
+            "completion_tokens": completion_tokens,
             "total_tokens": served.decoded.tokens,
         }
         if chat.stream:
             counted = usage if chat.stream_options and chat.stream_options.include_usage else None
-            events = _events({**head, "object": "chat.completion.chunk"}, pieces, more, counted)
+            events = _events({**head, "object": "chat.completion.chunk"}, pieces, extra_fields, counted)
             return StreamingResponse(events, media_type="text/event-stream")
         choice = {"index": 0, "message": {"role": "assistant", "content": "".join(pieces)}, "finish_reason": "stop"}
-        return {**head, "object": "chat.completion", "choices": [choice], "usage": usage, **more}
+        return {**head, "object": "chat.completion", "choices": [choice], "usage": usage, **extra_fields}
 
     return router
 
@@ -142,8 +142,8 @@ def _question(chat: Chat) -> str:
     return "\n".join(part.text for part in content)
 
 
-def _told(answer: Answer) -> tuple[list[str], dict[str, Any]]:
-    """The content in pieces, which ends with its sources for clients that show nothing else; and our own fields."""
+def _content(answer: Answer) -> tuple[list[str], dict[str, Any]]:
+    """The message in chunks, ending with its sources for clients that show nothing else; and the extra fields."""
     segments, cited = marked_segments(answer)
     pieces = [" " * bool(place) + text for place, text in enumerate(segments)] or [I_DO_NOT_KNOW]
     for number, passage in enumerate(cited, 1):
@@ -155,11 +155,11 @@ def _told(answer: Answer) -> tuple[list[str], dict[str, Any]]:
 
 
 def _events(
-    head: dict[str, Any], pieces: list[str], more: dict[str, Any], usage: dict[str, int] | None
+    head: dict[str, Any], pieces: list[str], extra_fields: dict[str, Any], usage: dict[str, int] | None
 ) -> Iterator[str]:
     deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in pieces)]
     chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": d, "finish_reason": None}]} for d in deltas]
-    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], **more})
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], **extra_fields})
     chunks += [{"choices": [], "usage": usage}] if usage else []
     yield from (f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks)
     yield "data: [DONE]\n\n"

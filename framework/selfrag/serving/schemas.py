@@ -104,7 +104,7 @@ class Answer(BaseModel):
 
 class Answered(Answer):
     question: str
-    model_calls: int = Field(description="Results that a model or the index had to compute; 0 if all were remembered.")
+    model_calls: int = Field(description="Results that a model or the index had to compute; 0 if all were cached.")
     seconds: float
 
 

@@ -1,1 +1,1 @@
-"""Self-RAG's neighbours. Each is a plan for one question, and the plans of many share their batches."""
+"""Other RAG strategies. Each is a coroutine for one question, and many questions share batched model calls."""

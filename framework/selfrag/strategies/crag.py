@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from selfrag.decoding.beam import Decoded
 from selfrag.decoding.confidence import RETRIEVER_SIGNALS
 from selfrag.records import Answer, Hit, Option, Passage, Query
-from selfrag.strategies.plans import Attempt, Plan, Thresholds, Tools, cited, run_plans
+from selfrag.strategies.plans import Episode, Plan, Thresholds, Tools, cited, run_plans
 from selfrag.text.sentences import sentence_spans
 from selfrag.text.words import keywords
 
@@ -21,73 +21,75 @@ class Strip:
     grade: float
 
 
-def crag(attempt: Attempt, thresholds: Thresholds) -> Plan[Decoded]:
-    if not (strips := (yield from _corrected(attempt, thresholds))[: int(thresholds["crag_strips"])]):
-        return attempt.conclude((), ())
-    written = yield from attempt.write([strip.passage for strip in strips])
-    segment = cited(written.text, [strip.passage for strip in strips])
+def crag(episode: Episode, thresholds: Thresholds) -> Plan[Decoded]:
+    if not (strips := (yield from _corrected(episode, thresholds))[: int(thresholds["crag_strips"])]):
+        return episode.finish((), ())
+    generation = yield from episode.write([strip.passage for strip in strips])
+    segment = cited(generation.text, [strip.passage for strip in strips])
     used = next(strip for strip in strips if strip.passage is segment.passage)
     # The fallback's passages are read whatever their grades, but a rejected one earns no confidence.
-    trust = used.grade / thresholds["crag_lower"] if used.grade < thresholds["crag_lower"] else 1.0
-    return attempt.conclude([replace(segment, passage=used.whole, relevance=used.grade)], written.probabilities, trust)
+    discount = used.grade / thresholds["crag_lower"] if used.grade < thresholds["crag_lower"] else 1.0
+    return episode.finish(
+        [replace(segment, passage=used.whole, relevance=used.grade)], generation.probabilities, discount
+    )
 
 
 def self_crag(queries: Sequence[Query], tools: Tools, thresholds: Thresholds) -> list[Decoded]:
     """Self-RAG, whose every search returns the corrected strips."""
-    attempts, wholes = list[Attempt](), dict[str, Passage]()
+    episodes, wholes = list[Episode](), dict[str, Passage]()
 
     class Corrected:
-        def retrieve(self, asked: Sequence[Query], k: int) -> list[list[Hit]]:
-            new = [Attempt(tools, query) for query in asked]
-            attempts.extend(new)
-            found = run_plans([_corrected(attempt, thresholds) for attempt in new], tools)
-            wholes.update({strip.passage.id: strip.whole for strips in found for strip in strips})
-            return [[Hit(strip.passage, strip.grade, strip.grade) for strip in strips[:k]] for strips in found]
+        def retrieve(self, subqueries: Sequence[Query], k: int) -> list[list[Hit]]:
+            new = [Episode(tools, query) for query in subqueries]
+            episodes.extend(new)
+            strip_lists = run_plans([_corrected(episode, thresholds) for episode in new], tools)
+            wholes.update({strip.passage.id: strip.whole for strips in strip_lists for strip in strips})
+            return [[Hit(strip.passage, strip.grade, strip.grade) for strip in strips[:k]] for strips in strip_lists]
 
-    # The facts have had their say in the search behind the strips, whose grades are on no scale that dev has seen.
+    # Facts were already applied in the search behind the strips. Strip grades are not on the calibrated scale.
     calibration = tools.calibration and replace(tools.calibration, ignored=RETRIEVER_SIGNALS)
     decoder, weights = replace(tools.decoder, retriever=Corrected()), tools.weights.model_copy(update={"beta": 0.0})
     results = []
     for query, decoded in zip(queries, decoder.decode(queries, weights, calibration, traced=True), strict=True):
         searched = {event.query for event in decoded.answer.trace}
-        own = {
-            a.query.text: a for a in attempts if a.query.text in searched and a.query.filter == query.filter
+        of_query = {
+            a.query.text: a for a in episodes if a.query.text in searched and a.query.filter == query.filter
         }.values()
-        trace = (*(event for attempt in own for event in attempt.events), *decoded.answer.trace)
+        trace = (*(event for episode in of_query for event in episode.events), *decoded.answer.trace)
         answer = replace(_with_wholes(decoded.answer, wholes), trace=trace)
-        results.append(replace(decoded, answer=answer, searches=sum(attempt.searches for attempt in own)))
+        results.append(replace(decoded, answer=answer, searches=sum(episode.searches for episode in of_query)))
     return results
 
 
-def _corrected(attempt: Attempt, thresholds: Thresholds) -> Plan[list[Strip]]:
-    """Best first."""
-    upper, lower, question = thresholds["crag_upper"], thresholds["crag_lower"], attempt.query.text
-    found = [hit.passage for hit in (yield from attempt.search())[:GRADED]]
-    grades = yield attempt.tools.grade, [(question, passage.content) for passage in found]
+def _corrected(episode: Episode, thresholds: Thresholds) -> Plan[list[Strip]]:
+    """Grade the retrieved passages, fall back if needed, and return the knowledge strips, best first."""
+    upper, lower, question = thresholds["crag_upper"], thresholds["crag_lower"], episode.query.text
+    retrieved = [hit.passage for hit in (yield from episode.search())[:GRADED]]
+    grades = yield episode.tools.grade, [(question, passage.content) for passage in retrieved]
     best = max(grades, default=0.0)
-    verdict = "correct" if found and best >= upper else "incorrect" if best < lower or not found else "ambiguous"
+    action = "correct" if retrieved and best >= upper else "incorrect" if best < lower or not retrieved else "ambiguous"
     options = (
-        Option("", p, "it is graded too low" * (g < lower), relevance=g) for p, g in zip(found, grades, strict=True)
+        Option("", p, "it is graded too low" * (g < lower), relevance=g) for p, g in zip(retrieved, grades, strict=True)
     )
-    attempt.tell("grade", f"The passages are {verdict}: the best has {best:.2f}.", candidates=tuple(options))
-    kept = [passage for passage, grade in zip(found, grades, strict=True) if grade >= lower]
-    if verdict != "correct":
-        query = Query(" ".join(keywords(question)) or question, attempt.query.filter)
-        more = [hit.passage for hit in (yield from attempt.call(attempt.tools.fallback, query))[:GRADED]]
-        attempt.searches += 1
-        attempt.tell(
+    episode.log("grade", f"The passages are {action}: the best has {best:.2f}.", candidates=tuple(options))
+    kept = [passage for passage, grade in zip(retrieved, grades, strict=True) if grade >= lower]
+    if action != "correct":
+        query = Query(" ".join(keywords(question)) or question, episode.query.filter)
+        more = [hit.passage for hit in (yield from episode.call(episode.tools.fallback, query))[:GRADED]]
+        episode.searches += 1
+        episode.log(
             "fallback", f"Rewrote the query, and found {len(more)} passages in the fallback index.", query=query.text
         )
         kept += [passage for passage in more if passage not in kept]
     pieces = [(piece, passage) for passage in kept for piece in _strips(passage)]
-    grades = yield attempt.tools.grade, [(question, piece.content) for piece, _ in pieces]
+    grades = yield episode.tools.grade, [(question, piece.content) for piece, _ in pieces]
     strips = sorted((Strip(*pair, grade) for pair, grade in zip(pieces, grades, strict=True)), key=lambda s: -s.grade)
-    attempt.tell("refine", f"Cut {len(kept)} passages into {len(strips)} strips, and ranked them.")
+    episode.log("refine", f"Cut {len(kept)} passages into {len(strips)} strips, and ranked them.")
     return strips
 
 
 def _strips(passage: Passage) -> list[Passage]:
-    """Of even lengths, so that no last sentence stands alone."""
+    """Split into strips of even length, so that no last sentence stands alone."""
     spans = sentence_spans(passage.text)
     count = max(round(len(spans) / STRIP_SENTENCES), 1)
     if count == 1:

@@ -6,7 +6,7 @@ from itertools import accumulate
 from selfrag.decoding.beam import Decoded
 from selfrag.records import Passage, Segment
 from selfrag.segments import Generation
-from selfrag.strategies.plans import Attempt, Plan, Thresholds, cited
+from selfrag.strategies.plans import Episode, Plan, Thresholds, cited
 from selfrag.text.sentences import sentence_spans
 from selfrag.text.words import normalise
 
@@ -15,34 +15,36 @@ MASKED_BELOW = 0.4
 SENTENCE_WORDS = 48
 
 
-def flare(attempt: Attempt, thresholds: Thresholds) -> Plan[Decoded]:
-    segments, probabilities, said = list[Segment](), list[float](), ""
-    for _ in range(attempt.tools.weights.depth):
-        sentence, read = _sentence((yield from attempt.write((), said, SENTENCE_WORDS))), list[Passage]()
-        least = min(sentence.probabilities, default=0.0)
-        attempt.tell(
-            "draft", f'Drafted "{sentence.text}"; its least likely word has {least:.2f}.', drafted=sentence.text
+def flare(episode: Episode, thresholds: Thresholds) -> Plan[Decoded]:
+    segments, probabilities, answer = list[Segment](), list[float](), ""
+    for _ in range(episode.tools.weights.depth):
+        sentence, passages = _sentence((yield from episode.write((), answer, SENTENCE_WORDS))), list[Passage]()
+        min_probability = min(sentence.probabilities, default=0.0)
+        episode.log(
+            "draft",
+            f'Drafted "{sentence.text}"; its least likely word has {min_probability:.2f}.',
+            drafted=sentence.text,
         )
-        if least < thresholds["flare_below"] or not sentence.words:
+        if min_probability < thresholds["flare_below"] or not sentence.words:
             pairs = zip(sentence.words, sentence.probabilities, strict=True)
-            hits = yield from attempt.search("".join(word for word, p in pairs if p >= MASKED_BELOW).strip())
-            if not (read := [hit.passage for hit in hits[:1]]):
+            hits = yield from episode.search("".join(word for word, p in pairs if p >= MASKED_BELOW).strip())
+            if not (passages := [hit.passage for hit in hits[:1]]):
                 break
-            sentence = _sentence((yield from attempt.write(read, said, SENTENCE_WORDS)))
-            attempt.tell("rewrite", f'Wrote it again from the best passage: "{sentence.text}"', corrected=sentence.text)
-        if not sentence.words or f" {normalise(sentence.text)} " in f" {normalise(said)} ":
+            sentence = _sentence((yield from episode.write(passages, answer, SENTENCE_WORDS)))
+            episode.log("rewrite", f'Wrote it again from the best passage: "{sentence.text}"', corrected=sentence.text)
+        if not sentence.words or f" {normalise(sentence.text)} " in f" {normalise(answer)} ":
             break
-        segments.append(cited(sentence.text, read))
+        segments.append(cited(sentence.text, passages))
         probabilities += sentence.probabilities
-        said = f"{said} {sentence.text}".strip()
+        answer = f"{answer} {sentence.text}".strip()
         if sentence.end is not None:
             break
-    return attempt.conclude(segments, probabilities)
+    return episode.finish(segments, probabilities)
 
 
-def _sentence(written: Generation) -> Generation:
-    spans = sentence_spans("".join(written.words))
+def _sentence(generation: Generation) -> Generation:
+    spans = sentence_spans("".join(generation.words))
     if len(spans) < 2:
-        return written
-    count = max(sum(end <= spans[0][1] for end in accumulate(map(len, written.words))), 1)
-    return replace(written, words=written.words[:count], probabilities=written.probabilities[:count], end=None)
+        return generation
+    count = max(sum(end <= spans[0][1] for end in accumulate(map(len, generation.words))), 1)
+    return replace(generation, words=generation.words[:count], probabilities=generation.probabilities[:count], end=None)

@@ -1,4 +1,4 @@
-"""What a strategy works with. A plan yields the calls that it needs, so that it reads as if it ran alone."""
+"""A strategy is a plan: a coroutine that yields the model calls of one question, which are then batched."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,11 +24,14 @@ Thresholds = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Tools:
-    """``search`` gives the best hits and those that a fact demoted. ``glance`` skips the reranker, and so is quick."""
+    """The models and searches that a strategy may call, each on a batch.
+
+    ``search`` returns the best hits and those that a fact demoted. ``first_stage_search`` skips the reranker.
+    """
 
     write: Batch[GenerationRequest, Generation]
     search: Batch[Query, tuple[list[Hit], list[Hit]]]
-    glance: Batch[Query, list[Hit]]
+    first_stage_search: Batch[Query, list[Hit]]
     fallback: Batch[Query, list[Hit]]
     grade: Batch[tuple[str, str], float]  # the chance that a text is relevant to a question
     route: Batch[str, Probs]
@@ -45,8 +48,8 @@ class Tools:
 
 
 @dataclass
-class Attempt:
-    """One question under way, with its trace and its costs."""
+class Episode:
+    """The state of answering one question: its trace, and its costs so far."""
 
     tools: Tools
     query: Query
@@ -59,45 +62,50 @@ class Attempt:
         return (yield function, [item])[0]
 
     def write(
-        self, passages: Sequence[Passage] = (), lead: str = "", most: int = 0, forced: str | None = None
+        self, passages: Sequence[Passage] = (), prefix: str = "", max_words: int = 0, forced: str | None = None
     ) -> Plan[Generation]:
-        written = yield from self.call(
-            self.tools.write, GenerationRequest(self.query.text, tuple(passages), lead, most, forced)
+        generation = yield from self.call(
+            self.tools.write, GenerationRequest(self.query.text, tuple(passages), prefix, max_words, forced)
         )
-        self.tokens += written.tokens
-        return written
+        self.tokens += generation.tokens
+        return generation
 
-    def search(self, more: str = "") -> Plan[list[Hit]]:
-        """For the question, and any ``more`` words."""
-        query = self.query_with(more)
+    def search(self, extra: str = "") -> Plan[list[Hit]]:
+        """Search for the question, followed by any ``extra`` words."""
+        query = self.query_with(extra)
         hits, demoted = yield from self.call(self.tools.search, query)
         self.searches, self.hits = self.searches + 1, self.hits or hits
         self.events += [Event("search", f"Found {len(hits)} passages.", query.text), *demotions(demoted)]
         return hits
 
-    def query_with(self, more: str) -> Query:
-        return Query(f"{self.query.text} {more}".strip(), self.query.filter)
+    def query_with(self, extra: str) -> Query:
+        return Query(f"{self.query.text} {extra}".strip(), self.query.filter)
 
-    def tell(self, action: str, note: str, **more: Any) -> None:
-        self.events.append(Event(action, note, **more))
+    def log(self, action: str, note: str, **fields: Any) -> None:
+        self.events.append(Event(action, note, **fields))
 
-    def conclude(
-        self, segments: Sequence[Segment], probabilities: Sequence[float], trust: float = 1.0, **more: Any
+    def finish(
+        self, segments: Sequence[Segment], probabilities: Sequence[float], discount: float = 1.0, **fields: Any
     ) -> Decoded:
-        """Confidence is ``trust`` times the mean word probability, or where that is unknown the quoted share."""
-        said = tuple(segment for segment in segments if segment.text)
-        quoted = [coverage(s.text, s.passage.text) if s.passage else 0.0 for s in said]
-        confidence = trust * fmean(probabilities or quoted) if said else 0.0
-        answer = Answer(" ".join(s.text for s in said), False, confidence, 0.0, said, **more)
-        if not said or confidence < self.tools.weights.abstain_below:
-            self.tell(
-                "abstain", f"Abstained: {f'confidence is {confidence:.2f}' if said else 'nothing was found to say'}."
+        """Build the answer, or abstain.
+
+        Confidence is ``discount`` times the mean word probability or, if the model gives no probabilities, times the
+        share of the answer that is quoted from its passages.
+        """
+        nonempty = tuple(segment for segment in segments if segment.text)
+        quoted = [coverage(s.text, s.passage.text) if s.passage else 0.0 for s in nonempty]
+        confidence = discount * fmean(probabilities or quoted) if nonempty else 0.0
+        answer = Answer(" ".join(s.text for s in nonempty), False, confidence, 0.0, nonempty, **fields)
+        if not nonempty or confidence < self.tools.weights.abstain_below:
+            self.log(
+                "abstain",
+                f"Abstained: {f'confidence is {confidence:.2f}' if nonempty else 'nothing was found to say'}.",
             )
             answer = Answer("", True, confidence, 0.0, nearest=tuple(hit.passage for hit in self.hits[:NEAREST]))
         return Decoded(replace(answer, trace=tuple(self.events)), self.tokens, self.searches, self.query.text)
 
-    def hand_over(self, decoded: Decoded) -> Decoded:
-        """Another decoder's answer, after this one's trace and with its costs."""
+    def delegated(self, decoded: Decoded) -> Decoded:
+        """Return another decoder's answer, with this episode's trace and costs added."""
         answer = replace(decoded.answer, trace=(*self.events, *decoded.answer.trace))
         return replace(
             decoded, answer=answer, tokens=self.tokens + decoded.tokens, searches=self.searches + decoded.searches
@@ -105,7 +113,7 @@ class Attempt:
 
 
 def cited(text: str, passages: Sequence[Passage]) -> Segment:
-    """Of the passages that were read, the text cites the one that holds most of it."""
+    """A segment that cites whichever of the passages covers most of its text."""
     best = max(passages, key=lambda p: (coverage(text, p.text), len(stems(text) & stems(p.text))), default=None)
     return Segment(text, best is not None, None, None, best)
 

@@ -8,7 +8,7 @@ from selfrag.records import Query
 from selfrag.strategies.adaptive import adaptive, one_step
 from selfrag.strategies.crag import crag, self_crag
 from selfrag.strategies.flare import flare
-from selfrag.strategies.plans import Attempt, Plan, Thresholds, Tools, run_plans
+from selfrag.strategies.plans import Episode, Plan, Thresholds, Tools, run_plans
 from selfrag.strategies.refrag import drafts, refrag
 from selfrag.strategies.self_search import self_search
 
@@ -18,7 +18,7 @@ SELF_RAG = "self-rag"
 
 @dataclass(frozen=True)
 class Strategy:
-    """``needs`` is the stage that must have finished. ``grid`` starts with the usual thresholds."""
+    """``needs`` is the stage that must have finished. ``grid`` has the thresholds to try, the default first."""
 
     decode: Decode
     needs: str = "index"
@@ -26,8 +26,8 @@ class Strategy:
     grid: Sequence[Thresholds] = field(default_factory=lambda: [{}])
 
 
-def planned(plan: Callable[[Attempt, Thresholds], Plan[Decoded]]) -> Decode:
-    return lambda queries, tools, thresholds: run_plans([plan(Attempt(tools, q), thresholds) for q in queries], tools)
+def planned(plan: Callable[[Episode, Thresholds], Plan[Decoded]]) -> Decode:
+    return lambda queries, tools, thresholds: run_plans([plan(Episode(tools, q), thresholds) for q in queries], tools)
 
 
 def _crag_grid(*strips: int) -> list[Thresholds]:

@@ -1,4 +1,4 @@
-"""Adaptive-RAG's router: a softmax regression on a question's hashed words, which therefore holds none of them."""
+"""Adaptive-RAG's router: a softmax regression on hashed n-grams, so that it stores no question's text."""
 
 import zlib
 from collections.abc import Sequence
@@ -25,10 +25,10 @@ class Router:
         """A question's label is the cheapest route that answered it correctly, or one step where none did."""
         labels = [list(routes).index(True) if any(routes) else USUAL_ROUTE for routes in correct]
         # An empty question of the usual route makes that the answer where there is nothing to learn from.
-        inputs, wanted = _features([*questions, ""]), np.eye(len(ROUTES))[[*labels, USUAL_ROUTE]]
+        inputs, targets = _features([*questions, ""]), np.eye(len(ROUTES))[[*labels, USUAL_ROUTE]]
         weights = np.zeros((BUCKETS + 1, len(ROUTES)))
         for _ in range(STEPS):
-            weights -= RATE * (inputs.T @ (_softmax(inputs @ weights) - wanted) / len(inputs) + DECAY * weights)
+            weights -= RATE * (inputs.T @ (_softmax(inputs @ weights) - targets) / len(inputs) + DECAY * weights)
         return cls(weights.round(4).tolist())
 
     def __call__(self, questions: Sequence[str]) -> list[Probs]:
@@ -37,8 +37,8 @@ class Router:
 
 def _features(questions: Sequence[str]) -> np.ndarray:
     rows = np.zeros((len(questions), BUCKETS + 1))
-    for row, said in zip(rows, map(words, questions), strict=True):
-        terms = [*said, *map(" ".join, pairwise(said)), f"{len(said) // 4} fours"]
+    for row, tokens in zip(rows, map(words, questions), strict=True):
+        terms = [*tokens, *map(" ".join, pairwise(tokens)), f"{len(tokens) // 4} fours"]
         row[[zlib.crc32(term.encode(errors="replace")) % BUCKETS for term in terms]] = len(terms) ** -0.5
     rows[:, -1] = 1
     return rows

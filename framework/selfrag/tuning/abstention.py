@@ -1,21 +1,21 @@
-"""A run's calibrated confidence, and the level below which a setting abstains."""
+"""Fitting a run's confidence calibration, and choosing abstention thresholds on dev."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import cycle
 
-from selfrag.decoding.confidence import Calibration, Signals
+from selfrag.decoding.confidence import Calibration, Features
 from selfrag.evaluation.scoring import CORRECT, Prediction, choose_threshold
 from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.records import Query
 from selfrag.settings.schema import DecodingSettings
-from selfrag.tuning.calibration import calibrate, tell_apart
+from selfrag.tuning.calibration import calibrate, fit_answerability
 from selfrag.tuning.objective import Objective
 
-# With no unanswerable questions on dev: abstain below this chance of being right, but on no more than this share.
-HOPELESS, MOST_WITHHELD = 0.05, 0.03
-# A study tries thresholds up to the one that withholds this much more than its floor on coverage allows.
-BEYOND_THE_FLOOR = 0.05
+# With no unanswerable questions on dev: abstain below this confidence, but on no more than this share.
+MIN_CONFIDENCE, MAX_ABSTENTION_RATE = 0.05, 0.03
+# A study tries thresholds up to the one that abstains this much more than the minimum coverage allows.
+COVERAGE_MARGIN = 0.05
 UNFILTERED = 64  # dev questions that are also asked without their filter
 DIGITS = 4  # so that workers on other machines find the same thresholds
 
@@ -23,36 +23,38 @@ DIGITS = 4  # so that workers on other machines find the same thresholds
 def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibration | None:
     weights = weights.model_copy(update={"abstain_below": 0.0})
     dev = [
-        (signals, bool(q.answers), bool(q.answers) and objective.scorer.score(d.answer.answer, q) >= CORRECT)
+        (features, bool(q.answers), bool(q.answers) and objective.scorer.score(d.answer.answer, q) >= CORRECT)
         for d, q in zip(objective.decode(weights), objective.questions, strict=True)
-        if (signals := d.signals)
+        if (features := d.features)
     ]
 
-    def probed(queries: Iterable[Query]) -> list[Signals]:
-        """The first segment tells enough, and further ones would each cost a search."""
+    def features_for(queries: Iterable[Query]) -> list[Features]:
+        """Decodes the first segment only: it is enough, and each further one would cost a search."""
         decoded = objective.decoder.decode(list(queries), weights.model_copy(update={"depth": 1}))
-        return [signals for d in decoded if (signals := d.signals)]
+        return [features for d in decoded if (features := d.features)]
 
-    outside = out_of_domain_questions(for_training=False)[: 2 * len(objective.questions)]
-    calibration = calibrate(dev, probed(map(Query, outside, cycle(q.filter for q in objective.questions))))
+    out_of_domain = out_of_domain_questions(for_training=False)[: 2 * len(objective.questions)]
+    calibration = calibrate(dev, features_for(map(Query, out_of_domain, cycle(q.filter for q in objective.questions))))
     if calibration and any(q.filter for q in objective.questions):
         answerable = [Query(q.text) for q in objective.questions if q.answers][:UNFILTERED]
-        return replace(calibration, unfiltered=tell_apart(probed(answerable), probed(map(Query, outside))))
+        return replace(
+            calibration, unfiltered=fit_answerability(features_for(answerable), features_for(map(Query, out_of_domain)))
+        )
     return calibration
 
 
 def thresholds(objective: Objective, weights: DecodingSettings, min_coverage: float) -> tuple[float, float]:
-    """The threshold that these weights should abstain below, and the highest that is worth a trial."""
+    """The abstention threshold chosen for these weights, and the highest one that a study should try."""
     if weights.abstain_below:
         return weights.abstain_below, weights.abstain_below
     predictions = [Prediction.of(d.answer) for d in objective.decode(weights)]
     pairs = zip(predictions, objective.questions, strict=True)
     confidences = sorted(p.confidence for p, q in pairs if p.text and q.answers) or [0.0]
     if all(question.answers for question in objective.questions):
-        low = min(confidences[int(MOST_WITHHELD * len(confidences))], HOPELESS)
+        low = min(confidences[int(MAX_ABSTENTION_RATE * len(confidences))], MIN_CONFIDENCE)
     else:
         low = choose_threshold(predictions, objective.questions, objective.scorer, min_coverage)[0]
-    high = confidences[min(int((1 - min_coverage + BEYOND_THE_FLOOR) * len(confidences)), len(confidences) - 1)]
+    high = confidences[min(int((1 - min_coverage + COVERAGE_MARGIN) * len(confidences)), len(confidences) - 1)]
     return _rounded_down(low), _rounded_down(min(max(high, low + 0.01), 1.0))
 
 

@@ -1,4 +1,4 @@
-"""What a study is after: its objectives and constraints, and the trials that meet them best."""
+"""A study's objectives and constraints, and the Pareto front of its trials."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -10,8 +10,8 @@ import numpy as np
 from selfrag.errors import SettingsError, suggest
 from selfrag.progress import warn
 
-# Every figure of a trial, with when it cannot be measured.
-FIGURES = {
+# Every metric of a trial, with the reason why it may not be measurable.
+METRICS = {
     "quality": "",
     "support": "it needs the judge: tune.judged above 0, and answers that are not from a closed set",
     "precision": "it needs the judge: tune.judged above 0, and answers that are not from a closed set",
@@ -25,19 +25,19 @@ FIGURES = {
 }
 MINIMISED = ("retrieval_rate", "cost", "searches")
 COUNTS = ("cost", "searches")  # the others run from 0 to 100
-USUAL = ("quality", "support", "cost")
+DEFAULT_OBJECTIVES = ("quality", "support", "cost")
 
-# Each figure's value in each trial.
+# Each metric's value in each trial.
 Table = Mapping[str, np.ndarray]
 
-_SLACK = 1e-4  # figures are means of float32 values
+_SLACK = 1e-4  # metrics are means of float32 values
 _SIGNS = {">=": ">=", "≥": ">=", "at least": ">=", ">": ">", "<=": "<=", "≤": "<=", "at most": "<=", "<": "<"}
 _CONSTRAINT = re.compile(rf"([a-z]\w*?) ?({'|'.join(_SIGNS)}) ?(\d{{1,12}}(?:\.\d*)?|\.\d+) ?%?", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Constraint:
-    figure: str
+    metric: str
     sign: str
     bound: float
 
@@ -50,7 +50,7 @@ class Constraint:
         return cls(match[1], _SIGNS[match[2]], float(match[3]))
 
     def __str__(self) -> str:
-        return f"{self.figure} {self.sign} {self.bound:g}"
+        return f"{self.metric} {self.sign} {self.bound:g}"
 
     def excess(self, values: np.ndarray) -> np.ndarray:
         """By how much each value misses the bound; zero or less meets it."""
@@ -66,18 +66,20 @@ class Criteria:
     @classmethod
     def of(cls, objectives: Sequence[str], constraints: Sequence[str], measured: Collection[str]) -> Self:
         """Objectives come in the order of ``measured``, so that their order does not start another study."""
-        chosen = [name.strip().lower() for name in objectives] or [name for name in USUAL if name in measured]
+        chosen = [name.strip().lower() for name in objectives] or [
+            name for name in DEFAULT_OBJECTIVES if name in measured
+        ]
         bounds = tuple(dict.fromkeys(map(Constraint.parse, constraints)))
-        for name in (*chosen, *(bound.figure for bound in bounds)):
-            if name in FIGURES and name not in measured:
-                raise SettingsError(f'This study cannot measure "{name}": {FIGURES[name]}.')
+        for name in (*chosen, *(bound.metric for bound in bounds)):
+            if name in METRICS and name not in measured:
+                raise SettingsError(f'This study cannot measure "{name}": {METRICS[name]}.')
             if name not in measured:
                 raise SettingsError(f'There is no objective "{name}". {suggest(name, measured)}')
         for bound in bounds:
-            if bound.figure not in COUNTS and bound.bound > 100:
-                raise SettingsError(f'"{bound}" is out of range: {bound.figure} runs from 0 to 100.')
-            if bound.figure not in COUNTS and 0 < bound.bound <= 1:
-                warn(f'{bound.figure} runs from 0 to 100, so "{bound}" means {bound.bound:g}%.')
+            if bound.metric not in COUNTS and bound.bound > 100:
+                raise SettingsError(f'"{bound}" is out of range: {bound.metric} runs from 0 to 100.')
+            if bound.metric not in COUNTS and 0 < bound.bound <= 1:
+                warn(f'{bound.metric} runs from 0 to 100, so "{bound}" means {bound.bound:g}%.')
         return cls(tuple(name for name in measured if name in chosen), bounds)
 
     @property
@@ -85,15 +87,15 @@ class Criteria:
         return ["minimize" if name in MINIMISED else "maximize" for name in self.objectives]
 
     def with_floor(self, coverage: float) -> "Criteria":
-        """A study must not win by abstaining. The user's own lower bound on coverage replaces this one."""
-        if not coverage or any(bound.figure == "coverage" and ">" in bound.sign for bound in self.constraints):
+        """Add a minimum coverage, so that no trial wins by abstaining. The user's own minimum takes precedence."""
+        if not coverage or any(bound.metric == "coverage" and ">" in bound.sign for bound in self.constraints):
             return self
         return Criteria(self.objectives, (*self.constraints, Constraint("coverage", ">=", coverage)))
 
     def feasible(self, table: Table) -> np.ndarray:
         met = np.ones(len(table["quality"]), dtype=bool)
         for bound in self.constraints:
-            met &= bound.excess(table[bound.figure]) <= 0
+            met &= bound.excess(table[bound.metric]) <= 0
         return met
 
     def losses(self, table: Table) -> np.ndarray:
@@ -101,20 +103,20 @@ class Criteria:
         return np.stack([table[name] * (1 if name in MINIMISED else -1) for name in self.objectives], 1).round(4)
 
     def front(self, table: Table, among: np.ndarray | None = None) -> list[int]:
-        """The feasible trials that no other beats. Of trials with equal objectives, the earliest stands for all."""
+        """Indices of the non-dominated feasible trials. Of trials with equal objectives, only the earliest is kept."""
         losses = self.losses(table)
-        left = np.flatnonzero(self.feasible(table) if among is None else among)
-        left, found = left[np.lexsort(losses[left].T[::-1])], []
-        while len(left):
-            found.append(int(left[0]))
-            left = left[(losses[left] < losses[left[0]]).any(1)]
-        return found
+        remaining = np.flatnonzero(self.feasible(table) if among is None else among)
+        remaining, front = remaining[np.lexsort(losses[remaining].T[::-1])], []
+        while len(remaining):
+            front.append(int(remaining[0]))
+            remaining = remaining[(losses[remaining] < losses[remaining[0]]).any(1)]
+        return front
 
     def require_feasible(self, table: Table) -> None:
         if self.feasible(table).any():
             return
         nearest = [
-            f"{bound} (the best has {table[bound.figure][bound.excess(table[bound.figure]).argmin()]:.1f})"
+            f"{bound} (the best has {table[bound.metric][bound.excess(table[bound.metric]).argmin()]:.1f})"
             for bound in self.constraints
         ]
         raise SettingsError(

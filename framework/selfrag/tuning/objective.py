@@ -1,4 +1,4 @@
-"""What one setting of the decoder earns on dev, question by question."""
+"""The study's objective: evaluate one decoding configuration on the dev set, question by question."""
 
 import math
 import re
@@ -21,31 +21,31 @@ from selfrag.evaluation.scoring import Prediction
 from selfrag.records import Answer, Query, Question
 from selfrag.segments import Candidate, Probs, Request
 from selfrag.settings.schema import DecodingSettings
-from selfrag.tuning.criteria import FIGURES
+from selfrag.tuning.criteria import METRICS
 
-Measure = Callable[[Answer, Question], float]
+Metric = Callable[[Answer, Question], float]
 
 
-def plugin_objectives(hooks: Hooks) -> dict[str, Measure]:
-    found = hook() if (hook := hooks.get("objectives")) else {}
-    if not isinstance(found, Mapping) or not all(map(callable, found.values())):
+def plugin_objectives(hooks: Hooks) -> dict[str, Metric]:
+    objectives = hook() if (hook := hooks.get("objectives")) else {}
+    if not isinstance(objectives, Mapping) or not all(map(callable, objectives.values())):
         raise SettingsError(f"{hooks.path}: objectives() must return a dict of functions of (answer, question).")
-    for name in found:
-        if name in FIGURES or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(name)):
+    for name in objectives:
+        if name in METRICS or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(name)):
             raise SettingsError(f'{hooks.path}: rename the objective "{name}" to a new name of a-z, 0-9 and "_".')
-    return {name: hooks.blamed()(measure) for name, measure in found.items()}
+    return {name: hooks.blamed()(metric) for name, metric in objectives.items()}
 
 
 @dataclass
 class Objective:
-    """``judge`` reads the answers to the questions whose ids are ``judged``."""
+    """``judge`` scores the citations of the answers to the questions whose ids are in ``judged``."""
 
     decoder: Decoder
     questions: Sequence[Question]
     scorer: Scorer
     judge: Judge | None = None
     judged: Collection[str] = ()
-    own: Mapping[str, Measure] = field(default_factory=dict)
+    plugin_metrics: Mapping[str, Metric] = field(default_factory=dict)
     calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
@@ -60,43 +60,43 @@ class Objective:
             "refusals": all(question.answers for question in self.questions),
             "evidence": not any(question.answers and question.gold for question in self.questions),
         }
-        return (*(name for name in FIGURES if not lacking.get(name)), *self.own)
+        return (*(name for name in METRICS if not lacking.get(name)), *self.plugin_metrics)
 
     def decode(self, weights: DecodingSettings) -> list[Decoded]:
         return self.decoder.decode(self._queries, weights, self.calibration)
 
     def measure(self, weights: DecodingSettings) -> np.ndarray:
-        """A row for each of ``figures`` and a column for each question, with NaN where a figure does not apply."""
+        """A matrix with a row for each metric and a column for each question; NaN where a metric does not apply."""
         decoded = self.decode(weights)
         keys: list[tuple[Any, ...]] = [
-            (place, *[(s.text, s.passage and s.passage.id) for s in d.answer.segments])
-            for place, d in enumerate(decoded)
+            (index, *[(s.text, s.passage and s.passage.id) for s in d.answer.segments])
+            for index, d in enumerate(decoded)
         ]
         self._grade({key: (decoded[key[0]].answer, self.questions[key[0]]) for key in keys if key not in self._graded})
         columns = []
         for key, d, question in zip(keys, decoded, self.questions, strict=True):
-            found = {**self._graded[key], "retrieval_rate": 100 * bool(d.searches), "cost": d.tokens}
-            found["searches"] = d.searches
+            values = {**self._graded[key], "retrieval_rate": 100 * bool(d.searches), "cost": d.tokens}
+            values["searches"] = d.searches
             if d.path and not d.answer.abstained:
-                found["fluency"] = 100 * d.path.fluency
-            for name, measure in self.own.items():
-                found[name] = 100 * _share(name, measure(d.answer, question))
-            columns.append([found.get(name, math.nan) for name in self.figures])
+                values["fluency"] = 100 * d.path.fluency
+            for name, measure in self.plugin_metrics.items():
+                values[name] = 100 * _share(name, measure(d.answer, question))
+            columns.append([values.get(name, math.nan) for name in self.figures])
         return np.array(columns, dtype=np.float32).T
 
     def prepare(self, widest: Sequence[DecodingSettings]) -> None:
-        """Write and judge every first segment of these settings, in full batches, so that no trial has to."""
-        listener = _Listener(self.decoder.generator)
+        """Cache every first segment of these settings, generated and judged in full batches before any trial."""
+        recorder = _RecordingGenerator(self.decoder.generator)
         for weights in widest:
-            replace(self.decoder, generator=listener).decode(self._queries, weights.model_copy(update={"depth": 1}))
+            replace(self.decoder, generator=recorder).decode(self._queries, weights.model_copy(update={"depth": 1}))
         if self.judge:
-            asked = {question.text: question for question in self.questions if question.id in self.judged}
-            steps = [(c.step, asked[r.instruction]) for r, c in listener.heard if r.instruction in asked]
+            judged = {question.text: question for question in self.questions if question.id in self.judged}
+            steps = [(c.step, judged[r.instruction]) for r, c in recorder.recorded if r.instruction in judged]
             cited = [(Prediction(s.text, 0, ((s.text, (s.passage,)),)), q) for s, q in steps if s.passage and s.text]
             citation_scores([p for p, _ in cited], [q for _, q in cited], self.judge)
 
     def _grade(self, new: Mapping[Hashable, tuple[Answer, Question]]) -> None:
-        """The figures that depend on an answer's text and citations alone."""
+        """Compute and cache the metrics that depend only on an answer's text and citations."""
         graded: dict[Hashable, dict[str, float]] = {}
         for key, (answer, question) in new.items():
             score = 100 * self.scorer.score(answer.answer, question)
@@ -105,17 +105,21 @@ class Objective:
                 graded[key] = {"quality": score, "coverage": 100 * (not answer.abstained)}
             if question.answers and question.gold:
                 graded[key]["evidence"] = 100 * bool(set(Prediction.of(answer).cited) & set(question.gold))
-        said = [key for key, (answer, question) in new.items() if question.id in self.judged and not answer.abstained]
-        if self.judge and said:
-            scores = citation_scores([Prediction.of(new[k][0]) for k in said], [new[k][1] for k in said], self.judge)
-            for key, recall, precision in zip(said, *scores, strict=True):
+        to_judge = [
+            key for key, (answer, question) in new.items() if question.id in self.judged and not answer.abstained
+        ]
+        if self.judge and to_judge:
+            scores = citation_scores(
+                [Prediction.of(new[k][0]) for k in to_judge], [new[k][1] for k in to_judge], self.judge
+            )
+            for key, recall, precision in zip(to_judge, *scores, strict=True):
                 graded[key] |= {"support": 100 * recall, "precision": 100 * precision}
         self._graded |= graded
 
 
-def means(outcomes: np.ndarray, counted: np.ndarray | None = None) -> np.ndarray:
-    """Over the last axis, or its ``counted`` places. A figure that applies to no question is 0."""
-    chosen = outcomes if counted is None else outcomes[..., counted]
+def means(outcomes: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    """The mean over the last axis, or its ``mask``, ignoring NaN. A metric that applies to no question is 0."""
+    chosen = outcomes if mask is None else outcomes[..., mask]
     return np.nansum(chosen, -1, dtype=np.float64) / np.maximum((~np.isnan(chosen)).sum(-1), 1)
 
 
@@ -126,14 +130,14 @@ def _share(name: str, value: object) -> float:
 
 
 @dataclass
-class _Listener:
+class _RecordingGenerator:
     generator: Generator
-    heard: list[tuple[Request, Candidate]] = field(default_factory=list)
+    recorded: list[tuple[Request, Candidate]] = field(default_factory=list)
 
     def gates(self, instructions: Sequence[str]) -> list[Probs]:
         return self.generator.gates(instructions)
 
     def segments(self, requests: Sequence[Request]) -> list[Candidate]:
         candidates = self.generator.segments(requests)
-        self.heard += zip(requests, candidates, strict=True)
+        self.recorded += zip(requests, candidates, strict=True)
         return candidates

@@ -1,4 +1,4 @@
-"""From a study's trials to named presets, without trusting a small dev set too far."""
+"""Choosing named presets among a study's trials, cross-validated so as not to overfit a small dev set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,13 +19,14 @@ ABOUT_HALF, AS_CHEAP = 0.55, 1.03
 
 
 @dataclass(frozen=True)
-class Choice:
-    """``places`` are the presets' trials, and ``held_out`` the figures of choosing so, on documents left out.
+class PresetChoice:
+    """``indices`` has each preset's trial, and ``held_out`` its metrics when the choice is cross-validated by document.
 
-    ``gain`` is the held-out quality of the best trial less that of the best default. One dev question gives neither.
+    ``gain`` is the held-out quality of the best trial less that of the best default. With one dev question there is
+    neither.
     """
 
-    places: dict[str, int]
+    indices: dict[str, int]
     held_out: dict[str, dict[str, float]]
     gain: Interval | None
     kept_default: bool
@@ -33,74 +34,74 @@ class Choice:
 
 def choose_presets(
     outcomes: np.ndarray,
-    figures: Sequence[str],
+    metrics: Sequence[str],
     defaults: Sequence[int],
     criteria: Criteria,
     dev: Sequence[Question],
     seed: int,
-) -> Choice:
-    """``outcomes`` runs over trials, figures and questions. Some trial must be feasible."""
+) -> PresetChoice:
+    """``outcomes`` has the shape (trials, metrics, questions). At least one trial must be feasible."""
 
-    def table(counted: np.ndarray | None) -> Table:
-        return dict(zip(figures, means(outcomes, counted).T, strict=True))
+    def table(mask: np.ndarray | None) -> Table:
+        return dict(zip(metrics, means(outcomes, mask).T, strict=True))
 
     whole = table(None)
     feasible = criteria.feasible(whole)
-    # Written questions echo their passage, and so flatter IsRel. The default that trusts the retriever stays.
-    defaults = [place for place in defaults if feasible[place]][: 1 if dev[0].synthetic else None]
+    # Synthetic questions echo their passage, which inflates IsRel. So the default that trusts the retriever stays.
+    defaults = [index for index in defaults if feasible[index]][: 1 if dev[0].synthetic else None]
     answerable = np.array([bool(question.answers) for question in dev])
     folds = _folds(dev, seed) if answerable.sum() > 1 else []
     tables = [table(~left_out) for left_out in folds]
     fronts = [criteria.front(part) or criteria.front(part, feasible) for part in tables]
 
-    def held_out(fixed: Sequence[int]) -> dict[str, np.ndarray]:
-        """Each preset's outcomes, every question under choices that did not see its document."""
-        found: dict[str, np.ndarray] = {}
-        for index, (left_out, part, front) in enumerate(zip(folds, tables, fronts, strict=True)):
-            for name, place in _pick(part, front, fixed, criteria).items():
-                repeats = found.setdefault(name, np.full((REPEATS, *outcomes.shape[1:]), np.nan))
-                repeats[index * REPEATS // len(folds)][:, left_out] = outcomes[place][:, left_out]
-        return found
+    def held_out(anchors: Sequence[int]) -> dict[str, np.ndarray]:
+        """Each preset's outcomes, with every question scored by the fold that held its document out."""
+        by_preset: dict[str, np.ndarray] = {}
+        for fold, (left_out, part, front) in enumerate(zip(folds, tables, fronts, strict=True)):
+            for name, index in _pick(part, front, anchors, criteria).items():
+                repeats = by_preset.setdefault(name, np.full((REPEATS, *outcomes.shape[1:]), np.nan))
+                repeats[fold * REPEATS // len(folds)][:, left_out] = outcomes[index][:, left_out]
+        return by_preset
 
     searched, anchored, gain = held_out(()), held_out(defaults), None
     if folds and defaults:
-        lead = (searched["accurate"] - anchored["accurate"])[:, figures.index("quality"), answerable].mean(0)
-        gain = interval(lead / 100, resample([q for q in dev if q.answers], RESAMPLES, seed))
+        difference = (searched["accurate"] - anchored["accurate"])[:, metrics.index("quality"), answerable].mean(0)
+        gain = interval(difference / 100, resample([q for q in dev if q.answers], RESAMPLES, seed))
     kept = bool(defaults) and (dev[0].synthetic or gain is None or gain.low <= 0)
     estimates = {
-        name: dict(zip(figures, means(np.hstack(list(repeats))).tolist(), strict=True))
+        name: dict(zip(metrics, means(np.hstack(list(repeats))).tolist(), strict=True))
         for name, repeats in (anchored if kept else searched).items()
     }
-    return Choice(_pick(whole, criteria.front(whole), defaults if kept else (), criteria), estimates, gain, kept)
+    return PresetChoice(_pick(whole, criteria.front(whole), defaults if kept else (), criteria), estimates, gain, kept)
 
 
 def _folds(dev: Sequence[Question], seed: int) -> list[np.ndarray]:
     """Which questions each fold leaves out. A document's questions stay together."""
-    owners, rng = clusters(dev), np.random.default_rng(seed)
-    size = int(owners.max()) + 1
+    cluster_ids, rng = clusters(dev), np.random.default_rng(seed)
+    size = int(cluster_ids.max()) + 1
     count = min(FOLDS, size)
-    shuffles = [rng.permutation(size)[owners] % count for _ in range(REPEATS)]
+    shuffles = [rng.permutation(size)[cluster_ids] % count for _ in range(REPEATS)]
     return [shuffle == fold for shuffle in shuffles for fold in range(count)]
 
 
-def _pick(table: Table, front: Sequence[int], fixed: Sequence[int], criteria: Criteria) -> dict[str, int]:
-    """``accurate`` is the best of ``fixed``, if there are any."""
+def _pick(table: Table, front: Sequence[int], anchors: Sequence[int], criteria: Criteria) -> dict[str, int]:
+    """Each preset's trial. ``accurate`` is the best of ``anchors`` if there are any, and else of the front."""
     quality, cost = table["quality"].round(4), table["cost"]
-    faith = table.get("support", table.get("evidence", quality)).round(4)
-    accurate = max(fixed or front, key=lambda place: quality[place])
+    faithfulness = table.get("support", table.get("evidence", quality)).round(4)
+    accurate = max(anchors or front, key=lambda index: quality[index])
 
     def keeping(share: float) -> list[int]:
-        return [place for place in front if quality[place] >= share * quality[accurate]] or [accurate]
+        return [index for index in front if quality[index] >= share * quality[accurate]] or [accurate]
 
     good = keeping(QUALITY_KEPT)
-    halves = [place for place in keeping(QUALITY_KEPT_AT_HALF) if cost[place] <= ABOUT_HALF * cost[accurate]]
+    halves = [index for index in keeping(QUALITY_KEPT_AT_HALF) if cost[index] <= ABOUT_HALF * cost[accurate]]
     cheap = halves or [*good, accurate]
     limit = max(HALF * cost[accurate], AS_CHEAP * cost[cheap].min())
     losses = criteria.losses(table)[good]
     regrets = (losses - losses.min(0)) / np.maximum(np.ptp(losses, axis=0), 1e-9)
     return {
         "accurate": accurate,
-        "faithful": max([*good, accurate], key=lambda place: (faith[place], quality[place])),
-        "fast": max((p for p in cheap if cost[p] <= limit), key=lambda place: (quality[place], -cost[place])),
+        "faithful": max([*good, accurate], key=lambda index: (faithfulness[index], quality[index])),
+        "fast": max((p for p in cheap if cost[p] <= limit), key=lambda index: (quality[index], -cost[index])),
         "balanced": good[int(np.square(regrets).sum(1).argmin())],
     }

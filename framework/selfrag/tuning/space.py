@@ -1,4 +1,4 @@
-"""The settings that a study searches, and the fixed ones that it always tries."""
+"""A study's search space, and its anchors: the fixed points that it always tries."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ DEFAULTS = ("retriever-first", "with-retriever", "configured", "first-passage")
 
 @dataclass(frozen=True)
 class Space:
-    """A point has Optuna's plain values, which are those of the settings but for ``forbid``."""
+    """A point holds a trial's Optuna parameters. They equal the decoding settings, but ``forbid`` is a category."""
 
     base: DecodingSettings
     long: bool
@@ -57,16 +57,16 @@ class Space:
 
     @property
     def anchors(self) -> dict[str, Params]:
-        own = {name: getattr(self.base, name) for name in self.distributions} | {"forbid": "none"}
+        configured = {name: getattr(self.base, name) for name in self.distributions} | {"forbid": "none"}
         paper = DecodingSettings().model_dump(include={*DEFAULT_WEIGHTS, "threshold", "beam", "selector"})
         return {
-            "retriever-first": own | {"w_rank": 3.0, "selector": "weights"},
-            "with-retriever": own | {"w_rank": 1.0, "selector": "weights"},
-            "configured": own,
-            "first-passage": own | {"k": 1},
-            "paper": own | paper,
-            "pareto": own | {"selector": "pareto"},
-            "geometric": own | {"selector": "geometric"},
+            "retriever-first": configured | {"w_rank": 3.0, "selector": "weights"},
+            "with-retriever": configured | {"w_rank": 1.0, "selector": "weights"},
+            "configured": configured,
+            "first-passage": configured | {"k": 1},
+            "paper": configured | paper,
+            "pareto": configured | {"selector": "pareto"},
+            "geometric": configured | {"selector": "geometric"},
         }
 
     def params(self, point: Mapping[str, Any]) -> Params:
@@ -77,6 +77,6 @@ class Space:
         return self.base.model_copy(update={**params, "forbid": tuple(params["forbid"])})
 
     def clipped(self, point: Mapping[str, Any]) -> Params:
-        """Fixed settings, and trials under another floor on coverage, may abstain outside the searched range."""
+        """Clip ``abstain_below`` to its range: anchors, and trials under another minimum coverage, may lie outside."""
         low, high = self.abstention
         return {**point, "abstain_below": min(max(point["abstain_below"], low), high)}

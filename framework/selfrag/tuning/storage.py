@@ -1,4 +1,4 @@
-"""A study's trials in Optuna's own storage."""
+"""Storing and loading a study's trials through Optuna's storage."""
 
 import base64
 import re
@@ -53,41 +53,41 @@ def key_of(point: Params) -> tuple[Any, ...]:
 
 
 class Ledger:
-    """A trial is written whole, once it is measured. So a kill loses no finished one, and leaves none running."""
+    """A trial is stored only once it is complete. So a kill loses no finished one, and leaves none running."""
 
     def __init__(self, storage: Database, name: str, criteria: Criteria, figures: Sequence[str]) -> None:
         self._study = optuna.create_study(
             storage=storage, study_name=name, directions=criteria.directions, load_if_exists=True
         )
-        if (found := self._study.user_attrs.get("format")) is None:
+        if (stored_format := self._study.user_attrs.get("format")) is None:
             with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
                 self._study.set_metric_names(list(criteria.objectives))
             self._study.set_user_attr("format", FORMAT)
-        elif found != FORMAT:
-            raise RunError(f'The study "{name}" has format {found!r}, not {FORMAT}. Upgrade selfrag.')
+        elif stored_format != FORMAT:
+            raise RunError(f'The study "{name}" has format {stored_format!r}, not {FORMAT}. Upgrade selfrag.')
         self.name, self._figures = name, figures
-        self._read: dict[int, Trial] = {}
+        self._cache: dict[int, Trial] = {}
 
     def trials(self) -> list[Trial]:
-        """Every worker's. Those that other programs added, and a second one of the same point, are left out."""
+        """The completed trials of all workers, without repeats of a point or trials that other programs added."""
         distinct: dict[Any, Trial] = {}
         for stored in self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
             if OUTCOME in stored.system_attrs:
-                if stored.number not in self._read:
-                    self._read[stored.number] = self._revived(stored)
-                trial = self._read[stored.number]
+                if stored.number not in self._cache:
+                    self._cache[stored.number] = self._decoded(stored)
+                trial = self._cache[stored.number]
                 distinct.setdefault(key_of(trial.point), trial)
         return list(distinct.values())
 
-    def add(self, point: Params, outcome: np.ndarray, space: Space, criteria: Criteria, began: datetime) -> None:
+    def add(self, point: Params, outcome: np.ndarray, space: Space, criteria: Criteria, started: datetime) -> None:
         figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
         trial = frozen(point, figures, {**space.distributions, "abstain_below": FloatDistribution(0, 1)}, criteria)
         trial.set_user_attr("figures", {name: round(value, 2) for name, value in figures.items()})
         trial.system_attrs[OUTCOME] = base64.b64encode(zlib.compress(outcome.astype("<f4").tobytes(), 1)).decode()
-        trial.datetime_start = began
+        trial.datetime_start = started
         self._study.add_trial(trial)
 
-    def _revived(self, stored: FrozenTrial) -> Trial:
+    def _decoded(self, stored: FrozenTrial) -> Trial:
         packed = zlib.decompress(base64.b64decode(stored.system_attrs[OUTCOME]))
         outcome = np.frombuffer(packed, "<f4").reshape(len(self._figures), -1)
         figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
@@ -100,7 +100,7 @@ def frozen(point: Params, figures: dict[str, float], distributions: dict[str, An
         distributions=distributions,
         values=[figures[name] for name in criteria.objectives],
         constraints={
-            str(bound): float(bound.excess(np.array(figures[bound.figure]))) for bound in criteria.constraints
+            str(bound): float(bound.excess(np.array(figures[bound.metric]))) for bound in criteria.constraints
         },
     )
 
@@ -109,10 +109,10 @@ def frozen(point: Params, figures: dict[str, float], distributions: dict[str, An
 def opened(path: Path, url: str | None) -> Iterator[Database]:
     """The storage at ``url``, or else the SQLite file at ``path``. No message shows the URL's password."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    with storing(path) if url is None else _reaching(url):
+    with storing(path) if url is None else _connection_errors(url):
         # A path may hold characters that a URL cannot.
-        own = {"creator": lambda: sqlite3.connect(path, timeout=60)}
-        storage = _connect("sqlite://", own) if url is None else _connect(*_completed(url))
+        options = {"creator": lambda: sqlite3.connect(path, timeout=60)}
+        storage = _connect("sqlite://", options) if url is None else _connect(*_with_driver(url))
         try:
             yield storage
         finally:
@@ -120,7 +120,7 @@ def opened(path: Path, url: str | None) -> Iterator[Database]:
             storage.engine.dispose()
 
 
-def _completed(url: str) -> tuple[str, dict[str, Any]]:
+def _with_driver(url: str) -> tuple[str, dict[str, Any]]:
     url = re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url)
     return url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else {"pool_pre_ping": True}
 
@@ -138,7 +138,7 @@ def _connect(url: str, options: dict[str, Any]) -> Database:
 
 
 @contextmanager
-def _reaching(url: str) -> Iterator[None]:
+def _connection_errors(url: str) -> Iterator[None]:
     try:
         parts = make_url(url)
     except (ArgumentError, ValueError):

@@ -1,4 +1,4 @@
-"""What a study found, as plain values for the run, the report and the card."""
+"""A study's results, as plain values for the run, the report and the card."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -25,12 +25,12 @@ def conclude(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
     trials, criteria, space, objective = study.ledger.trials(), study.criteria, study.space, study.objective
     table = table_of(trials)
     criteria.require_feasible(table)
-    by_point = {key_of(trial.point): place for place, trial in enumerate(trials)}
+    by_point = {key_of(trial.point): index for index, trial in enumerate(trials)}
     anchors = {name: by_point[key_of(point)] for name, point in study.anchors.items()}
     outcomes, defaults = np.stack([trial.outcome for trial in trials]), [anchors[name] for name in DEFAULTS]
     choice = choose_presets(outcomes, objective.figures, defaults, criteria, objective.questions, study.settings.seed)
-    chosen = {name: trials[place] for name, place in (choice.places | {n: anchors[n] for n in BASELINES}).items()}
-    points = {name: _with_its_gate(trial, study) for name, trial in chosen.items()}
+    chosen = {name: trials[index] for name, index in (choice.indices | {n: anchors[n] for n in BASELINES}).items()}
+    points = {name: _with_configured_threshold(trial, study) for name, trial in chosen.items()}
     front, feasible = criteria.front(table), criteria.feasible(table)
     calibration = objective.calibration
     summary = {
@@ -51,26 +51,26 @@ def conclude(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
         "kept_default": choice.kept_default,
         "calibration": calibration and {name: part for name, part in asdict(calibration).items() if name != "ignored"},
     }
-    usual = study.anchors["with-retriever"] | {"abstain_below": 0.0}
+    reference = study.anchors["with-retriever"] | {"abstain_below": 0.0}
     details = {
         "trials": [
             {"number": t.number, "params": space.params(t.point), "figures": t.figures, "feasible": bool(met)}
             for t, met in zip(trials, feasible, strict=True)
         ],
-        "front": [trials[place].number for place in front],
+        "front": [trials[index].number for index in front],
         "importances": {name: _importances(trials, space, name) for name in criteria.objectives},
-        "by_threshold": _sweep(study, usual, "threshold", _gate_levels(study)),
-        "by_w_sup": _sweep(study, usual, "w_sup", W_SUP_STEPS),
-        "changes": _changes(study, {name: points[name] for name in (*choice.places, "paper")}),
+        "by_threshold": _sweep(study, reference, "threshold", _threshold_levels(study)),
+        "by_w_sup": _sweep(study, reference, "w_sup", W_SUP_STEPS),
+        "changes": _changed_answers(study, {name: points[name] for name in (*choice.indices, "paper")}),
     }
     return summary, details
 
 
-def _with_its_gate(trial: Trial, study: Study) -> Params:
-    """Where every dev question searches, a trial's threshold is an accident, and would only upset the gate."""
+def _with_configured_threshold(trial: Trial, study: Study) -> Params:
+    """Use the configured retrieval threshold where that changes no dev metric: the trial's is then arbitrary."""
     point = {**trial.point, "threshold": study.space.base.threshold}
-    fixed = trial.point in study.anchors.values()
-    return point if not fixed and study.figures(point) == trial.figures else trial.point
+    is_anchor = trial.point in study.anchors.values()
+    return point if not is_anchor and study.figures(point) == trial.figures else trial.point
 
 
 def _importances(trials: Sequence[Trial], space: Space, objective: str) -> dict[str, float]:
@@ -81,12 +81,12 @@ def _importances(trials: Sequence[Trial], space: Space, objective: str) -> dict[
     if len({trial.figures[objective] for trial in trials}) == 1:
         return dict.fromkeys(space.distributions, 0.0)
     with warnings.catch_warnings(action="ignore"):
-        found = optuna.importance.get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
-    return {name: float(found.get(name, 0.0)) for name in space.distributions}
+        importances = optuna.importance.get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
+    return {name: float(importances.get(name, 0.0)) for name in space.distributions}
 
 
-def _gate_levels(study: Study) -> list[float]:
-    """A trained gate is nearly sure, so only thresholds among its own values move the retrieval rate."""
+def _threshold_levels(study: Study) -> list[float]:
+    """Quantiles of P(Retrieve) on dev. A trained model is nearly certain, so an even grid would change little."""
     gates = study.objective.decoder.generator.gates([question.text for question in study.objective.questions])
     ratios = [search / max(search + skip, 1e-300) for skip, search, _ in gates]
     return [0.0, *np.quantile(ratios, np.linspace(0, 1, GATE_STEPS)[1:-1]).tolist(), 1.0]
@@ -96,15 +96,15 @@ def _sweep(study: Study, point: Params, name: str, values: Sequence[float]) -> l
     return [{name: value, **study.figures(point | {name: value})} for value in values]
 
 
-def _changes(study: Study, points: Mapping[str, Params]) -> dict[str, Any]:
+def _changed_answers(study: Study, points: Mapping[str, Params]) -> dict[str, Any]:
     """The dev questions that the presets answer differently, those whose scores differ most first."""
     objective = study.objective
-    said = {name: objective.decode(study.space.weights(point)) for name, point in points.items()}
+    by_preset = {name: objective.decode(study.space.weights(point)) for name, point in points.items()}
     rows = []
-    for place, question in enumerate(objective.questions):
+    for index, question in enumerate(objective.questions):
         groups: dict[str, list[str]] = {}
-        for name, decoded in said.items():
-            groups.setdefault(decoded[place].answer.answer, []).append(name)
+        for name, decoded in by_preset.items():
+            groups.setdefault(decoded[index].answer.answer, []).append(name)
         if len(groups) > 1:
             scores = [100 * objective.scorer.score(text, question) for text in groups]
             answers = [{"text": t, "presets": groups[t], "score": s} for t, s in zip(groups, scores, strict=True)]

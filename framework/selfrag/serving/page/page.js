@@ -20,9 +20,9 @@ async function call(path, body, signal) {
     $("key").focus();
     throw new Error(state.key ? "That key is wrong." : "This server needs its API key.");
   }
-  const found = await reply.json().catch(() => ({}));
-  if (!reply.ok) throw new Error(found.error?.message ?? `The server answered ${reply.status}.`);
-  return found;
+  const payload = await reply.json().catch(() => ({}));
+  if (!reply.ok) throw new Error(payload.error?.message ?? `The server answered ${reply.status}.`);
+  return payload;
 }
 
 function fail(error) {
@@ -44,55 +44,55 @@ function passage({ passage: cited, marks = [] }) {
   ];
 }
 
-function scores(said) {
+function scores(scored) {
   const one = ({ name, min, max }) =>
-    make("span", {}, `${name} ${said[name].toFixed(2)}`, max != null && make("meter", { min, max, value: said[name], ariaLabel: name }));
-  const present = [{ name: "score" }, ...state.about.score_bars].filter(({ name }) => said[name] != null);
+    make("span", {}, `${name} ${scored[name].toFixed(2)}`, max != null && make("meter", { min, max, value: scored[name], ariaLabel: name }));
+  const present = [{ name: "score" }, ...state.about.score_bars].filter(({ name }) => scored[name] != null);
   return make("p", { className: "scores" }, present.map(one));
 }
 
-function conflict({ conflict: found }) {
-  const text = found && `May contradict a fact (${found.chance.toFixed(2)}): “${found.fact}” (${found.source})`;
-  return found && make("p", { className: "warning" }, text);
+function conflict({ conflict: contradiction }) {
+  const text = contradiction && `May contradict a fact (${contradiction.chance.toFixed(2)}): “${contradiction.fact}” (${contradiction.source})`;
+  return contradiction && make("p", { className: "warning" }, text);
 }
 
 function folded(id, title, children, open = false) {
   return make("details", { id, open: $(id)?.open ?? open }, make("summary", {}, title), children);
 }
 
-function candidate(said, id) {
-  const why = make("span", { className: "quiet" }, said.lost ? ` Lost: ${said.lost}.` : "");
-  const source = said.passage && folded(id, `Its passage, from ${said.passage.doc}`, passage(said));
-  return make("div", { className: "lost" }, make("p", {}, said.text, why), scores(said), conflict(said), source);
+function candidate(scored, id) {
+  const why = make("span", { className: "quiet" }, scored.lost ? ` Lost: ${scored.lost}.` : "");
+  const source = scored.passage && folded(id, `Its passage, from ${scored.passage.doc}`, passage(scored));
+  return make("div", { className: "lost" }, make("p", {}, scored.text, why), scores(scored), conflict(scored), source);
 }
 
-function segment(said, place, trace) {
+function segment(scored, place, trace) {
   const options = trace.filter((event) => event.segment === place).flatMap((event) => event.candidates);
-  const won = options.find((option) => !option.lost) ?? said;
+  const won = options.find((option) => !option.lost) ?? scored;
   const lost = options.filter((option) => option.lost).map((option, n) => candidate(option, `lost-${place}-${n}`));
   const others = lost.length > 0 && folded(`lost-${place}`, `Candidates that lost (${lost.length})`, lost, true);
-  return make("section", {}, make("h3", {}, `${place + 1}. ${said.text}`), scores(won), conflict(won), passage(said), others);
+  return make("section", {}, make("h3", {}, `${place + 1}. ${scored.text}`), scores(won), conflict(won), passage(scored), others);
 }
 
-function step(event, place, found) {
-  const shown = event.segment !== null && event.segment < found.segments.length;
+function step(event, place, answer) {
+  const shown = event.segment !== null && event.segment < answer.segments.length;
   const options = shown ? [] : event.candidates.map((option, n) => candidate(option, `step-${place}-${n}`));
   const recalled = event.action === "recall" && make("p", { className: "drafted quiet" }, event.drafted);
   return make("li", {}, event.note, event.query && ` Query: “${event.query}”`, recalled, options);
 }
 
-function show(found) {
-  const origin = found.from_memory ? " From the model’s memory: nothing was searched, and nothing is cited." : "";
+function show(answer) {
+  const origin = answer.from_memory ? " From the model’s memory: nothing was searched, and nothing is cited." : "";
   const parts = [
-    make("p", { className: "answer" }, found.abstained ? "I don’t know: the documents do not seem to answer this." : found.answer),
-    make("p", { className: origin || found.confidence < 0.2 ? "warning" : "quiet" }, `Confidence ${found.confidence.toFixed(2)}.${origin}`),
-    ...found.segments.map((said, place) => segment(said, place, found.trace)),
-    ...found.nearest.map((near) => make("section", {}, make("h3", {}, "Among the nearest passages"), passage({ passage: near }))),
-    folded("trace", "Every step", make("ol", {}, found.trace.map((event, place) => step(event, place, found)))),
+    make("p", { className: "answer" }, answer.abstained ? "I don’t know: the documents do not seem to answer this." : answer.answer),
+    make("p", { className: origin || answer.confidence < 0.2 ? "warning" : "quiet" }, `Confidence ${answer.confidence.toFixed(2)}.${origin}`),
+    ...answer.segments.map((scored, place) => segment(scored, place, answer.trace)),
+    ...answer.nearest.map((near) => make("section", {}, make("h3", {}, "Among the nearest passages"), passage({ passage: near }))),
+    folded("trace", "Every step", make("ol", {}, answer.trace.map((event, place) => step(event, place, answer)))),
   ];
   $("result").replaceChildren(...parts);
-  const cost = found.model_calls ? `${found.seconds.toFixed(1)} s` : "re-ranked with no model call";
-  say(`${found.abstained ? "Abstained" : "Answered"}: ${cost}.`);
+  const cost = answer.model_calls ? `${answer.seconds.toFixed(1)} s` : "re-ranked with no model call";
+  say(`${answer.abstained ? "Abstained" : "Answered"}: ${cost}.`);
 }
 
 // While a request runs, further moves of a slider wait, and only the last of them is sent.
