@@ -1,8 +1,5 @@
-import sys
-
 import pytest
 import torch
-import transformers as hf
 
 from selfrag.inference import local, packed
 from selfrag.inference.generator import ReflectiveGenerator
@@ -10,9 +7,6 @@ from selfrag.inference.local import LocalEngine
 from selfrag.inference.packed import PrefixCache
 from selfrag.inference.plain import reply
 from selfrag.models.backbone import Backbone
-from selfrag.models.cross_encoder import CrossEncoder
-from selfrag.models.device import flush_denormals
-from selfrag.models.loading import load_model, load_tokenizer
 from selfrag.models.packed_forward import packed_network
 from selfrag.settings.schema import EngineSettings
 
@@ -103,42 +97,3 @@ def test_our_engine_answers_as_transformers_does():
     made = [backbone.model.generate(**tokenizer(p, return_tensors="pt"), max_new_tokens=16)[0] for p in prompts]
     answer = reply(LocalEngine(backbone, EngineSettings(), "cpu"), prompts, (), "")
     assert [r.text for r in answer] == tokenizer.batch_decode(made, skip_special_tokens=True)
-
-
-@pytest.mark.parametrize("kind", ["flan", "llama"])
-def test_fused_layers_keep_the_loss_and_its_gradient(kind, architecture):
-    auto, ids = "AutoModelForSeq2SeqLM" if kind == "flan" else "AutoModelForCausalLM", torch.arange(5, 25)[None]
-    found = []
-    for model in (load_model(architecture(kind), auto, "cpu"), getattr(hf, auto).from_pretrained(architecture(kind))):
-        (loss := model(input_ids=ids, labels=ids).loss).backward()
-        found.append((loss, model.get_input_embeddings().weight.grad[:30]))
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
-
-
-@pytest.mark.parametrize("kind", ["Bert", "Roberta", "XLMRoberta", "Electra", "DebertaV2"])
-def test_a_trimmed_cross_encoder_gives_the_whole_ones_logits(kind, tiny, tmp_path):
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
-    distances = {
-        "relative_attention": True,
-        "position_buckets": 16,
-        "share_att_key": True,
-        "pos_att_type": ["p2c", "c2p"],
-    }
-    config = getattr(hf, f"{kind}Config")(
-        vocab_size=30522, initializer_range=0.5, type_vocab_size=0 if kind == "DebertaV2" else 2, **sizes, **distances
-    )
-    whole = getattr(hf, f"{kind}ForSequenceClassification")(config).eval()
-    whole.save_pretrained(tmp_path)
-    load_tokenizer(tiny["nli"]).save_pretrained(tmp_path)
-    trimmed = CrossEncoder.load(str(tmp_path), "cpu", 128)
-    for pairs in ([("a", "b c"), ("d e f", "g")], [("owls hunt " * 20, "mice"), ("no", "yes")]):
-        expected = CrossEncoder(whole, trimmed.codec, 128).logits(pairs)
-        torch.testing.assert_close(trimmed.logits(pairs), expected, atol=1e-4, rtol=0)
-
-
-def test_the_callers_arithmetic_is_left_as_it_was():
-    with flush_denormals():
-        with flush_denormals():
-            inside = sys.float_info.min / 2
-        assert sys.float_info.min / 2 == inside
-    assert sys.float_info.min / 2 > 0

@@ -4,13 +4,16 @@ from contextlib import closing
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages import RDBStorage
+from sqlalchemy import event
 
-from selfrag.patches.optuna_storage import Database
+from selfrag.patches import switch
+from selfrag.tuning.storage import opened
 
 SPACE = {"w": FloatDistribution(0, 3), "k": IntDistribution(1, 5), "selector": CategoricalDistribution(["a", "é'"])}
 
 
-def test_the_rows_are_those_that_optuna_writes(tmp_path):
+def test_the_patch_writes_the_rows_that_optuna_writes_in_fewer_statements(tmp_path, request):
+    request.addfinalizer(lambda: switch.set_enabled(True))
     trials = [
         optuna.trial.create_trial(
             params={"w": k / 2, "k": k, "selector": "é'"},
@@ -22,17 +25,18 @@ def test_the_rows_are_those_that_optuna_writes(tmp_path):
         )
         for k in (1, 2, 3)
     ]
-    dumps = []
-    for kind in (RDBStorage, Database):
-        path = tmp_path / f"{kind.__name__}.db"
-        study = optuna.create_study(storage=kind(f"sqlite:///{path}"), study_name="s", directions=["maximize"] * 2)
-        study.add_trials(trials)
-        with closing(sqlite3.connect(path)) as connection:
-            dumps.append([line for line in connection.iterdump() if line.startswith("INSERT")])
-        assert [trial.params for trial in study.trials] == [trial.params for trial in trials]
-        assert study.ask(SPACE).number == 3
-    assert dumps[0] == dumps[1]
-
-
-def test_optuna_still_calls_the_method_that_is_replaced():
-    assert "_get_prepared_new_trial" in RDBStorage._create_new_trial.__code__.co_names
+    dumps, statements = {}, []
+    for enabled in (False, True):
+        switch.set_enabled(enabled)
+        path = tmp_path / f"{enabled}.db"
+        with opened(path, None) as storage:
+            assert (type(storage) is RDBStorage) == (not enabled)
+            study = optuna.create_study(storage=storage, study_name="s", directions=["maximize"] * 2)
+            event.listen(storage.engine, "before_cursor_execute", lambda *_, on=enabled: statements.append(on))
+            study.add_trials(trials)
+            with closing(sqlite3.connect(path)) as connection:
+                dumps[enabled] = [line for line in connection.iterdump() if line.startswith("INSERT")]
+            assert [trial.params for trial in study.trials] == [trial.params for trial in trials]
+            assert study.ask(SPACE).number == 3
+    assert dumps[True] == dumps[False]
+    assert statements.count(True) < statements.count(False)

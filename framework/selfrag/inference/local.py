@@ -14,7 +14,7 @@ from selfrag.models.backbone import Backbone
 from selfrag.models.batching import map_batches
 from selfrag.models.device import flush_denormals, prepare_for_inference
 from selfrag.models.packed_forward import packed_network
-from selfrag.patches.layers import pack_weights
+from selfrag.patches.packed_weights import pack_weights
 from selfrag.settings.schema import EngineSettings
 
 R = TypeVar("R")

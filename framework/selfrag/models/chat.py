@@ -38,7 +38,7 @@ class LocalChat:
 
     def __init__(self, name: str, device: str) -> None:
         from selfrag.models.device import prepare_for_inference
-        from selfrag.patches.layers import pack_weights
+        from selfrag.patches.packed_weights import pack_weights
 
         config, target = load_config(name), pick_device(device)
         self._name, self._seq2seq = name, config.is_encoder_decoder

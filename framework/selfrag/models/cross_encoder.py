@@ -12,7 +12,7 @@ from selfrag.models.batching import map_batches, pad
 from selfrag.models.device import flush_denormals, has_bfloat16
 from selfrag.models.loading import Weights, load_model, load_tokenizer
 from selfrag.models.tokenizer import Codec
-from selfrag.patches.cross_encoders import trim
+from selfrag.patches.cross_encoders import keep_first_token, trim_relative_positions
 
 Pair = tuple[str, str]
 
@@ -35,7 +35,8 @@ class CrossEncoder:
     @classmethod
     def load(cls, name: str, device: str, max_tokens: int, weights: Weights = "float32") -> Self:
         model = load_model(name, "AutoModelForSequenceClassification", device, weights)
-        trim(model)
+        keep_first_token(model)
+        trim_relative_positions(model)
         return cls(
             model,
             Codec(load_tokenizer(name)),

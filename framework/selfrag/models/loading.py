@@ -123,8 +123,6 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
     """
     import torch
 
-    from selfrag.patches.layers import fuse_layers
-
     target, folder = pick_device(device), fetch(name)
     if sum(path.stat().st_size for path in weight_files(folder)) > _LARGE_BYTES:
         gc.collect()  # hooks tie a model into cycles, so the last one may still hold its memory
@@ -139,11 +137,6 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
         in_block = isinstance(module, torch.nn.Linear) and any(map(str.isdecimal, path.split(".")))
         for weight in module.parameters(recurse=False):
             weight.data = weight.data.to(torch.bfloat16 if in_block else torch.float32)
-    for module in model.modules() if weights == "4bit" else ():
-        # On such CPUs bitsandbytes repacks a layer in evaluation mode for a kernel that is not made for training.
-        if hasattr(module, "support_avx512bf16_for_cpu"):
-            module.support_avx512bf16_for_cpu = False
-    fuse_layers(model)
     return (model if weights == "4bit" else model.to(target)).eval()
 
 

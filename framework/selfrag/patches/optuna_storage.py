@@ -1,4 +1,4 @@
-"""Optuna's relational storage, with a quicker way in for finished trials."""
+"""Optuna's relational storage, with a private method overridden to insert a finished trial's rows in bulk."""
 
 import copy
 import json
@@ -9,8 +9,15 @@ from optuna.storages._rdb import models
 from optuna.trial import FrozenTrial
 from sqlalchemy.orm import Session
 
+from selfrag.patches.switch import is_enabled
 
-class Database(RDBStorage):
+
+def storage_class() -> type[RDBStorage]:
+    """The class to open a study's database with: Optuna's own when patches are off."""
+    return BulkInsertStorage if is_enabled() else RDBStorage
+
+
+class BulkInsertStorage(RDBStorage):
     """Optuna checks each value of a new trial with queries of its own, which take longer than replaying the trial.
 
     A study's name covers its space, so there is nothing to check. The rows are those that Optuna would write.
@@ -34,7 +41,7 @@ def _parts(trial: FrozenTrial) -> dict[type[models.BaseModel], list[dict[str, ob
     values = map(models.TrialValueModel.value_to_stored_repr, trial.values or ())
     return {
         models.TrialValueModel: [
-            {"objective": place, "value": value, "value_type": kind} for place, (value, kind) in enumerate(values)
+            {"objective": index, "value": value, "value_type": kind} for index, (value, kind) in enumerate(values)
         ],
         models.TrialParamModel: [
             {
@@ -49,5 +56,5 @@ def _parts(trial: FrozenTrial) -> dict[type[models.BaseModel], list[dict[str, ob
     }
 
 
-def _attributes(held: dict[str, object]) -> list[dict[str, object]]:
-    return [{"key": key, "value_json": json.dumps(value)} for key, value in held.items()]
+def _attributes(attributes: dict[str, object]) -> list[dict[str, object]]:
+    return [{"key": key, "value_json": json.dumps(value)} for key, value in attributes.items()]

@@ -9,7 +9,6 @@ from torch.utils.checkpoint import checkpoint
 
 from selfrag.models.device import in_bfloat16, pick_device
 from selfrag.models.loading import Weights
-from selfrag.patches.layers import fuse_adapters, pack_weights
 from selfrag.settings.schema import Settings
 from selfrag.training.distributed import DistributedState
 
@@ -51,9 +50,10 @@ class TrainingSetup:
         from transformers.modeling_layers import GradientCheckpointingLayer
 
         device = pick_device(self.settings.device)
-        fuse_adapters(model)
         for layer in [module for module in model.modules() if hasattr(module, "compute_dtype")]:  # those in four bits
             layer.compute_dtype = torch.bfloat16 if self.mixed else torch.float32
+            # In evaluation mode, bitsandbytes repacks the layer on some CPUs for a kernel that cannot train.
+            layer.train()
         for block in [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]:
             if self.settings.training.checkpointing:
                 # Transformers' own switch works only in training mode, which would turn dropout on.
@@ -61,17 +61,19 @@ class TrainingSetup:
             if self.sharded:
                 _shard(block.to(device), device, self.distributed.size)
         trainee.to(device)
-        if self.weights == "float32" and not self.sharded:
-            pack_weights(model, training=True)
         return [parameter for parameter in trainee.parameters() if parameter.requires_grad]
 
 
 def _shard(block: torch.nn.Module, device: torch.device, processes: int) -> None:
     """Only frozen matrices are sharded. The adapter is whole in every process, so any number can resume it."""
+    # Not accelerate's FSDP2 plugin: it is off for CPU processes, and also shards the embeddings and the LM head, whose
+    # reflection-token rows the adapter reads.
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
-    whole: set[Any] = {parameter for parameter in block.parameters() if parameter.requires_grad or parameter.dim() < 2}
-    whole |= {module.weight for module in block.modules() if isinstance(module, torch.nn.Embedding)}
+    replicated: set[Any] = {
+        parameter for parameter in block.parameters() if parameter.requires_grad or parameter.dim() < 2
+    }
+    replicated |= {module.weight for module in block.modules() if isinstance(module, torch.nn.Embedding)}
     mesh = init_device_mesh(device.type, (processes,))
-    fully_shard(block, mesh=mesh, reshard_after_forward=True, ignored_params=whole)
+    fully_shard(block, mesh=mesh, reshard_after_forward=True, ignored_params=replicated)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import optuna
 from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState
 
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.space import Params, Space
@@ -14,17 +15,23 @@ ROUND = 25
 # A sampler sees this many trials of the front and as many of the latest, so a long study does not slow down.
 HISTORY = 75
 POPULATION = 40
-_GENERATION = "NSGAIISampler:generation"
+
+
+class _NextGeneration(NSGAIISampler):
+    """NSGA-II that takes all finished trials as one generation, and breeds the next from it."""
+
+    def get_trial_generation(self, study: optuna.Study, trial: FrozenTrial) -> int:
+        return 1
+
+    def get_population(self, study: optuna.Study, generation: int) -> list[FrozenTrial]:
+        return study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
 
 
 def propose(trials: Sequence[Trial], space: Space, criteria: Criteria, sampler: str, seed: int) -> list[Params]:
     """``ROUND`` untried points. Optuna stores no sampler state, so they depend on these arguments alone."""
     study = optuna.create_study(directions=criteria.directions, sampler=_sampler(sampler, seed, len(trials)))
     for trial in _history(trials, criteria):
-        known = frozen(space.clipped(trial.point), trial.figures, space.distributions, criteria)
-        # As one finished generation, from which NSGA-II picks its parents.
-        known.system_attrs[_GENERATION] = 0
-        study.add_trial(known)
+        study.add_trial(frozen(space.clipped(trial.point), trial.figures, space.distributions, criteria))
     tried, points = {key_of(trial.point) for trial in trials}, list[Params]()
     while len(points) < ROUND:
         point = study.ask(space.distributions).params
@@ -39,11 +46,11 @@ def _sampler(name: str, seed: int, known: int) -> BaseSampler:
         return RandomSampler(seed)
     if name == "tpe":
         return TPESampler(seed=seed, multivariate=True)
-    return NSGAIISampler(seed=seed, population_size=POPULATION)
+    return _NextGeneration(seed=seed, population_size=POPULATION)
 
 
 def _history(trials: Sequence[Trial], criteria: Criteria) -> list[Trial]:
     front = criteria.front(table_of(trials)) if trials else []
     spread = np.linspace(0, len(front) - 1, min(len(front), HISTORY)).round().astype(int)
-    places = {*(front[place] for place in spread), *range(len(trials))[-HISTORY:]}
-    return [trials[place] for place in sorted(places)]
+    indices = {*(front[index] for index in spread), *range(len(trials))[-HISTORY:]}
+    return [trials[index] for index in sorted(indices)]

@@ -17,6 +17,7 @@ import numpy as np
 import optuna
 from optuna.distributions import FloatDistribution
 from optuna.exceptions import ExperimentalWarning, StorageInternalError
+from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
@@ -24,7 +25,7 @@ from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 from selfrag.cache import storing
 from selfrag.decoding.signals import with_default_weights
 from selfrag.errors import RunError, SettingsError
-from selfrag.patches.optuna_storage import Database
+from selfrag.patches.optuna_storage import storage_class
 from selfrag.tuning.criteria import Criteria, Table
 from selfrag.tuning.objective import means
 from selfrag.tuning.space import Params, Space
@@ -55,7 +56,7 @@ def key_of(point: Params) -> tuple[Any, ...]:
 class Ledger:
     """A trial is stored only once it is complete. So a kill loses no finished one, and leaves none running."""
 
-    def __init__(self, storage: Database, name: str, criteria: Criteria, figures: Sequence[str]) -> None:
+    def __init__(self, storage: RDBStorage, name: str, criteria: Criteria, figures: Sequence[str]) -> None:
         self._study = optuna.create_study(
             storage=storage, study_name=name, directions=criteria.directions, load_if_exists=True
         )
@@ -106,7 +107,7 @@ def frozen(point: Params, figures: dict[str, float], distributions: dict[str, An
 
 
 @contextmanager
-def opened(path: Path, url: str | None) -> Iterator[Database]:
+def opened(path: Path, url: str | None) -> Iterator[RDBStorage]:
     """The storage at ``url``, or else the SQLite file at ``path``. No message shows the URL's password."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with storing(path) if url is None else _connection_errors(url):
@@ -125,16 +126,16 @@ def _with_driver(url: str) -> tuple[str, dict[str, Any]]:
     return url, {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else {"pool_pre_ping": True}
 
 
-def _connect(url: str, options: dict[str, Any]) -> Database:
+def _connect(url: str, options: dict[str, Any]) -> RDBStorage:
     for _ in range(_ATTEMPTS - 1):
         try:
-            return Database(url, engine_kwargs=options)
+            return storage_class()(url, engine_kwargs=options)
         except SQLAlchemyError as error:
             # Workers that start together all try to create the tables.
             if not isinstance(error, IntegrityError) and "already exists" not in str(error):
                 raise
             time.sleep(0.5)
-    return Database(url, engine_kwargs=options)
+    return storage_class()(url, engine_kwargs=options)
 
 
 @contextmanager
