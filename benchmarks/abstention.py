@@ -9,16 +9,17 @@ from itertools import cycle
 import numpy as np
 
 from selfrag.metrics import wilson
-from selfrag.pipeline.opening import locate_run, open_run
-from selfrag.pipeline.presets import Presets
 from selfrag.records import Query
+from selfrag.run.components import Components
+from selfrag.run.open import locate_run, open_run
+from selfrag.run.presets import Presets
 
 EACH = 40
 DROPPED_ON_DEV = 0.1
 
 if __name__ == "__main__":
     own, *others = (open_run(locate_run(name), False, {}) for name in sys.argv[1:])
-    decoder, preset = own.stored_decoder(), Presets(own)[None]
+    decoder, preset = Components.of(own).decoder(), Presets(own)[None]
 
     def confidences(queries: list[Query]) -> np.ndarray:
         return np.array([d.answer.confidence for d in decoder.decode(queries, preset.weights, preset.calibration)])

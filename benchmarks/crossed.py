@@ -11,18 +11,21 @@ import numpy as np
 from selfrag.domain.scorer import Scorer
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.models.device import tune_process
-from selfrag.pipeline.context import Context
-from selfrag.pipeline.opening import locate_run, open_run
-from selfrag.pipeline.presets import Presets
 from selfrag.records import Query, Question
 from selfrag.reporting.tables import spread
+from selfrag.run.components import Components
+from selfrag.run.open import locate_run, open_run
+from selfrag.run.presets import Presets
+from selfrag.run.stored_run import StoredRun
 
 
-def scores_of(model: Context, host: Context, test: list[Question]) -> np.ndarray:
+def scores_of(model: StoredRun, host: StoredRun, test: list[Question]) -> np.ndarray:
     """A threshold that was fitted to one domain would only punish the model in another."""
     preset, scorer = Presets(model, (), host.settings)[None].changed(abstain_below=0.0), Scorer.of(host.task)
-    decoded = model.stored_decoder(host.stored_retriever()).decode(
-        [Query(q.text, q.filter) for q in test], preset.weights
+    decoded = (
+        Components.of(model)
+        .decoder(Components.of(host).retriever())
+        .decode([Query(q.text, q.filter) for q in test], preset.weights)
     )
     return np.array([scorer.score(d.answer.answer, q) for d, q in zip(decoded, test, strict=True)])
 
@@ -36,7 +39,7 @@ if __name__ == "__main__":
     tune_process()
     runs = {path: open_run(locate_run(path), False, {}) for path in options.runs}
     for host in [runs[options.on]] if options.on else runs.values():
-        test = host.capped([q for q in host.questions("test") if q.answers], "test", options.questions)
+        test = host.sample([q for q in host.questions("test") if q.answers], "test", options.questions)
         own, draws = scores_of(host, host, test), resample(test, host.settings.eval.resamples, 0)
         for model in runs.values():
             scores = own if model is host else scores_of(model, host, test)

@@ -19,13 +19,13 @@ from selfrag.domain.scorer import Scorer
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.files import fingerprint, read_json, write_json, write_rows
 from selfrag.metrics import wilson
-from selfrag.pipeline.folder import RunFolder
-from selfrag.pipeline.opening import open_run
-from selfrag.pipeline.presets import Presets
-from selfrag.pipeline.runner import run_stage
-from selfrag.pipeline.stages import stage_named
 from selfrag.records import SPLITS, Passage, Query
 from selfrag.reporting.tables import spread
+from selfrag.run.components import Components
+from selfrag.run.folder import RunFolder
+from selfrag.run.open import open_run
+from selfrag.run.presets import Presets
+from selfrag.stages.runner import run_stage
 
 FACTS, TIMED = 1000, 20
 OFF = {"beta": 0.0, "delta": 0.0}
@@ -42,10 +42,10 @@ def variant(run: Path, folder: Path, more: list[Passage], facts: list[dict]) -> 
                 folder / "corpus" / SUMMARY, read_json(run / "corpus" / SUMMARY) | {"digest": fingerprint(passages)}
             )
         write_rows(folder / "plugin" / "facts.jsonl", facts)
-        context = open_run(RunFolder(folder), False, {})
+        components = Components.of(open_run(RunFolder(folder), False, {}))
         if more:
-            run_stage(stage_named("index"), context, announce=False)
-        context.sync_facts(folder / "plugin")
+            run_stage("index", components, announce=False)
+        components.indexes.sync_facts(folder / "plugin")
     return folder
 
 
@@ -58,16 +58,16 @@ def main() -> None:
     parser.add_argument("--latency", action="store_true", help="only time 1,000 facts against 100,000")
     given = parser.parse_args()
     run, scratch, rng = given.run, given.scratch, random.Random(0)
-    context = open_run(RunFolder(run), False, {})
+    opened = open_run(RunFolder(run), False, {})
     passages, preset, scorer = (
-        {p.id: p for p in context.corpus.passages()},
-        Presets(context)[None],
-        Scorer.of(context.task),
+        {p.id: p for p in opened.corpus.passages()},
+        Presets(opened)[None],
+        Scorer.of(opened.task),
     )
-    stated = {split: eligible(context.questions(split), passages, rng) for split in SPLITS}
+    stated = {split: eligible(opened.questions(split), passages, rng) for split in SPLITS}
     true = [each.fact for found in stated.values() for each in found]
     filler = unrelated(100 * FACTS - len(true), list(passages.values()), rng)
-    facts, asked = true + filler[: FACTS - len(true)], [q for q in context.questions(given.split) if q.answers]
+    facts, asked = true + filler[: FACTS - len(true)], [q for q in opened.questions(given.split) if q.answers]
     clean = variant(run, scratch / "clean", [], facts)
     print(f"{len(true)} true facts of {len(facts)}; {len(stated[given.split])} of {len(asked)} questions are eligible")
     if given.latency:
@@ -89,15 +89,15 @@ def main() -> None:
     if given.train:
         trained = variant(run, scratch / "trained", copies[0], facts)
         if "contradicting" not in RunFolder(trained).finished("generator").metrics:
-            run_stage(stage_named("generator"), open_run(RunFolder(trained), False, {}))
+            run_stage("generator", Components.of(open_run(RunFolder(trained), False, {})))
         print(RunFolder(trained).finished("generator").metrics)
         systems |= {"training (λ)": (trained, corrupted, OFF), "all three": (trained, corrupted, {})}
 
     def answers(model, documents, questions, **changes):
-        own = open_run(RunFolder(model), False, {}, index=documents)
-        retriever = open_run(RunFolder(run), False, {}, index=documents).stored_retriever()
+        own = Components.of(open_run(RunFolder(model), False, {}, documents=RunFolder(documents)))
+        retriever = Components.of(open_run(RunFolder(run), False, {}, documents=RunFolder(documents))).retriever()
         queries, weights = [Query(q.text, q.filter) for q in questions], preset.changed(**changes).weights
-        return [d.answer.answer for d in own.stored_decoder(retriever).decode(queries, weights, preset.calibration)]
+        return [d.answer.answer for d in own.decoder(retriever).decode(queries, weights, preset.calibration)]
 
     cases, before = rounds[0] + rounds[1], None
     questions = [case.question for case in cases]

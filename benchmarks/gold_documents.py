@@ -6,8 +6,8 @@ python benchmarks/gold_documents.py DOMAIN [--set KEY=VALUE ...]
 import argparse
 
 from selfrag import load_domain
+from selfrag.commands.domain_index import indexed
 from selfrag.metrics import wilson
-from selfrag.pipeline.lookup import indexed
 from selfrag.records import SPLITS, Query
 from selfrag.settings.layers import parse_overrides
 
@@ -17,9 +17,9 @@ if __name__ == "__main__":
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--split", action="append", choices=SPLITS)
     arguments = parser.parse_args()
-    with indexed(load_domain(arguments.domain).task(None, "laptop", parse_overrides(arguments.set))) as context:
-        questions = [q for q in context.corpus.questions() if q.doc and q.split in (arguments.split or SPLITS)]
-        found = context.retriever().retrieve([Query(q.text, q.filter) for q in questions], 5)
+    with indexed(load_domain(arguments.domain).task(None, "laptop", parse_overrides(arguments.set))) as components:
+        questions = [q for q in components.run.corpus.questions() if q.doc and q.split in (arguments.split or SPLITS)]
+        found = components.indexes.retriever().retrieve([Query(q.text, q.filter) for q in questions], 5)
     marks = [(q.split, any(hit.passage.doc == q.doc for hit in hits)) for q, hits in zip(questions, found, strict=True)]
     for name in (*SPLITS, "all"):
         if rows := [mark for split, mark in marks if name in (split, "all")]:

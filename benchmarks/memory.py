@@ -8,25 +8,28 @@ RUN is one of the domain that recurring.py writes, with self_search.enabled=true
 import sys
 from pathlib import Path
 
-from selfrag.pipeline.comparing import Comparison
-from selfrag.pipeline.contest import Contest
-from selfrag.pipeline.folder import RunFolder
-from selfrag.pipeline.opening import open_run
-from selfrag.pipeline.presets import Presets
+from selfrag.commands.strategy_evaluation import StrategyEvaluation
 from selfrag.reporting.tables import spread
+from selfrag.run.comparison import Comparison
+from selfrag.run.components import Components
+from selfrag.run.folder import RunFolder
+from selfrag.run.open import open_run
+from selfrag.run.presets import Presets
 from selfrag.settings.layers import nest, parse_overrides
 
 
 def main(run: Path, changes: list[str]) -> None:
-    context = open_run(RunFolder(run), False, nest(parse_overrides(changes)))
-    contest, test = Contest(context, None, ()), context.questions("test")
+    components = Components.of(open_run(RunFolder(run), False, nest(parse_overrides(changes))))
+    strategies, test = StrategyEvaluation(components, None, ()), components.run.questions("test")
     for kind, again in (("recurring", True), ("unseen documents", False)):
-        comparison = Comparison(context, [question for question in test if question.id.startswith("again-") == again])
-        comparison.add_self_rag("self-rag-tuned", context.stored_decoder(), Presets(context)[None])
-        comparison.systems["self-search"], more = contest.system("self-search", comparison.questions)
+        comparison = Comparison(
+            components, [question for question in test if question.id.startswith("again-") == again]
+        )
+        comparison.add_self_rag("self-rag-tuned", components.decoder(), Presets(components.run)[None])
+        comparison.systems["self-search"], more = strategies.system("self-search", comparison.questions)
         comparison.add_baselines()
         print(f"{kind}: {len(comparison.questions)} questions, {more['from_memory']:.0f}% answered from memory")
-        for name, row in comparison.figures()["systems"].items():
+        for name, row in comparison.metrics()["systems"].items():
             against = spread(row["versus_tuned"], "+") if "versus_tuned" in row else ""
             costs = [
                 spread(row[key], digits=d) if key in row else ""

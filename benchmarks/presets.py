@@ -10,17 +10,18 @@ import numpy as np
 from selfrag.domain.scorer import Scorer
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.models.device import tune_process
-from selfrag.pipeline.opening import locate_run, open_run
-from selfrag.pipeline.presets import Presets
 from selfrag.records import Query
 from selfrag.reporting.tables import spread
+from selfrag.run.components import Components
+from selfrag.run.open import locate_run, open_run
+from selfrag.run.presets import Presets
 
 if __name__ == "__main__":
     tune_process()
-    context = open_run(locate_run(sys.argv[1]), False, {})
-    presets, decoder, scorer = Presets(context), context.stored_decoder(), Scorer.of(context.task)
-    test = [question for question in context.questions("test") if question.answers]
-    queries, draws = [Query(q.text, q.filter) for q in test], resample(test, context.settings.eval.resamples, 0)
+    run = open_run(locate_run(sys.argv[1]), False, {})
+    presets, decoder, scorer = Presets(run), Components.of(run).decoder(), Scorer.of(run.task)
+    test = [question for question in run.questions("test") if question.answers]
+    queries, draws = [Query(q.text, q.filter) for q in test], resample(test, run.settings.eval.resamples, 0)
     scores, costs = {}, {}
     for name in sorted(presets.params, key=lambda name: name != "accurate"):
         decoded = decoder.decode(queries, presets[name].weights, presets[name].calibration)

@@ -9,8 +9,8 @@ from dataclasses import asdict
 import numpy as np
 
 from selfrag import load_domain
+from selfrag.commands.domain_index import indexed
 from selfrag.evaluation.intervals import interval, resample
-from selfrag.pipeline.lookup import indexed
 from selfrag.records import Query
 from selfrag.reporting.tables import markdown, spread
 
@@ -26,9 +26,9 @@ def measure(name: str, split: str) -> list[str]:
     domain, _, data = name.partition(":")
     found = {}
     for variant, settings in VARIANTS.items():
-        with indexed(load_domain(domain).task(data, "laptop", settings)) as context:
-            questions = [question for question in context.corpus.questions(split) if question.gold]
-            hits = context.retriever(rerank=False).retrieve([Query(q.text, q.filter) for q in questions], 5)
+        with indexed(load_domain(domain).task(data, "laptop", settings)) as components:
+            questions = [question for question in components.run.corpus.questions(split) if question.gold]
+            hits = components.indexes.retriever(rerank=False).retrieve([Query(q.text, q.filter) for q in questions], 5)
         marks = [[hit.passage.id in q.gold for hit in row] for q, row in zip(questions, hits, strict=True)]
         found[variant] = np.array([[any(row[:1]), any(row)] for row in marks], dtype=float)
     draws = resample(questions, 2000, 0)

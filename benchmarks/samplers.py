@@ -9,8 +9,9 @@ import time
 import numpy as np
 from optuna._hypervolume import compute_hypervolume
 
-from selfrag.pipeline.opening import locate_run, open_run
-from selfrag.pipeline.tuning import studying
+from selfrag.run.components import Components
+from selfrag.run.open import locate_run, open_run
+from selfrag.stages.tune import open_study
 from selfrag.tuning.sampling import propose
 from selfrag.tuning.storage import Trial, table_of
 from selfrag.tuning.study import Study
@@ -39,7 +40,7 @@ def front_of(study: Study, trials: list[Trial]) -> np.ndarray:
 
 if __name__ == "__main__":
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 500
-    with studying(open_run(locate_run(sys.argv[1]), False, {}), None) as (study, _):
+    with open_study(Components.of(open_run(locate_run(sys.argv[1]), False, {})), None) as (study, _):
         runs = {name: [search(study, name, seed, count) for seed in range(SEEDS)] for name in SAMPLERS}
     # Each objective is scaled to the front of all trials together, whose own hypervolume is 100.
     best = front_of(study, [trial for found in runs.values() for trials, _ in found for trial in trials])

@@ -34,13 +34,14 @@ def tune(run: Path, trials: int) -> float:
 def one_evaluation(run: Path, study_seconds: float) -> None:
     """The configured weights on dev, with the study's own figures and batches. Loading counts, as in the study."""
     start = time.perf_counter()
-    from selfrag.pipeline.opening import locate_run, open_run
-    from selfrag.pipeline.tuning import objective_of
+    from selfrag.run.components import Components
+    from selfrag.run.open import locate_run, open_run
+    from selfrag.stages.tune import objective_of
 
-    context = open_run(locate_run(run), False, {})
-    objective = objective_of(context)
+    opened = open_run(locate_run(run), False, {})
+    objective = objective_of(Components.of(opened))
     for name, work in (("answers alone", objective.decode), ("with the judge", objective.measure)):
-        work(context.settings.decoding)
+        work(opened.settings.decoding)
         seconds = time.perf_counter() - start
         print(f"one dev evaluation, {name}: {seconds:.1f} s; the study took {study_seconds / seconds:.2f} times that")
 
@@ -48,13 +49,15 @@ def one_evaluation(run: Path, study_seconds: float) -> None:
 def live_trials(run: Path, count: int, study_seconds: float) -> None:
     """Loading and the judge are left out here, though the study paid for them."""
     from selfrag.files import read_json
-    from selfrag.pipeline.opening import locate_run, open_run
     from selfrag.records import Query
+    from selfrag.run.cached import NoCache
+    from selfrag.run.components import Components
+    from selfrag.run.open import locate_run, open_run
     from selfrag.settings.schema import DecodingSettings
 
-    context, trials = open_run(locate_run(run), False, {}), read_json(run / "tune" / "study.json")["trials"]
-    decoder, base = context.decoder(context.generator(), context.retriever()), context.settings.decoding
-    queries = [Query(q.text, q.filter) for q in context.questions("dev", context.settings.tune.questions)]
+    opened, trials = open_run(locate_run(run), False, {}), read_json(run / "tune" / "study.json")["trials"]
+    decoder, base = Components.of(opened).behind(NoCache()).decoder(), opened.settings.decoding
+    queries = [Query(q.text, q.filter) for q in opened.questions("dev", opened.settings.tune.questions)]
     decoder.decode(queries[:1], base)
     times = []
     for trial in random.Random(0).sample(trials, count):

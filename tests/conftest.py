@@ -138,6 +138,23 @@ def copied(finished, tmp_path):
 
 
 @pytest.fixture
+def no_model_loads(monkeypatch):
+    """A context in which loading any model's weights fails, whoever asks for them."""
+    from transformers import PreTrainedModel
+
+    def refuse(*arguments, **_):
+        raise AssertionError(f"A model was loaded: {arguments}")
+
+    @contextmanager
+    def forbidding():
+        with monkeypatch.context() as patch:
+            patch.setattr(PreTrainedModel, "from_pretrained", refuse)
+            yield
+
+    return forbidding
+
+
+@pytest.fixture
 def cli(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
 

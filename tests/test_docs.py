@@ -3,7 +3,7 @@ import re
 from functools import reduce
 from pathlib import Path
 
-from selfrag.settings.recipes import PROFILES
+from selfrag.settings.profiles import PROFILES
 from selfrag.settings.schema import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +21,9 @@ def test_the_settings_page_gives_every_default():
                 for values, cell in ((laptop, small), (gpu, large or small)):
                     assert reduce(dict.get, key.split("."), values) == json.loads(cell.strip("`")), key
     tables = {name: table for name, table in laptop.items() if isinstance(table, dict) and name not in ELSEWHERE}
-    assert listed == {"seed", "device"} | {f"{name}.{key}" for name, table in tables.items() for key in table}
+    assert listed == {"seed", "device", "patches"} | {
+        f"{name}.{key}" for name, table in tables.items() for key in table
+    }
 
 
 def test_links_between_pages_lead_somewhere():

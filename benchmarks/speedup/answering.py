@@ -17,10 +17,11 @@ from selfrag.api import QUESTIONS_AT_ONCE
 from selfrag.decoding.beam import Decoder
 from selfrag.evaluation.plain_rag import RAG_PROMPTS, Reader, Reading
 from selfrag.models.device import matrix_rate, prepare_for_inference
-from selfrag.pipeline.context import Context
-from selfrag.pipeline.opening import locate_run, open_run
 from selfrag.progress import track
 from selfrag.records import Hit, Query
+from selfrag.run.components import Components
+from selfrag.run.open import locate_run, open_run
+from selfrag.run.stored_run import StoredRun
 from selfrag.segments import Request
 from selfrag.settings.schema import DecodingSettings
 from speedup.pack import Pack
@@ -42,7 +43,7 @@ class _Found:
         return [self.asked[int(query.filter["row"])].hits for query in queries]
 
 
-def opened(run: Path) -> Context:
+def opened(run: Path) -> StoredRun:
     return open_run(locate_run(run), False, {"engine": {"kind": "transformers"}})
 
 
@@ -59,13 +60,13 @@ class Ours:
     """The decoder of ``selfrag ask``, which has no candidate store."""
 
     def __init__(self, run: Path) -> None:
-        self._context = opened(run)
+        self._run = opened(run)
         self.start_afresh()
 
     def start_afresh(self) -> None:
         """A new engine remembers no prompt."""
         self._generator = None
-        self._generator = self._context.generator()
+        self._generator = Components.of(self._run).models.generator()
 
     def ours(self, asked: Sequence[Asked]) -> tuple[float, list[str]]:
         return _decode(self._generator, asked)
@@ -108,12 +109,12 @@ class Stock:
 
 
 def measure(run: Path, count: int, in_file: int, pack: bool) -> dict[str, Any]:
-    with closing(opened(run)) as context:
-        questions = [question for split in ("test", "dev", "train") for question in context.questions(split)][:in_file]
+    with closing(Components.of(stored := opened(run))) as components:
+        questions = [question for split in ("test", "dev", "train") for question in stored.questions(split)][:in_file]
         queries = [Query(question.text, question.filter) for question in questions]
-        found = context.stored_retriever().retrieve(queries, context.settings.decoding.k)
+        found = components.retriever().retrieve(queries, stored.settings.decoding.k)
     file = [Asked(query.text, hits) for query, hits in zip(queries, found, strict=True)]
-    places = sorted(context.rng("speed").sample(range(len(file)), min(count, len(file))))
+    places = sorted(stored.rng("speed").sample(range(len(file)), min(count, len(file))))
     with ExitStack() as stack:
         weights = Run(run).merge(stack.enter_context(tempfile.TemporaryDirectory()))
         ours = stack.enter_context(Side(Ours, run))

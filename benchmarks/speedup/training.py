@@ -14,7 +14,7 @@ from selfrag.models.adapter import GeneratorAdapter
 from selfrag.models.backbone import Backbone
 from selfrag.models.device import flush_denormals, in_bfloat16, matrix_rate, pick_device
 from selfrag.models.prompt_format import TokenizedExample
-from selfrag.pipeline.context import TEXTS
+from selfrag.run.folder import TRAINING_TEXTS
 from selfrag.segments import Annotated, annotated_from_row
 from selfrag.settings.layers import merge
 from selfrag.settings.schema import Settings
@@ -150,11 +150,11 @@ def _stock_trainer(backbone: Backbone, data: Any, arguments: dict[str, Any], wat
 
 
 def measure(run: Path, count: int, grouped: bool) -> dict[str, Any]:
-    context = opened(run)
-    context.folder.require_training()
-    settings = Settings(**merge(context.settings.model_dump(), {"generator": {"epochs": 1, "min_steps": 0}}))
+    stored = opened(run)
+    stored.folder.require_training()
+    settings = Settings(**merge(stored.settings.model_dump(), {"generator": {"epochs": 1, "min_steps": 0}}))
     # A question's rows lie together, and the questions in a seeded order.
-    rows = [annotated_from_row(row) for row in read_rows(context.folder / "annotate" / TEXTS)]
+    rows = [annotated_from_row(row) for row in read_rows(stored.folder / "annotate" / TRAINING_TEXTS)]
     dev = rows[-min(DEV_ROWS, len(rows) // 4) :]
     held_out = {row.instruction for row in dev}
     train = [row for row in rows if row.instruction not in held_out][:count]

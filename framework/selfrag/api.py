@@ -6,25 +6,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from selfrag.commands.domain_index import fallback_of, open_for_answering
+from selfrag.commands.refresh import Refreshed, refresh_run
+from selfrag.commands.run import RunRequest, run_launched
 from selfrag.corpus.questions.limits import check_questions
 from selfrag.domain import discovery
 from selfrag.domain.plugin import Domain
 from selfrag.errors import DataError, SettingsError
-from selfrag.pipeline.answering import Answerer
-from selfrag.pipeline.context import Context
-from selfrag.pipeline.folder import RunFolder
-from selfrag.pipeline.kits import Kits
-from selfrag.pipeline.opening import locate_run, open_run
-from selfrag.pipeline.refresh import Refreshed, refresh_run
-from selfrag.pipeline.relays import direct
-from selfrag.pipeline.runner import run_launched
-from selfrag.pipeline.trust import came_with_a_run, require_trust
 from selfrag.progress import meter
 from selfrag.records import Answer, Query
+from selfrag.run.answerer import Answerer
+from selfrag.run.cached import NoCache
+from selfrag.run.components import Components
+from selfrag.run.folder import RunFolder
+from selfrag.run.open import locate_run, open_run
+from selfrag.run.stored_run import StoredRun
+from selfrag.run.trust import came_with_a_run, require_trust
 from selfrag.settings.layers import nest
 
 if TYPE_CHECKING:
-    from selfrag.pipeline.previewing import Previewed
+    from selfrag.commands.preview import Previewed
 
 QUESTIONS_AT_ONCE = 32
 
@@ -50,7 +51,7 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:
-        """Each finished stage's figures. Those of ``eval`` are the results on test."""
+        """Each finished stage's metrics. Those of ``eval`` are the results on test."""
         return {name: record.metrics for name, record in locate_run(Path(self.path)).records().items()}
 
     def refresh(self, *, domain: str | Path | None = None, trust_plugin_code: bool = False) -> Refreshed:
@@ -68,7 +69,7 @@ class Run:
         trust_plugin_code: bool = False,
     ) -> dict[str, Any]:
         """Add trials to the run's study, choose its presets anew, and return what ``selfrag tune --json`` prints."""
-        from selfrag.pipeline.studying import tune_run
+        from selfrag.commands.tune import tune_run
 
         wanted = {"tune.objectives": objectives, "tune.constraints": constraints}
         criteria = {key: [given] if isinstance(given, str) else list(given) for key, given in wanted.items() if given}
@@ -83,14 +84,14 @@ class Run:
         trust_plugin_code: bool = False,
     ) -> dict[str, Any]:
         """List the presets, after any changes. ``add`` gives names to trials, by their numbers."""
-        from selfrag.pipeline.naming import change_presets
+        from selfrag.commands.presets import change_presets
 
         gone = [remove] if isinstance(remove, str) else remove
         return change_presets(folder_of(self), add or {}, gone, default, trust_plugin_code)
 
     def card(self, *, trust_plugin_code: bool = False) -> Path:
         """Measure the default preset on test unless that is done, write the card, and return its path."""
-        from selfrag.pipeline.carding import write_card
+        from selfrag.commands.card import write_card
 
         return write_card(folder_of(self), trust_plugin_code)
 
@@ -117,15 +118,15 @@ class Run:
         with ExitStack() as stack:
             folders = [folder_of(run) for run in ([self, on] if on else [self])]
             opened = (open_run(folder, trust_plugin_code, overrides, untrained=bool(names)) for folder in folders)
-            contexts = [stack.enter_context(closing(context)) for context in opened]
-            contexts[-1].check_index()
-            from selfrag.pipeline.reviewing import Review, review
+            components = [stack.enter_context(closing(Components.of(run))) for run in opened]
+            components[-1].indexes.require_current()
+            from selfrag.commands.evaluate import EvalOptions, evaluate_run
             from selfrag.reporting.plots import plot_format, plot_risk_coverage
 
             if picture:
                 plot_format(picture)
-            wanted = Review(file, preset, baselines == "all", ablations, reflection, names)
-            results = review(contexts[0], contexts[-1], wanted, overrides.get("decoding", ()))
+            options = EvalOptions(file, preset, baselines == "all", ablations, reflection, names)
+            results = evaluate_run(components[0], components[-1], options, overrides.get("decoding", ()))
         if picture:
             plot_risk_coverage(results, picture)
         return results
@@ -133,14 +134,14 @@ class Run:
     def grade(
         self, rows: str | Path | Iterable[Mapping[str, Any]], *, trust_plugin_code: bool = False
     ) -> list[dict[str, Any]]:
-        """The critic's verdicts on a file or on dicts of ``question`` (optional), ``passage`` and ``answer``."""
-        from selfrag.pipeline.grading import grade_rows
+        """The critic's grades on a file or on dicts of ``question`` (optional), ``passage`` and ``answer``."""
+        from selfrag.commands.grade import grade_rows
 
         return grade_rows(folder_of(self), rows, trust_plugin_code)
 
     def export_rows(self, folder: str | Path) -> list[Path]:
         """Write the critic's and the generator's training rows in the released Self-RAG formats."""
-        from selfrag.pipeline.rows import export_rows
+        from selfrag.commands.rows import export_rows
 
         return export_rows(folder_of(self), Path(folder).expanduser())
 
@@ -163,13 +164,17 @@ def adapt(
     out: str | Path | None = None,
     until: str = "card",
     settings: Mapping[str, Any] | None = None,
+    upgrade: bool = False,
 ) -> Run:
-    """Run every stage whose inputs have changed, up to ``until``. ``settings`` takes dotted keys."""
+    """Run every stage whose inputs have changed, up to ``until``. ``settings`` takes dotted keys.
+
+    An existing run keeps the defaults and the recipe that it was made with, unless ``upgrade`` is set.
+    """
     domain = domain if isinstance(domain, Domain) else load_domain(domain)
     task = domain.task(data, profile, settings)
     name = domain.name if task.data_name == domain.default_data else f"{domain.name}-{task.data_name}"
     path = Path(out).expanduser() if out else Path("runs", name)
-    ran = run_launched(task, path, until, settings or {})
+    ran = run_launched(RunRequest(task, path, until, upgrade))
     return Run(path, tuple(ran or ()), helped=ran is None)
 
 
@@ -183,7 +188,7 @@ def preview(
     settings: Mapping[str, Any] | None = None,
 ) -> "list[Previewed]":
     """Have the teacher label ``count`` cases with the domain's present prompts."""
-    from selfrag.pipeline.previewing import preview_task
+    from selfrag.commands.preview import preview_task
 
     domain = domain if isinstance(domain, Domain) else load_domain(domain)
     return preview_task(domain.task(data, profile, settings), count, group)
@@ -192,12 +197,12 @@ def preview(
 class SelfRAG:
     """A run or an export, ready to answer. It loads the critic only for facts, and for the strategies that grade."""
 
-    def __init__(self, context: Context, kept: Collection[str] = ()) -> None:
-        context.check_index()
-        self._context = context
-        self._answerer = Answerer(kits := Kits(context, direct), kept)
-        if context.folder.record("generator") and not context.settings.strategies.url:
-            kits.generator()
+    def __init__(self, run: StoredRun, overrides: Collection[str] = ()) -> None:
+        self._components = Components.of(run).behind(NoCache())
+        self._components.indexes.require_current()
+        self._answerer = Answerer(self._components, overrides, fallback_of(run))
+        if run.folder.record("generator") and not run.settings.strategies.url:
+            self._components.models.generator()
 
     @classmethod
     def from_pretrained(
@@ -213,8 +218,9 @@ class SelfRAG:
         ``settings``, by dotted keys, win over the run's own and its presets.
         """
         overrides = nest(settings or {})
-        context = open_run(folder_of(run), trust_plugin_code, overrides, index=index, untrained=True)
-        return cls(context, overrides.get("decoding", ()))
+        return cls(
+            open_for_answering(folder_of(run), trust_plugin_code, overrides, index), overrides.get("decoding", ())
+        )
 
     def ask(
         self,
@@ -244,7 +250,7 @@ class SelfRAG:
         if filters and len(filters) != len(questions):
             raise DataError(f"There are {len(filters)} filters for {len(questions)} questions. Give one for each.")
         pairs = zip(questions, filters or [{}] * len(questions), strict=True)
-        queries = self._context.resolved(
+        queries = self._components.indexes.resolve_filters(
             [Query(text.strip(), {key: str(value) for key, value in wanted.items()}) for text, wanted in pairs]
         )
         answers: list[Answer] = []

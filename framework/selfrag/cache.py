@@ -1,4 +1,4 @@
-"""The candidate store: what models have said, in a SQLite file that processes can share."""
+"""The candidate cache: what models and searches returned, in a SQLite file that processes can share."""
 
 import json
 import sqlite3
@@ -54,12 +54,14 @@ class Cache:
 class Namespace:
     """One kind of result. ``version`` stands for everything but an item's key that its result depends on."""
 
-    def __init__(self, store: Cache, kind: str, version: str) -> None:
-        self._store, self._scope = store, (kind, version)
+    def __init__(self, cache: Cache, kind: str, version: str) -> None:
+        self._cache, self._scope = cache, (kind, version)
         self._loaded: dict[str, Any] = {}
-        with store.transaction() as sql:
-            if (found := sql.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-                raise RunError(f"{store.path} has format {found}, not {FORMAT}. Upgrade selfrag, or delete that file.")
+        with cache.transaction() as sql:
+            if (stored_format := sql.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+                raise RunError(
+                    f"{cache.path} has format {stored_format}, not {FORMAT}. Upgrade selfrag, or delete that file."
+                )
             sql.execute("BEGIN IMMEDIATE")
             sql.execute(f"PRAGMA user_version = {FORMAT}")
             sql.execute("CREATE TABLE IF NOT EXISTS shelves (kind, version, opened, PRIMARY KEY (kind, version))")
@@ -74,7 +76,7 @@ class Namespace:
 
     @cached_property
     def _stored(self) -> dict[str, str]:
-        with self._store.transaction() as sql:
+        with self._cache.transaction() as sql:
             return dict(sql.execute("SELECT key, value FROM items WHERE kind = ? AND version = ?", self._scope))
 
     def fetch(
@@ -95,7 +97,7 @@ class Namespace:
             for start in range(0, len(missing), chunk):
                 keys, began = missing[start : start + chunk], time.perf_counter()
                 results = compute([items[key] for key in keys])
-                self._store.seconds += time.perf_counter() - began
+                self._cache.seconds += time.perf_counter() - began
                 self._still_missing(keys, dict(zip(keys, map(to_json, results), strict=True)))
                 advance(len(keys))
         for key, item in items.items():
@@ -106,7 +108,7 @@ class Namespace:
     def _still_missing(self, keys: list[str], new: dict[str, str]) -> list[str]:
         """Add ``new``, and read ``keys`` from the file. The first result to arrive stands, so all workers agree."""
         if keys:
-            with self._store.transaction() as sql:
+            with self._cache.transaction() as sql:
                 sql.executemany(
                     "INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?)", [(*self._scope, *r) for r in new.items()]
                 )

@@ -7,7 +7,7 @@ import pytest
 from selfrag.domain.plugin import Domain
 from selfrag.errors import SettingsError
 from selfrag.settings.layers import parse_overrides
-from selfrag.settings.recipes import PROFILES
+from selfrag.settings.profiles import PROFILES
 from selfrag.settings.schema import Settings
 
 

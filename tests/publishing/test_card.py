@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 from huggingface_hub import ModelCard
 
-from selfrag.pipeline.carding import summarise
-from selfrag.pipeline.folder import RunFolder
-from selfrag.pipeline.opening import open_run
 from selfrag.reporting.card import examples, render_card
 from selfrag.reporting.licences import hub_licence, licence_warnings
 from selfrag.reporting.tables import caveats
+from selfrag.run.components import Components
+from selfrag.run.folder import RunFolder
+from selfrag.run.open import open_run
+from selfrag.stages.card import summarise
 
 
 def test_the_hubs_own_classes_read_its_metadata_and_its_plots_exist(finished):
@@ -51,8 +52,10 @@ def test_examples_include_the_most_confident_wrong_answer():
 def test_of_several_gold_answers_the_one_that_was_matched_is_shown(finished):
     row = {"question": "Q?", "gold": ["a fee", "thirty days"], "answers": {"self-rag-tuned": "thirty days"}}
     row |= {"filter": {}, "confidence": 0.9, "score": 1.0, "cited": []}
-    context = open_run(RunFolder(finished[1].path), False, {})
-    assert "- Gold: thirty days\n" in render_card(context.task, replace(summarise(context), predictions=[row]))
+    opened = open_run(RunFolder(finished[1].path), False, {})
+    assert "- Gold: thirty days\n" in render_card(
+        opened.task, replace(summarise(Components.of(opened)), predictions=[row])
+    )
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_grpo_resumes_to_the_same_weights_and_keeps_the_warm_start(again, equipp
         return grpo.Parts(len(steps.answer) / 100, 0.0, 0.0, 0.0, 0.0)
 
     monkeypatch.setattr(grpo, "reward_parts", by_length)
-    monkeypatch.setattr("selfrag.pipeline.self_searching.warm_start", None)
+    monkeypatch.setattr("selfrag.training.warm_start.warm_start", None)
     whole = again("whole", steps=3)
     fail_at[0] = len(calls) + 25
     with pytest.raises(KeyboardInterrupt):

@@ -10,11 +10,11 @@ from selfrag.decoding.beam import Decoder
 from selfrag.domain.scorer import Scorer
 from selfrag.metrics import token_f1
 from selfrag.records import Hit, Passage, Question
+from selfrag.run.cached import CachedGenerator, CachedRetriever, DiskCache
 from selfrag.segments import Candidate, Step
 from selfrag.settings.schema import Settings
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective
-from selfrag.tuning.replay import StoredGenerator, StoredRetriever
 from selfrag.tuning.storage import Ledger, opened
 from selfrag.tuning.study import Study
 
@@ -70,8 +70,8 @@ def make_world():
 
 
 def stored_decoder(path, load, retriever, version="1"):
-    store = Cache(path)
-    return Decoder(StoredGenerator(store, version, load), StoredRetriever(store, version, retriever, 9))
+    calls = DiskCache(Cache(path))
+    return Decoder(CachedGenerator(calls, lambda: version, load), CachedRetriever(calls, lambda: version, retriever, 9))
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from selfrag.cli import options
 
 if TYPE_CHECKING:
-    from selfrag.pipeline.checking import Findings
+    from selfrag.commands.check import Findings
 
 SHOWN = 20
 
@@ -24,8 +24,8 @@ def check(
     """
     from selfrag.api import load_domain
     from selfrag.cli.output import say_json
+    from selfrag.commands.check import check_task
     from selfrag.errors import DataError
-    from selfrag.pipeline.checking import check_task
     from selfrag.settings.layers import parse_overrides
 
     findings = check_task(

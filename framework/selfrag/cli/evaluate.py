@@ -29,8 +29,8 @@ def evaluate(
     """Score a run beside its baselines: answers, citations, confidence. The run's card is left as it is."""
     from selfrag.api import Run
     from selfrag.cli.output import say, say_json, say_table
-    from selfrag.pipeline.opening import locate_run
     from selfrag.reporting import tables
+    from selfrag.run.open import locate_run
     from selfrag.settings.layers import parse_overrides
 
     results = Run(locate_run(run).path).evaluate(

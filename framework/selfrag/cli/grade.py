@@ -17,7 +17,7 @@ def grade(
     """Label any system's answers with the critic."""
     from selfrag.api import Run
     from selfrag.cli.output import say, say_json, say_wrapped
-    from selfrag.pipeline.opening import locate_run
+    from selfrag.run.open import locate_run
     from selfrag.tokens import FULLY
 
     grades = Run(locate_run(run).path).grade(file, trust_plugin_code=trust)

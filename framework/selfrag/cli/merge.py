@@ -16,6 +16,6 @@ def merge(
     """Write a run's generator as ordinary weights, for a completions server to load."""
     from selfrag.api import Run
     from selfrag.cli.output import say
-    from selfrag.pipeline.opening import locate_run
+    from selfrag.run.open import locate_run
 
     say(str(Run(locate_run(run).path).merge(folder, gguf=gguf)))

@@ -21,8 +21,8 @@ def presets(
     """List a run's presets, name a trial as one, or choose the default."""
     from selfrag.api import Run
     from selfrag.cli.output import say, say_json, say_table, say_wrapped
-    from selfrag.pipeline.opening import locate_run
     from selfrag.reporting.study_tables import legend, presets_table, settings_table
+    from selfrag.run.open import locate_run
 
     named = {}
     for pair in add or ():

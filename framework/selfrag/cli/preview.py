@@ -7,7 +7,7 @@ import typer
 from selfrag.cli import options
 
 if TYPE_CHECKING:
-    from selfrag.pipeline.previewing import Previewed
+    from selfrag.commands.preview import Previewed
 
 
 def preview(

@@ -12,7 +12,7 @@ def rows(run: options.RunName, folder: Annotated[Path, typer.Argument(metavar="D
     """Write a run's critic and generator rows in the released Self-RAG formats."""
     from selfrag.api import Run
     from selfrag.cli.output import say
-    from selfrag.pipeline.opening import locate_run
+    from selfrag.run.open import locate_run
 
     for path in Run(locate_run(run).path).export_rows(folder):
         say(str(path))

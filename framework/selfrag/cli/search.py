@@ -20,14 +20,14 @@ def search(
     """Search a domain's passages as its model would. The index is built in your cache if it must be."""
     from selfrag.api import load_domain
     from selfrag.cli.output import say, say_json, say_passage
-    from selfrag.pipeline.lookup import indexed
+    from selfrag.commands.domain_index import indexed
     from selfrag.records import Query
     from selfrag.settings.layers import parse_overrides, parse_pairs
 
     asked = Query(query, parse_pairs(filters or (), "--filter"))
     task = load_domain(domain, trust_plugin_code=trust).task(data, None, parse_overrides(changes or ()))
-    with indexed(task) as context:
-        (hits,) = context.retriever().retrieve(context.resolved([asked]), k)
+    with indexed(task) as components:
+        (hits,) = components.indexes.retriever().retrieve(components.indexes.resolve_filters([asked]), k)
     if as_json:
         say_json([{**hit.passage.citation(), "meta": hit.passage.meta, "score": hit.score} for hit in hits])
         return

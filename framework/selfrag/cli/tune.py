@@ -28,8 +28,8 @@ def tune(
     """Search the trade-off between quality, support and cost on dev, and choose the run's presets."""
     from selfrag.api import Run
     from selfrag.cli.output import say, say_json, say_table, say_wrapped
-    from selfrag.pipeline.opening import locate_run
     from selfrag.reporting.study_tables import legend, presets_table, selection_note
+    from selfrag.run.open import locate_run
     from selfrag.settings.layers import parse_overrides
 
     path = locate_run(run).path

@@ -1,13 +1,13 @@
 """The corpus stage: from a data set to a folder of passages and split questions."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from selfrag.corpus.chunking.chunker import Chunker
 from selfrag.corpus.incremental import LEDGER, IncrementalBuild, digest_of
-from selfrag.corpus.inputs import Inputs
+from selfrag.corpus.inputs import Inputs, reader_versions
 from selfrag.corpus.readers.formats import SUFFIXES, Reader
 from selfrag.corpus.snapshot import FORMAT, GLOSSARY, PASSAGES, QUESTIONS, REPORT, SUMMARY, CorpusReport
 from selfrag.corpus.sources import Listing, exclusion
@@ -23,9 +23,9 @@ __all__ = ["CorpusReport", "build_corpus", "source_fingerprint"]
 _SHOWN = 20
 
 
-def source_fingerprint(task: Task) -> str:
+def source_fingerprint(task: Task, readers: Sequence[str] = ()) -> str:
     """Changes when any input of the corpus stage does, except the content of a team's existing index."""
-    return Inputs(task).fingerprint()
+    return Inputs(task).fingerprint(readers or reader_versions())
 
 
 def build_corpus(
@@ -87,7 +87,9 @@ def _build(task: Task, folder: Path, previous: Path | None, passages: Iterable[P
     write_json(folder / GLOSSARY, build.glossary())
     write_json(folder / REPORT, report)
     digests = {"digest": PASSAGES, "questions_digest": QUESTIONS, "ledger": LEDGER}
-    write_json(folder / SUMMARY, {"format": FORMAT, **{key: digest_of(folder / name) for key, name in digests.items()}})
+    write_json(
+        folder / SUMMARY, {"format": FORMAT.version, **{key: digest_of(folder / name) for key, name in digests.items()}}
+    )
     return report
 
 

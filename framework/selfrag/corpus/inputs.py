@@ -1,6 +1,7 @@
 """A data set's inputs: where they lie, their fingerprint, and the questions among them."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
@@ -16,9 +17,16 @@ from selfrag.domain.plugin import Task
 from selfrag.errors import DataError, SettingsError
 from selfrag.files import fingerprint
 from selfrag.records import Document, Question
+from selfrag.settings.fingerprints import stable
 from selfrag.settings.schema import DocumentSettings
 
 _SPLIT_NAMES = {"train": "train", "validation": "dev", "valid": "dev", "val": "dev", "dev": "dev", "test": "test"}
+
+
+def reader_versions(known: Mapping[str, str] | None = None) -> list[str]:
+    """The versions of the libraries that turn files into passages: those ``known``, or else the installed ones."""
+    names = "selfrag", "spacy", "markdown-it-py", "pypdfium2", "docutils"
+    return [(known or {}).get(name) or version(name) for name in names]
 
 
 class Inputs:
@@ -39,16 +47,20 @@ class Inputs:
     @cached_property
     def recipe(self) -> str:
         """All that a document's passages depend on, besides the document."""
-        libraries = [version(name) for name in ("selfrag", "spacy", "markdown-it-py", "pypdfium2", "docutils")]
-        return fingerprint(FORMAT, libraries, self._limits, self._task.settings.chunking, self._task.hooks.identity())
+        return self._chunking_inputs(FORMAT.version, reader_versions())
 
-    def fingerprint(self) -> str:
+    def _chunking_inputs(self, corpus_format: int, readers: Sequence[str]) -> str:
+        tables = (stable(self._task.settings, name) for name in ("documents", "chunking"))
+        return fingerprint(corpus_format, readers, *tables, self._task.hooks.identity())
+
+    def fingerprint(self, readers: Sequence[str]) -> str:
+        """``readers`` are the versions that the run was first built with: newer libraries alone do not rebuild it."""
         settings, data = self._task.settings, self._data
         choices: list[object] = [
-            self.recipe,
+            self._chunking_inputs(1, readers),
             settings.seed,
-            settings.questions,
-            settings.answer,
+            stable(settings, "questions"),
+            stable(settings, "answer"),
             settings.index.existing,
             data.loader,
         ]

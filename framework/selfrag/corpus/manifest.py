@@ -9,9 +9,10 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from selfrag.domain.schema import read_toml, validate
 from selfrag.errors import SettingsError
+from selfrag.formats import Format
 from selfrag.settings.schema import Table
 
-FORMAT = 1
+FORMAT = Format("download manifest", error=SettingsError)
 # File names hold "#" and "?" more often than download addresses hold fragments, so only "?key=" ends the path.
 _URL = re.compile(r"(?P<scheme>https?)://(?P<host>[\w.:\[\]-]+)/(?P<path>.+?)(?P<query>\?[\w.-]+=.*)?")
 
@@ -55,7 +56,7 @@ class ManifestFile(Table):
 
 
 class Manifest(Table):
-    format: int = FORMAT
+    format: int = FORMAT.version
     licence: str = ""
     credit: str = ""
     files: tuple[ManifestFile, ...] = Field(min_length=1)
@@ -72,7 +73,4 @@ class Manifest(Table):
 
 
 def read_manifest(path: Path) -> Manifest:
-    values = read_toml(path)
-    if values.get("format", FORMAT) != FORMAT:
-        raise SettingsError(f"{path} has format {values['format']!r}, not {FORMAT}. Upgrade selfrag.")
-    return validate(Manifest, values, str(path))
+    return validate(Manifest, FORMAT.migrate(read_toml(path), path), str(path))

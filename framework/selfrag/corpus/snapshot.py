@@ -6,11 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from selfrag.errors import RunError
 from selfrag.files import read_json, read_rows
+from selfrag.formats import Format
 from selfrag.records import Passage, Question, Split, question_from_row
 
-FORMAT = 1
+FORMAT = Format("corpus")
 SUMMARY = "corpus.json"  # written last: a folder that has it is complete
 PASSAGES = "passages.jsonl"
 QUESTIONS = "questions.jsonl"
@@ -37,9 +40,7 @@ class Corpus:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        summary = self._read(SUMMARY)
-        if summary.get("format") != FORMAT:
-            raise RunError(f"{folder} has corpus format {summary.get('format')!r}, not {FORMAT}. Build it again.")
+        summary = FORMAT.migrate(self._read(SUMMARY), folder)
         self.digest: str = summary["digest"]
         self.questions_digest: str = summary["questions_digest"]
 
@@ -57,8 +58,7 @@ class Corpus:
 
     @cached_property
     def report(self) -> CorpusReport:
-        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in self._read(REPORT).items()}
-        return CorpusReport(**values)
+        return TypeAdapter(CorpusReport).validate_python(self._read(REPORT))
 
     def _read(self, name: str) -> Any:
         try:

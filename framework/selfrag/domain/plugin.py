@@ -1,7 +1,7 @@
 """A loaded plugin, and one of its data sets with its settings resolved."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +9,8 @@ from selfrag.domain.hooks import Hooks
 from selfrag.domain.schema import FORMAT, DataSet, Spec, read_toml, validate
 from selfrag.errors import SettingsError, suggest
 from selfrag.settings.layers import merge, nest
-from selfrag.settings.recipes import PROFILES, default_profile
+from selfrag.settings.migrations import with_present_keys
+from selfrag.settings.profiles import PROFILES, default_profile
 from selfrag.settings.schema import Settings
 
 
@@ -25,17 +26,16 @@ class Domain:
         """Read and validate ``domain.toml``. None of the plugin's code runs."""
         folder = folder.resolve()
         path = folder / "domain.toml"
-        values = read_toml(path)
-        if values.get("format", FORMAT) != FORMAT:
-            raise SettingsError(f"{path} has format {values['format']!r}, not {FORMAT}. Upgrade selfrag.")
+        values = FORMAT.migrate(read_toml(path), path)
         spec = validate(Spec, {key: values.pop(key) for key in Spec.model_fields if key in values}, str(path))
+        values = with_present_keys(values)
         validate(Settings, values, str(path))
         for name, data in spec.data.items():
-            validate(Settings, merge(values, data.settings), f"{path}, [data.{name}.settings]")
+            validate(Settings, merge(values, with_present_keys(data.settings)), f"{path}, [data.{name}.settings]")
         for name, layer in spec.profile.items():
             if name not in PROFILES:
                 raise SettingsError(f'{path}: no profile "{name}". {suggest(name, PROFILES)}')
-            validate(Settings, merge(values, layer), f"{path}, [profile.{name}]")
+            validate(Settings, merge(values, with_present_keys(layer)), f"{path}, [profile.{name}]")
         return cls(folder, spec, values, Hooks(folder / "plugin.py"))
 
     @property
@@ -56,11 +56,17 @@ class Domain:
         profile = profile or default_profile()
         if profile not in PROFILES:
             raise SettingsError(f'There is no profile "{profile}". {suggest(profile, PROFILES)}')
-        layers = PROFILES[profile], self.tables, self.spec.profile.get(profile, {}), self.spec.data[data].settings
-        values = merge(*layers)
+        return Task(
+            self, data, profile, self.resolve(data, profile, PROFILES[profile], overrides or {}), overrides or {}
+        )
+
+    def resolve(self, data: str, profile: str, defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
+        """Merge the layers. Later ones win: the defaults, the plugin, its profile, the data set, the overrides."""
+        layers = defaults, self.tables, self.spec.profile.get(profile, {}), self.spec.data[data].settings
+        values = merge(*map(with_present_keys, layers))
         if certificates := values.get("index", {}).get("ca_certs"):
             values = merge(values, {"index": {"ca_certs": str(self.folder / Path(certificates).expanduser())}})
-        return Task(self, data, profile, validate(Settings, merge(values, nest(overrides or {})), "--set"))
+        return validate(Settings, merge(values, with_present_keys(nest(overrides))), "--set")
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,11 @@ class Task:
     data_name: str
     profile: str
     settings: Settings
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """The same choices on top of other defaults, such as those that a stored run was made with."""
+        return replace(self, settings=self.domain.resolve(self.data_name, self.profile, defaults, self.overrides))
 
     @property
     def data(self) -> DataSet:

@@ -8,9 +8,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, Field, ValidationError
 
 from selfrag.errors import SettingsError, suggest
+from selfrag.formats import Format
+from selfrag.settings.layers import RETIRED
 from selfrag.settings.schema import Table
 
-FORMAT = 1
+FORMAT = Format("domain", error=SettingsError)
 NAME_PATTERN = r"^\w[\w.-]*$"
 M = TypeVar("M", bound=BaseModel)
 
@@ -57,7 +59,7 @@ class LabelSet(Table):
 
 
 class Spec(Table):
-    format: int = FORMAT
+    format: int = FORMAT.version
     name: str = Field(pattern=NAME_PATTERN)
     default_data: str = ""
     card: Card = Card()
@@ -104,4 +106,4 @@ def _keys(model: type[BaseModel], place: list[str]) -> list[str]:
         if field := model.model_fields.get(part):
             options = (field.annotation, *get_args(field.annotation))
             model = next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), model)
-    return list(model.model_fields)
+    return [name for name in model.model_fields if name != RETIRED]

@@ -10,7 +10,8 @@ from selfrag.inference.openai import ServerCompleter
 from selfrag.inference.protocol import Engine
 from selfrag.inference.remote import Completer, RemoteEngine
 from selfrag.inference.vllm import VllmCompleter
-from selfrag.models.adapter import load_adapted, read_config
+from selfrag.models.adapter import load_adapted, merged, read_config
+from selfrag.models.backbone import Backbone
 from selfrag.models.device import in_bfloat16
 from selfrag.models.export.merged import write_merged
 from selfrag.models.loading import fetch, load_config, load_tokenizer
@@ -52,3 +53,13 @@ def open_engine(folder: Path, settings: Settings, version: str) -> Engine:
     return RemoteEngine(
         prompt_format_for(load_config(generator["base"]), codec, generator["max_tokens"], limit), completer, config.rows
     )
+
+
+def open_base_engine(settings: Settings, adapter: Path | None = None) -> LocalEngine:
+    """The base model, or a plain fine-tuning of it. It runs in this process: a server holds only the generator."""
+    backbone = Backbone.load(
+        settings.generator.model, "cpu", settings.generator.max_tokens, settings.eval.max_new_tokens
+    )
+    if adapter:
+        backbone.model = merged(backbone.model, adapter)
+    return LocalEngine(backbone, settings.engine, settings.device)

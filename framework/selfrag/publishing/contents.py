@@ -12,20 +12,31 @@ import tomlkit
 from selfrag.corpus import snapshot
 from selfrag.files import read_json, write_json, write_text
 from selfrag.models.loading import INCLUDED, model_files
-from selfrag.pipeline.carding import summarise
-from selfrag.pipeline.context import PREDICTIONS, STUDY, WRITTEN, Context
-from selfrag.pipeline.folder import CARD, EXPORT_FORMAT, MANIFEST, RECORD
-from selfrag.pipeline.presets import CHOICES
 from selfrag.publishing.privacy import shared_command, shared_settings, without_paths
 from selfrag.reporting.card import render_card
+from selfrag.run.components import Components
+from selfrag.run.folder import (
+    CARD,
+    MANIFEST,
+    PREDICTIONS,
+    STUDY_DETAILS,
+    SYNTHETIC_QUESTIONS,
+    manifest_json,
+    write_record,
+)
+from selfrag.run.manifest import EXPORT_FORMAT, ExportInfo
+from selfrag.run.presets import USER_PRESETS
+from selfrag.run.stored_run import StoredRun
+from selfrag.settings.layers import RETIRED
 from selfrag.settings.schema import Settings
+from selfrag.stages.card import summarise
 
 # The settings that name models which answering or grading loads.
 _NEEDED = ("generator.model", "critic.model", "critic.support_model", "search.reranker")
 _WEIGHTS = ("adapter_config.json", "adapter_model.safetensors", "token_rows.safetensors", "generator.json")
 _ALWAYS = (
     *(f"{part}/{name}" for part in ("generator", "critic/*", "self_search") for name in _WEIGHTS),
-    *("plugin/plugin.py", CHOICES, "strategies.json", "tune/front.png", "eval/risk-coverage.png"),
+    *("plugin/plugin.py", USER_PRESETS, "strategies.json", "tune/front.png", "eval/risk-coverage.png"),
     "self_search/rewards.png",
 )
 _PUBLIC = ("plugin/prompts/*.jinja", "tune/report.html", "tune/trials.csv", f"eval/{PREDICTIONS}")
@@ -34,30 +45,34 @@ _CORPUS = (
     "plugin/facts.jsonl",
 )
 _FIGURES = ("trials", "front", "importances", "by_threshold", "by_w_sup")
-_QUESTIONS = (f"corpus/{snapshot.QUESTIONS}", f"label/{WRITTEN}")
+_QUESTIONS = (f"corpus/{snapshot.QUESTIONS}", f"label/{SYNTHETIC_QUESTIONS}")
 
 
 @dataclass
 class Contents:
-    context: Context
+    components: Components
     target: Path
     with_corpus: bool
+
+    @property
+    def run(self) -> StoredRun:
+        return self.components.run
 
     @cached_property
     def local_models(self) -> dict[str, Path]:
         """Those that lie in a folder of this machine, by their settings. The export gets a copy."""
-        settings = self.context.settings
+        settings = self.run.settings
         keys = [key for key in _NEEDED if settings.generator.train or not key.startswith("critic.")]
         keys += ["index.embedder"] * (settings.index.mode != "bm25") + [
             "self_search.model"
         ] * settings.self_search.enabled
-        keys += ["facts.nli"] * (self.context.folder / "facts").is_dir()
+        keys += ["facts.nli"] * (self.run.folder / "facts").is_dir()
         names = {key: str(reduce(getattr, key.split("."), settings)) for key in keys}
         return {key: Path(name) for key, name in names.items() if name and Path(name).is_dir()}
 
     @cached_property
     def command(self) -> str:
-        return shared_command(self.context.manifest["command"], self.context.task.domain.name, self.local_models)
+        return shared_command(self.run.manifest.command, self.run.task.domain.name, self.local_models)
 
     def name_of(self, model: str) -> str:
         """A Hub id stays as it is. A folder becomes that of its copy, within the export."""
@@ -65,40 +80,40 @@ class Contents:
         return f"models/{key.replace('.', '-')}" if key else model
 
     def write(self) -> None:
-        public = self.context.task.data.public
+        public = self.run.task.data.public
         self._copy(
             [*_ALWAYS, *_PUBLIC * public, *_CORPUS * self.with_corpus, *_QUESTIONS * (public and self.with_corpus)]
         )
         self._write_models()
         self._write_plugin()
-        for name, record in self.context.folder.records().items():
+        for name, record in self.run.folder.records().items():
             shared = replace(record, settings=self._settings(record.settings), metrics=without_paths(record.metrics))
-            write_json(self.target / name / RECORD, shared)
-        study = read_json(self.context.folder / "tune" / STUDY)
+            write_record(self.target / name, shared)
+        study = read_json(self.run.folder / "tune" / STUDY_DETAILS)
         if not public:  # the changes quote dev questions and their answers
             study = {key: study[key] for key in _FIGURES} | {"changes": {"count": 0, "shown": []}}
-        write_json(self.target / "tune" / STUDY, study)
+        write_json(self.target / "tune" / STUDY_DETAILS, study)
         if self.with_corpus:
-            report = replace(self.context.corpus.report, skipped=(), unresolved=(), overlap=())
+            report = replace(self.run.corpus.report, skipped=(), unresolved=(), overlap=())
             write_json(self.target / "corpus" / snapshot.REPORT, asdict(report))
         self.write_manifest({})
 
     def write_manifest(self, files: dict[str, int]) -> None:
         """``files`` has the size of each other file."""
-        own = self.context.manifest
-        manifest = {key: own[key] for key in ("format", "id", "domain", "data", "profile", "seed", "libraries")} | {
-            "command": self.command,
-            "source": [],
-            "models": {name: pin for name, pin in own["models"].items() if not Path(pin).is_absolute()},
-            "licences": own.get("licences", {}),
-            "settings": self._settings(own["settings"]),
-            "export": {"format": EXPORT_FORMAT, "corpus": self.with_corpus, "files": files},
-        }
-        write_json(self.target / MANIFEST, manifest)
+        manifest = replace(
+            self.run.manifest,
+            command=self.command,
+            source=[],
+            models={name: pin for name, pin in self.run.manifest.models.items() if not Path(pin).is_absolute()},
+            settings=self._settings(self.run.manifest.settings),
+            defaults={},
+            export=ExportInfo(self.with_corpus, files, EXPORT_FORMAT.version),
+        )
+        write_json(self.target / MANIFEST, manifest_json(manifest))
 
     def write_card(self) -> list[str]:
         """Returns its warnings on licences."""
-        task, summary = self.context.task, summarise(self.context)
+        task, summary = self.run.task, summarise(self.components)
         quoted = summary.predictions if task.data.public else []
         metrics = without_paths(summary.metrics)
         shared = replace(summary, metrics=metrics, command=self.command, predictions=quoted, has_index=self.with_corpus)
@@ -107,10 +122,10 @@ class Contents:
 
     def _settings(self, values: dict[str, Any]) -> dict[str, Any]:
         included = {key: INCLUDED + self.name_of(str(path)) for key, path in self.local_models.items()}
-        return Settings(**shared_settings(values, included)).model_dump(mode="json")
+        return Settings(**shared_settings({**values, RETIRED: {}}, included)).model_dump(mode="json")
 
     def _copy(self, patterns: Iterable[str]) -> None:
-        root = self.context.folder.path
+        root = self.run.folder.path
         for path in (path for pattern in patterns for path in root.glob(pattern)):
             _copy_file(path, self.target / path.relative_to(root))
 
@@ -129,7 +144,7 @@ class Contents:
 
     def _write_plugin(self) -> None:
         """Its card and credits. The records hold the settings, and nothing says where the data lay."""
-        task, spec = self.context.task, self.context.task.domain.spec
+        task, spec = self.run.task, self.run.task.domain.spec
         data = task.data.model_dump(include={"description", "licence", "credit", "model_written", "public"})
         values = {
             "format": spec.format,

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from selfrag.api import Run, folder_of
+from selfrag.commands.card import write_card
 from selfrag.errors import RunError
 from selfrag.files import cache_dir, read_json, write_json
-from selfrag.pipeline.carding import write_card
-from selfrag.pipeline.context import Context
-from selfrag.pipeline.folder import MANIFEST, RunFolder
-from selfrag.pipeline.opening import open_run
 from selfrag.progress import warn
 from selfrag.publishing.contents import Contents
 from selfrag.publishing.privacy import refuse_leaks, without_paths
+from selfrag.run.components import Components
+from selfrag.run.folder import MANIFEST, RunFolder
+from selfrag.run.open import open_run
+from selfrag.run.stored_run import StoredRun
 
 MEMORISING = "Weights can memorise what they were trained on. Share this only with those who may read the documents."
 _TEXT = (".json", ".md", ".toml", ".py", ".jinja", ".csv", ".html")
@@ -43,7 +44,7 @@ def export(
 ) -> Export:
     """Write the run into a new or empty folder, whole or not at all. Its card is brought up to date first."""
     source, target = folder_of(run), Path(folder).expanduser()
-    if "export" in source.manifest():
+    if source.manifest().export:
         raise RunError(f"{source.path} is an export already. Copy the folder, or export its run.")
     if target.is_file() or (target.is_dir() and any(target.iterdir())):
         raise RunError(f"{target} exists and is no empty folder. Move it, or choose another.")
@@ -55,8 +56,8 @@ def export(
     write_card(source, trust_plugin_code)
     draft = target.resolve().with_name(f".{target.resolve().name}.{os.getpid()}.tmp")
     try:
-        with source.writing(), closing(open_run(source, trust_plugin_code, {})) as context:
-            warnings = _write(Contents(context, draft, with_corpus), merged=merged, gguf=gguf)
+        with source.writing(), closing(Components.of(open_run(source, trust_plugin_code, {}))) as components:
+            warnings = _write(Contents(components, draft, with_corpus), merged=merged, gguf=gguf)
         target.mkdir(exist_ok=True)
         for path in sorted(draft.iterdir(), key=lambda path: path.name == MANIFEST):
             path.rename(target / path.name)
@@ -69,16 +70,17 @@ def export(
 
 def read_export(folder: RunFolder) -> Export:
     """The files that ``export`` wrote, and none that came to lie beside them later."""
-    listed = folder.manifest()["export"]
-    names = sorted([*listed["files"], MANIFEST])
+    if not (listed := folder.manifest().export):
+        raise RunError(f"{folder.path} is no export. Make one with: selfrag export RUN DIR")
+    names = sorted([*listed.files, MANIFEST])
     for name in names:
         if Path(name).is_absolute() or ".." in Path(name).parts or not (folder / name).is_file():
             raise RunError(f"{folder / name} is missing from the export. Export its run again.")
-    return Export(folder.path, {name: (folder / name).stat().st_size for name in names}, listed["corpus"])
+    return Export(folder.path, {name: (folder / name).stat().st_size for name in names}, listed.corpus)
 
 
 def _write(contents: Contents, *, merged: bool, gguf: bool) -> list[str]:
-    context, draft = contents.context, contents.target
+    run, draft = contents.run, contents.target
     warnings = contents.write_card()
     contents.write()
     _write_weights(contents, merged=merged, gguf=gguf)
@@ -86,11 +88,11 @@ def _write(contents: Contents, *, merged: bool, gguf: bool) -> list[str]:
         if (bare := without_paths(read_json(path))) != read_json(path):
             write_json(path, bare)
     if contents.with_corpus:
-        _write_index(context, RunFolder(draft))
+        _write_index(run, RunFolder(draft))
     files = sorted(path for path in draft.rglob("*") if path.is_file() and path.suffix != ".lock")
     sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files if path != draft / MANIFEST}
     contents.write_manifest(sizes)
-    places = [context.folder.path, draft, Path.home(), cache_dir(), *map(Path, context.manifest["source"][-1:])]
+    places = [run.folder.path, draft, Path.home(), cache_dir(), *map(Path, run.manifest.source[-1:])]
     texts = [name for name in (*sizes, MANIFEST) if name.endswith(_TEXT) and not name.endswith(_UNREAD)]
     refuse_leaks(draft, texts, [path.resolve() for path in (*places, *contents.local_models.values())])
     return warnings
@@ -100,7 +102,7 @@ def _write_weights(contents: Contents, *, merged: bool, gguf: bool) -> None:
     from selfrag.models.export.merged import write_merged
     from selfrag.models.export.peft_adapter import write_portable
 
-    own, generator = contents.context.settings.generator, contents.context.folder / "generator"
+    own, generator = contents.run.settings.generator, contents.run.folder / "generator"
     if own.train:
         # PEFT writes a card of its own, so it gets a folder of its own.
         write_portable(generator, plain := contents.target / "peft", contents.name_of(own.model))
@@ -113,10 +115,11 @@ def _write_weights(contents: Contents, *, merged: bool, gguf: bool) -> None:
         write_merged(generator, contents.target / "gguf", gguf=True)
 
 
-def _write_index(run: Context, draft: RunFolder) -> None:
+def _write_index(run: StoredRun, draft: RunFolder) -> None:
     """Embedded, wherever the run's lies. It is built anew, as an updated index still holds deleted documents."""
     for path in (run.folder / "index").glob("vectors-*"):
         shutil.copyfile(path, draft / "index" / path.name)
-    with closing(open_run(draft, True, {})) as context:
-        context.index.sync(context.corpus.passages, context.corpus.digest)
-        context.sync_facts(draft / "plugin")
+    with closing(Components.of(open_run(draft, True, {}))) as exported:
+        corpus = exported.run.corpus
+        exported.indexes.passages.sync(corpus.passages, corpus.digest)
+        exported.indexes.sync_facts(draft / "plugin")

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from selfrag.api import Run, folder_of
 from selfrag.errors import HubError, RunError, SettingsError
 from selfrag.files import read_json
-from selfrag.pipeline.folder import CARD, MANIFEST
 from selfrag.progress import warn
 from selfrag.publishing.export import MEMORISING, Export, export, read_export
 from selfrag.reporting.card import HERE
+from selfrag.run.folder import CARD, MANIFEST
 
 _LOG_IN = "Set HF_TOKEN to a token that may write there, or run: hf auth login"
 
@@ -40,7 +40,7 @@ def publish(
     """Upload an export as it is, or a run's export with these options, in one commit."""
     _check_name(repo_id)
     source = folder_of(run)
-    is_export = "export" in source.manifest()
+    is_export = source.manifest().export is not None
     if is_export:
         exported = read_export(source)
         _check_options(exported, with_corpus=with_corpus, merged=merged, gguf=gguf)

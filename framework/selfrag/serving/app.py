@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 
 from selfrag import __version__
 from selfrag.api import Run, folder_of
+from selfrag.commands.domain_index import open_for_answering
 from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
 from selfrag.errors import FilterError, SearchError, SelfRAGError, SettingsError, Unreachable
-from selfrag.pipeline.opening import open_run
 from selfrag.progress import warn
 from selfrag.serving import schemas
 from selfrag.serving.batcher import Left
@@ -52,8 +52,8 @@ def create_app(
     if not (api_key.isascii() and api_key.isprintable()) or " " in api_key:
         raise SettingsError("The API key holds a space, a line break or a character that is not ASCII. Set another.")
     overrides = nest(settings or {})
-    context = open_run(folder_of(run), trust_plugin_code, overrides, index=index, untrained=True)
-    service = Service(context, overrides.get("decoding", ()), queue, strategy)
+    opened = open_for_answering(folder_of(run), trust_plugin_code, overrides, index)
+    service = Service(opened, overrides.get("decoding", ()), queue, strategy)
     service.warm_up()
     app = FastAPI(title="selfrag", version=__version__, redoc_url=None, redirect_slashes=False)
     app.state.service = service
@@ -89,14 +89,14 @@ def _add_routes(app: FastAPI, service: Service) -> None:
     @app.get("/about", responses=schemas.refusals())
     async def about() -> schemas.About:
         """The presets and strategies that can be asked for."""
-        presets, domain = service.answerer.presets, service.context.task.domain
+        presets, domain = service.answerer.presets, service.run.task.domain
         return schemas.About(
             title=domain.spec.card.title or domain.name,
             default=presets.default,
             presets={name: presets[name].weights for name in presets.params or [presets.default]},
             strategy=service.strategy,
             strategies=service.answerer.available(),
-            facts=bool(service.answerer.kits.decoder.facts),
+            facts=bool(service.answerer.tools.decoder.facts),
         )
 
     @app.post(

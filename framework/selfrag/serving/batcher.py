@@ -6,10 +6,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from typing import Any, TypeVar
 
 from selfrag.errors import FilterError, SearchError
 from selfrag.files import fingerprint
+from selfrag.run.cached import CallKind, Version
+from selfrag.strategies.plans import Batch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -45,13 +49,13 @@ class _Call:
 
 
 class Batcher:
-    """Batches calls, with an LRU cache: a question that is asked again with other weights needs no model call."""
+    """A ``CallCache`` in memory, so a question that is asked again with other weights needs no model."""
 
     def __init__(self) -> None:
         self._changed, self._local = threading.Condition(), threading.local()
         self._waiting: list[_Call] = []
         self._cache: OrderedDict[str, tuple[float, Any]] = OrderedDict()
-        self._active = 0
+        self._active, self._wrappers = 0, count()
         self._worker: threading.Thread | None = None
 
     @contextmanager
@@ -79,7 +83,11 @@ class Batcher:
         with self._changed:
             self._cache.clear()
 
-    def __call__(self, kind: str, compute: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
+    def wrap(self, kind: CallKind[T, R], _: Version, compute: Batch[T, R], /) -> Callable[[Sequence[T]], list[R]]:
+        """Calls to the same wrapper share their batches."""
+        return partial(self._call, f"{kind.name}/{next(self._wrappers)}", compute)
+
+    def _call(self, kind: str, compute: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
         keys, ticket = [fingerprint(kind, item) for item in items], self._local.ticket
         with self._changed:
             cached = self._lookup(keys)

@@ -7,14 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from selfrag.commands.domain_index import fallback_of
 from selfrag.corpus.questions.limits import check_questions
 from selfrag.decoding.beam import Decoded
 from selfrag.files import to_json
-from selfrag.pipeline.answering import Answerer
-from selfrag.pipeline.context import Context
-from selfrag.pipeline.folder import RECORD
-from selfrag.pipeline.kits import Kits
 from selfrag.records import Query
+from selfrag.run.answerer import Answerer
+from selfrag.run.components import Components
+from selfrag.run.folder import RECORD
+from selfrag.run.stored_run import StoredRun
 from selfrag.serving.batcher import Batcher, Left, Ticket
 
 
@@ -39,16 +40,18 @@ class Served:
 
 
 class Service:
-    def __init__(self, context: Context, kept: Collection[str], queue: int, strategy: str | None) -> None:
-        context.check_index()
-        self.context, self.queue, self.under_way = context, queue, 0
+    def __init__(self, run: StoredRun, overrides: Collection[str], queue: int, strategy: str | None) -> None:
+        self.run, self.queue, self.under_way = run, queue, 0
         self._batcher, self._threads = Batcher(), ThreadPoolExecutor(queue, "selfrag-request")
-        self.answerer = Answerer(Kits(context, self._batcher), kept)
+        components = Components.of(run).behind(self._batcher)
+        self._indexes = components.indexes
+        self._indexes.require_current()
+        self.answerer = Answerer(components, overrides, fallback_of(run))
         self.strategy, self._indexed = self.answerer.checked(strategy), self._index_stamp()
 
     def warm_up(self) -> None:
         """Load the models, so that a fault shows now and the first client does not wait."""
-        text = next(iter(self.context.corpus.passages())).text
+        text = next(iter(self.run.corpus.passages())).text
         self._answer(Asked(" ".join(text.split()[:12])[:200] or "?", {}, None, None, {"threshold": 0.0}), Ticket())
 
     async def answer(self, asked: Asked, gone: Callable[[], Awaitable[None]]) -> Served:
@@ -80,12 +83,12 @@ class Service:
         if (stamp := self._index_stamp()) != self._indexed:  # selfrag refresh has run
             self._indexed = stamp
             self._batcher.forget()
-            self.context.forget_documents()
+            self._indexes.forget_documents()
         with self._batcher.serving(ticket):
-            queries = self.context.resolved([Query(asked.question.strip(), dict(asked.filter))])
+            queries = self._indexes.resolve_filters([Query(asked.question.strip(), dict(asked.filter))])
             (decoded,) = self.answerer.answer(queries, asked.preset, asked.strategy or self.strategy, asked.weights)
         return Served(decoded, ticket.computed, time.perf_counter() - began)
 
     def _index_stamp(self) -> str:
-        paths = self.context.documents / "index" / RECORD, self.context.documents / "facts" / "index.json"
+        paths = self.run.documents / "index" / RECORD, self.run.documents / "facts" / "index.json"
         return to_json([path.stat().st_mtime_ns if path.is_file() else 0 for path in paths])

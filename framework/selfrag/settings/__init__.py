@@ -1,1 +1,1 @@
-"""A run's settings: their schema, their defaults by recipe and profile, and their migrations."""
+"""A run's settings: their schema, the profiles, their migrations and their part in fingerprints."""

@@ -6,6 +6,9 @@ from typing import Any
 
 from selfrag.errors import SettingsError
 
+# The table of a run's settings that a later release has removed, by dotted keys.
+RETIRED = "retired"
+
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Later layers win, table by table."""
@@ -25,6 +28,15 @@ def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
             value = {part: value}
         layers.append(value)
     return merge(*layers)
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn ``{"a": {"b": 1}}`` into ``{"a.b": 1}``. Deeper tables are values."""
+    flat = {}
+    for name, table in values.items():
+        is_table = isinstance(table, Mapping) and table and name != RETIRED
+        flat |= {f"{name}.{key}": value for key, value in table.items()} if is_table else {name: table}
+    return flat
 
 
 def parse_pairs(pairs: Iterable[str], flag: str) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Every setting of a run. The defaults are the laptop profile."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -15,6 +15,8 @@ from pydantic import (
     model_validator,
 )
 
+from selfrag.settings.layers import RETIRED
+from selfrag.settings.migrations import FORMAT_1_DEFAULTS, REMOVED, present_key
 from selfrag.tokens import GROUPS, Group
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -334,6 +336,26 @@ class Settings(Table):
     self_search: SelfSearchSettings = SelfSearchSettings()
     tune: TuneSettings = TuneSettings()
     eval: EvalSettings = EvalSettings()
+    # They have no effect, and are kept because stored fingerprints cover them.
+    retired: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _set_removed_settings_aside(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        values = dict(values)
+        for key, default in (FORMAT_1_DEFAULTS | REMOVED).items():
+            name, _, option = present_key(key).partition(".")
+            table, schema = values.get(name), cls.model_fields.get(name)
+            is_current = schema and (not option or option in type(schema.default).model_fields)
+            if not is_current and isinstance(table, dict) and option in table:
+                values[name] = {other: value for other, value in table.items() if other != option}
+                if table[option] != default:
+                    values[RETIRED] = {**values.get(RETIRED, {}), present_key(key): table[option]}
+                if not (schema or values[name]):
+                    del values[name]
+        return values
 
     @model_validator(mode="after")
     def _servers_are_named(self) -> Self:

@@ -84,7 +84,8 @@ def _write_fresh(staging: Path, name: str, data: dict[str, str]) -> None:
     if not data:
         copy_files(TEMPLATES / "sample", staging / "sample")
     write_text(
-        staging / "domain.toml", fill("domain.toml", format=FORMAT, name=name, data=data, tables=setting_tables())
+        staging / "domain.toml",
+        fill("domain.toml", format=FORMAT.version, name=name, data=data, tables=setting_tables()),
     )
 
 

@@ -43,7 +43,7 @@ def existing_fingerprint(settings: IndexSettings) -> str:
     """Changes with the field mapping and with the mapped fields' content, all of which it reads."""
     with closing(_Source(settings)) as source:
         content = sum(int(fingerprint(hit["_id"], hit.get("_source")), 16) for hit in source.documents())
-        return fingerprint(FORMAT, source.fields, content)
+        return fingerprint(1, source.fields, content)  # not the index format: that must not rebuild a corpus
 
 
 class _Source:

@@ -1,0 +1,94 @@
+"""Write public data sets as a user's folder of Markdown, with their real questions in files beside it.
+
+    python benchmarks/folder_data.py DATA OUT
+
+DATA holds the folders ``aws-docs``, ``sleepqa`` and ``clapnq``. Each set gets ``OUT/NAME/documents``, ``test.jsonl`` and,
+but for aws-docs, ``dev.jsonl``. No run reads either file: dev is for choosing between designs, and test is only reported.
+"""
+
+import argparse
+import csv
+import json
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from selfrag.files import fingerprint, read_rows, write_rows, write_text
+
+Row = dict[str, Any]
+REMOVED_ARTICLES = 0.2
+
+
+def aws_docs(data: Path, out: Path) -> dict[str, list[Row]]:
+    shutil.copytree(data / "documents", out, copy_function=shutil.copyfile)
+    with (data / "QA_true.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    questions = []
+    for row in rows:
+        guide, _, name = row["Document_True"].strip().partition("/")
+        polarity = f"{row['Yes_No_True'].strip()}. " if row["Yes_No_True"].strip() in ("Yes", "No") else ""
+        answer = polarity + row["Answer_True"].strip()
+        questions.append({"question": row["Question"].strip(), "answer": answer, "doc": f"{guide}/doc_source/{name}"})
+    return {"test": questions}
+
+
+def sleepqa(data: Path, out: Path) -> dict[str, list[Row]]:
+    """A fifth of the articles is left out. Their questions are unanswerable, or dropped if the answer stands elsewhere."""
+    articles: dict[str, list[str]] = {}
+    for row in read_rows(data / "corpus.jsonl"):
+        articles.setdefault(re.sub(r"\d+$", "", row["title"]), []).append(row["text"])
+    title_of = {text: title for title, texts in articles.items() for text in texts}
+    kept = {title: texts for title, texts in articles.items() if _uniform(title) >= REMOVED_ARTICLES}
+    for title, texts in kept.items():
+        write_text(out / _file_name(title), "\n\n".join([f"# {title}", *texts]) + "\n")
+    corpus = " ".join(text for texts in kept.values() for text in texts)
+    splits: dict[str, list[Row]] = {"dev": [], "test": []}
+    for split, questions in splits.items():
+        for row in json.loads((data / f"sleep-{split}.json").read_bytes()):
+            title, answer = title_of.get(row["ctxs"][0]["text"]), row["answers"][0]
+            if title in kept:
+                questions.append({"question": row["question"], "answer": answer, "doc": _file_name(title)})
+            elif title and answer.strip(" .") not in corpus:
+                questions.append({"question": row["question"], "answer": ""})
+    return splits
+
+
+def clapnq(data: Path, out: Path) -> dict[str, list[Row]]:
+    """Every question's passage is a document. The questions are halved by hash."""
+    splits: dict[str, list[Row]] = {"dev": [], "test": []}
+    for kind in ("answerable", "unanswerable"):
+        for row in read_rows(data / f"clapnq_dev_{kind}.jsonl"):
+            passage, answer = row["passages"][0], row["output"][0]["answer"]
+            name = _file_name(passage["title"] + passage["text"])
+            write_text(out / name, f"# {passage['title']}\n\n{passage['text'].strip()}\n")
+            question = {"question": row["input"], "answer": answer} | ({"doc": name} if answer else {})
+            splits["dev" if _uniform(row["input"]) < 0.5 else "test"].append(question)
+    return splits
+
+
+def _uniform(text: str) -> float:
+    return int(fingerprint(text), 16) / 16**16
+
+
+def _file_name(text: str) -> str:
+    return f"{re.sub(r'[^a-z0-9]+', '-', text.lower())[:40].strip('-')}-{fingerprint(text)[:6]}.md"
+
+
+SETS: dict[str, Callable[[Path, Path], dict[str, list[Row]]]] = {
+    "aws-docs": aws_docs,
+    "sleepqa": sleepqa,
+    "clapnq": clapnq,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    arguments = parser.parse_args()
+    for name, convert in SETS.items():
+        for split, rows in convert(arguments.data / name, arguments.out / name / "documents").items():
+            # In an order that owes nothing to the source's, so that any first part is a fair sample.
+            write_rows(arguments.out / name / f"{split}.jsonl", sorted(rows, key=lambda r: fingerprint(r["question"])))
+            print(name, split, len(rows), "questions,", sum(not row["answer"] for row in rows), "unanswerable")

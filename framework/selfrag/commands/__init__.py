@@ -1,0 +1,1 @@
+"""What each verb does beyond a stage. ``api`` calls these; ``cli`` only parses and prints."""

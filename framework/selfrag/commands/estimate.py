@@ -1,0 +1,104 @@
+"""How long a run will take: each stage's arithmetic, over this machine's measured speed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+
+from transformers.modeling_utils import load_state_dict
+
+from selfrag.labeling.synthetic.questions import SHARES
+from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN
+from selfrag.models.device import matrix_rate
+from selfrag.models.loading import fetch, load_config, weight_files
+from selfrag.records import SPLITS
+from selfrag.run.stored_run import StoredRun
+from selfrag.settings.schema import Lora, Settings
+
+# The share of peak FLOP/s that whole stages reach, and the seconds spent loading libraries and
+# models. Both are fitted to the bundled domains' runs on two CPU cores.
+EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70
+# Token-by-token decoding is bound by memory and not by arithmetic.
+DECODING_PENALTY = 2.5
+SYNTHETIC_KEPT = 0.7
+WINDOW_TOKENS, SENTENCE_TOKENS = 120, 30
+_EMBEDDING_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class _Cost:
+    """FLOPs for each token that a model reads, and each that it writes."""
+
+    read: float = 0.0
+    write: float = 0.0
+
+    def training(self, examples: float, read: float, written: float, settings: Lora) -> float:
+        passes = max(settings.epochs * examples, min(settings.min_steps * settings.batch_size, 8 * examples))
+        return 2 * passes * (read * self.read + written * self.write)
+
+    def answering(self, count: float, read: float, written: float) -> float:
+        return count * (read * self.read + DECODING_PENALTY * written * self.write)
+
+
+def estimate_seconds(run: StoredRun, human_labels: int) -> float:
+    """For the stages after ``index``. A teacher behind a URL is not counted."""
+    s = run.settings
+    real = [question for split in SPLITS for question in run.corpus.questions(split)]
+    passage = _tokens([p.content for p in islice(run.corpus.passages(), 5000)], 130)
+    question = _tokens([q.text for q in real], 16)
+    answer = _tokens([q.answers[0] for q in real if q.answers], 60 if s.answer.style == "long" else 20)
+    segments = math.ceil(answer / 1.3 / s.answer.segment_words) if s.answer.style == "long" else 1
+    pair = min(question + passage, s.generator.max_tokens)
+    counts = dict(run.corpus.report.questions)
+    empty = [split for split in SPLITS if not counts[split]]
+    written = SYNTHETIC_KEPT * (s.questions.synthetic_count + s.questions.rearranged_count)
+    for split in empty:
+        counts[split] = round(written * SHARES[split] / sum(SHARES[e] for e in empty))
+    train, dev, test = min(counts["train"], s.annotate.questions), min(counts["dev"], s.tune.questions), counts["test"]
+    generator = _cost(s.generator.model)
+    work = [
+        _cost(s.questions.writer if empty and not s.teacher.url else "").answering(s.questions.synthetic_count, 90, 16),
+        _cost(s.search.reranker).answering((dev + test) * segments * s.search.depth, pair, 0),
+        generator.answering((dev + test) * (s.decoding.k + s.decoding.beam * (segments - 1)), pair, answer / segments),
+        generator.answering(dev * (2 + sum(s.eval.rag_k)) + test * fmean(s.eval.rag_k), pair, answer / 2),
+        _judging(s, dev, answer),
+    ]
+    if s.generator.train:
+        critic, support = _cost(s.critic.model), _cost(s.critic.model_for("support"))
+        labels, claim = min(s.teacher.rows, 2 * counts["train"]), 2 * answer / segments + 25
+        read = pair + 3 * question + 2 * answer
+        work += [
+            _cost("" if s.teacher.url else s.teacher.model).answering(4 * labels, 400 + pair, 8),
+            critic.training(labels, read, 0, s.critic) + support.training(labels, claim, 0, s.critic),
+            support.training(human_labels, WINDOW_TOKENS, 0, s.critic) if human_labels else 0,
+            support.answering(train * (segments + 0.5), claim, 0),
+            0 if s.annotate.gold else critic.answering(train, read + pair, 0),
+            generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator),
+        ]
+    return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * matrix_rate(s.device))
+
+
+def _judging(settings: Settings, dev: int, answer: float) -> float:
+    """A study judges each sentence of each candidate. An encoder-decoder judge reads it with both halves."""
+    if not settings.tune.judged or settings.answer.choices:
+        return 0.0
+    pairs = min(dev, settings.tune.judged) * (settings.decoding.k + 1) * max(answer / SENTENCE_TOKENS, 1)
+    halves = 2 if load_config(settings.eval.judge).is_encoder_decoder else 1
+    return pairs * (WINDOW_TOKENS + SENTENCE_TOKENS) * halves * _cost(settings.eval.judge).read
+
+
+def _tokens(texts: Sequence[str], default: float) -> float:
+    return fmean(map(len, texts)) / CHARACTERS_PER_TOKEN if texts else default
+
+
+def _cost(name: str) -> _Cost:
+    if not name:
+        return _Cost()
+    shapes = []
+    for path in weight_files(fetch(name)):
+        shapes += [tensor.shape for tensor in load_state_dict(str(path), map_location="meta").values()]
+    layers = 2 * sum(math.prod(shape) for shape in shapes if max(shape, default=0) < _EMBEDDING_ROWS)
+    head = 2 * max(map(math.prod, shapes), default=0)
+    share = 0.5 if load_config(name).is_encoder_decoder else 1.0
+    return _Cost(share * layers, share * layers + head)

@@ -1,0 +1,75 @@
+"""What a prompted teacher makes of a domain's prompts, before a run pays for all its labels."""
+
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
+
+from selfrag import tokens
+from selfrag.commands.domain_index import indexed
+from selfrag.corpus.chunking.sentences import load_nlp
+from selfrag.domain.plugin import Task
+from selfrag.domain.prompts import Prompts
+from selfrag.errors import SettingsError, suggest
+from selfrag.labeling.cases import Cases
+from selfrag.labeling.prompted import REPLY_TOKENS, PromptedTeacher
+from selfrag.labeling.synthetic.questions import choose_answers
+from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN, CachedChat
+from selfrag.progress import note
+from selfrag.records import Case
+from selfrag.run.components import Components
+from selfrag.run.examples import answer_examples
+
+STAND_IN = "HuggingFaceTB/SmolLM2-360M-Instruct"
+SAMPLE = 40
+
+
+@dataclass(frozen=True)
+class Previewed:
+    """``label`` is None where no reply named one. ``case.gold`` is what the data implies, and was not shown."""
+
+    case: Case
+    prompt: str
+    reply: str
+    label: str | None
+
+
+def preview_task(task: Task, count: int, group: str | None) -> list[Previewed]:
+    prompts, config = Prompts(task.domain.folder), task.settings.teacher
+    if group and group not in tokens.GROUPS:
+        raise SettingsError(f'There is no prompt "{group}". {suggest(group, tokens.GROUPS)}')
+    if problems := prompts.problems():
+        raise SettingsError("\n".join(problems))
+    with indexed(task) as components:
+        groups = [cases for name, cases in _sample(components, max(count, SAMPLE)).items() if group in (None, name)]
+    cases = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
+    if not config.model:
+        note(f"No teacher.model is set, so a run does not read these prompts. {STAND_IN}, a weak teacher, stands in.")
+    teacher = PromptedTeacher(
+        CachedChat(config.model or STAND_IN, config.url, task.settings.device), prompts, config.retries
+    )
+    replies = teacher.replies([replace(case, gold=None) for case in cases])
+    return [Previewed(c, prompts.render(c), reply, label) for c, (label, reply) in zip(cases, replies, strict=True)]
+
+
+def teacher_tokens(components: Components) -> int:
+    """About how many tokens a prompted teacher reads and writes if it is asked ``teacher.rows`` of each group."""
+    prompts = Prompts(components.run.task.domain.folder)
+    sizes = [[len(prompts.render(case)) for case in cases] for cases in _sample(components, SAMPLE).values() if cases]
+    each = sum(sum(group) / len(group) / CHARACTERS_PER_TOKEN + REPLY_TOKENS for group in sizes)
+    return round(each * components.run.settings.teacher.rows)
+
+
+def _sample(components: Components, count: int) -> dict[str, list[Case]]:
+    """Cases as the ``label`` stage makes them. Rearranged sentences stand for questions that are yet to be written."""
+    settings, questions = components.run.settings, components.run.corpus.questions("train")
+    if not questions:
+        few = settings.questions.model_copy(update={"synthetic_count": SAMPLE, "rearranged_count": count})
+        nlp = load_nlp(components.run.task.hooks)
+        _, questions = choose_answers(
+            components.run.corpus.passages(), [], nlp, settings.model_copy(update={"questions": few})
+        )
+    examples = answer_examples(components, components.run.sample(questions, "train", count), "label")
+    closed = settings.answer.style == "closed"
+    return {
+        group: [case for example in examples for case in Cases(example, closed).examples(group)]
+        for group in tokens.GROUPS
+    }

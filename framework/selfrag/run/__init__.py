@@ -1,0 +1,1 @@
+"""A stored run: its folder, opening it, and the indexes, models and decoder that are built from it."""

@@ -1,0 +1,147 @@
+"""A run's systems on a set of questions. What their models write is cached, so no evaluation pays for it twice."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from selfrag.decoding.beam import Decoder
+from selfrag.decoding.protocols import Retriever
+from selfrag.domain.scorer import Scorer
+from selfrag.evaluation.baselines import Baselines, Recipe
+from selfrag.evaluation.compare import System, compare, majority
+from selfrag.evaluation.finetuned import finetune
+from selfrag.evaluation.plain_rag import Reader, Reading
+from selfrag.evaluation.recall import recall
+from selfrag.evaluation.scoring import choose_threshold
+from selfrag.files import fingerprint
+from selfrag.inference.factory import open_base_engine
+from selfrag.inference.plain import Reply
+from selfrag.models.loading import load_config, load_tokenizer
+from selfrag.models.prompt_format import prompt_format_for
+from selfrag.models.tokenizer import Codec
+from selfrag.records import Query, Question
+from selfrag.run import versions
+from selfrag.run.cached import CallKind
+from selfrag.run.components import Components
+from selfrag.run.examples import answer_examples
+from selfrag.run.folder import FINETUNED
+from selfrag.run.presets import Preset
+
+_REPLY = CallKind[Reading, Reply](
+    "reply",
+    Reply,
+    64,
+    "baseline",
+    key=lambda reading: fingerprint(reading.template, reading.question, [passage.id for passage in reading.passages]),
+    sort_key=lambda reading: -sum(len(passage.text) for passage in reading.passages),
+)
+
+
+@dataclass
+class Comparison:
+    """``components`` give the index, the metric, and the dev questions on which the baselines are set up."""
+
+    components: Components
+    questions: Sequence[Question]
+
+    def __post_init__(self) -> None:
+        self.systems: dict[str, System] = {}
+        self._run = self.components.run
+        self._settings, self._scorer = self._run.settings, Scorer.of(self._run.task)
+        self._recipes: dict[str, Recipe] = {}
+        self._on_dev: dict[str, dict[str, float]] = {}
+
+    @cached_property
+    def retriever(self) -> Retriever:
+        return self.components.retriever()
+
+    @cached_property
+    def _dev(self) -> list[Question]:
+        return self._run.questions("dev", self._settings.tune.questions)
+
+    def add_self_rag(self, name: str, decoder: Decoder, preset: Preset) -> None:
+        queries = [Query(question.text, question.filter) for question in self.questions]
+        decoded = decoder.decode(queries, preset.weights, preset.calibration, withholding=False)
+        self.systems[name] = System.of(decoded, preset.weights.abstain_below, calibrated=True)
+
+    def baselines_on_dev(self) -> dict[str, float]:
+        """The scores of the untrained model's best recipes, never abstaining."""
+        baselines, ks = self._baselines("base", None), {"closed-book": (0,), "rag": self._settings.eval.rag_k}
+        return {name: max(baselines.choose(self._dev, ks[name])[1].values()) for name in ks}
+
+    def add_baselines(self) -> None:
+        baselines = self._baselines("base", None)
+        self._add("closed-book", baselines, [0])
+        self._add("rag", baselines, self._settings.eval.rag_k)
+        if self._settings.answer.style == "closed":
+            self.systems["majority"] = majority(self._run.questions("train"), self.questions)
+            return
+        threshold = None
+        if not all(question.answers for question in self._dev):
+            copied, floor = baselines.top_passage(self._dev), self._settings.tune.min_coverage
+            threshold, _ = choose_threshold(copied, self._dev, self._scorer, floor)
+        self.systems["top-passage"] = System(baselines.top_passage(self.questions), threshold)
+
+    @property
+    def _adapter(self) -> Path:
+        folder, template = self._run.folder, self._recipes["rag"].template
+        return (
+            folder / FINETUNED / fingerprint(folder.finished("generator").output, template, self._settings.eval.rag_k)
+        )
+
+    def has_finetuned(self) -> bool:
+        return self._adapter.is_dir()
+
+    def add_finetuned(self) -> None:
+        """After ``add_baselines``: it takes the prompt that ``rag`` chose. Trained once, and kept in the run."""
+        folder, settings, rag = self._run.folder, self._settings, self._recipes["rag"]
+        adapter, version = self._adapter, self._adapter.name
+        if not adapter.is_dir():
+            with folder.writing():
+                examples = answer_examples(
+                    self.components, self._run.questions("train", settings.annotate.questions), "annotate"
+                )
+                workspace = folder.workspace(FINETUNED, version)
+                finetune(self._reader, rag.template, examples, settings, workspace / version)
+                folder.commit(FINETUNED, workspace)
+        self._add(FINETUNED, self._baselines(FINETUNED, adapter), settings.eval.rag_k, rag.prompt)
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            **compare(self.systems, self.questions, self._scorer, self._settings),
+            "baselines": {name: asdict(recipe) for name, recipe in self._recipes.items()},
+            "baselines_on_dev": self._on_dev,
+            "recall": {level: asdict(result) for level, result in recall(self.retriever, self.questions).items()},
+        }
+
+    def _add(self, name: str, baselines: Baselines, ks: Sequence[int], prompt: str | None = None) -> None:
+        recipe, self._on_dev[name] = baselines.choose(self._dev, ks, prompt)
+        self._recipes[name] = recipe
+        predictions = baselines.predict(recipe, self.questions)
+        costs = {"cost": [p.tokens for p in predictions], "searches": [int(p.searched) for p in predictions]}
+        self.systems[name] = System(predictions, recipe.threshold, costs=costs)
+
+    def _baselines(self, name: str, adapter: Path | None) -> Baselines:
+        engine = cache(partial(open_base_engine, self._settings, adapter))
+        read = self.components.calls.wrap(
+            replace(_REPLY, name=f"{name} reply"),
+            partial(versions.baseline, self._run, adapter and adapter.name),
+            lambda readings: self._reader.read(engine(), readings),
+        )
+        return Baselines(read, self._reader.count, self.retriever, self._scorer, self._settings)
+
+    def live(self, name: str) -> Callable[[Question], object]:
+        """A baseline with no cache, for timing."""
+        read = partial(self._reader.read, open_base_engine(self._settings))
+        baselines = Baselines(
+            read, self._reader.count, self.components.indexes.retriever(), self._scorer, self._settings
+        )
+        return lambda question: baselines.predict(self._recipes[name], [question])
+
+    @cached_property
+    def _reader(self) -> Reader:
+        settings, config = self._settings, self._settings.generator
+        codec, limits = Codec(load_tokenizer(config.model)), (config.max_tokens, settings.eval.max_new_tokens)
+        return Reader(prompt_format_for(load_config(config.model), codec, *limits), settings.answer.choices)

@@ -1,0 +1,104 @@
+"""The one place that wires a run's indexes and models into a decoder, behind one cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Self
+
+from selfrag.cache import Cache
+from selfrag.decoding.beam import Decoder
+from selfrag.decoding.facts import RESERVE, Facts
+from selfrag.decoding.protocols import Generator, Retriever
+from selfrag.errors import RunError
+from selfrag.evaluation.citations import Judge
+from selfrag.files import fingerprint
+from selfrag.models.loading import identity, pin
+from selfrag.patches.switch import set_enabled
+from selfrag.run import versions
+from selfrag.run.cached import CONFLICT, ENTAILMENT, CachedGenerator, CachedRetriever, CallCache, DiskCache
+from selfrag.run.folder import CANDIDATE_CACHE
+from selfrag.run.indexes import Indexes, ranked_hits
+from selfrag.run.models import Models
+from selfrag.run.pins import require_independent_judge
+from selfrag.run.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    from selfrag.facts.verifier import Verifier
+
+
+@dataclass(frozen=True)
+class Components:
+    """``cache`` is the run's file of results. Calls go through it unless ``behind`` names another ``CallCache``."""
+
+    run: StoredRun
+    indexes: Indexes
+    models: Models
+    cache: Cache
+    calls: CallCache
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self:
+        set_enabled(run.settings.patches)
+        cache = Cache(run.folder / CANDIDATE_CACHE)
+        return cls(run, Indexes(run), Models(run), cache, DiskCache(cache))
+
+    def behind(self, calls: CallCache) -> Self:
+        """The same indexes and models, behind another cache."""
+        return replace(self, calls=calls)
+
+    def retriever(self) -> Retriever:
+        version, depth = partial(versions.search, self.run), ranked_hits(self.run.settings)
+        return CachedRetriever(self.calls, version, self.indexes.retriever(), depth)
+
+    def decoder(self, retriever: Retriever | None = None) -> Decoder:
+        """Self-RAG's decoder, on the run's own retriever unless another is given."""
+        verify, closed = self.run.task.hooks.get("verify"), self.run.settings.answer.style == "closed"
+        version = versions.generator(self.run)
+        load = partial(self._generator, version) if isinstance(self.calls, DiskCache) else self.models.generator
+        generator = CachedGenerator(self.calls, lambda: version, load)
+        rules = verify and lru_cache(16384)(verify)
+        return Decoder(generator, retriever or self.retriever(), closed, rules, self._facts())
+
+    def verifier(self) -> "Verifier":
+        """Its models load when a text first comes near a fact."""
+        from selfrag.facts.verifier import Verifier
+
+        settings = self.run.settings
+        return Verifier(self.indexes.facts, settings.facts, settings.device, self.models.critic_probabilities)
+
+    def judge(self) -> Judge:
+        """The entailment model that scores citations. It has no part in labelling or training."""
+        name = pin(self.run.settings.eval.judge)
+        require_independent_judge(name, self.run.settings)
+
+        def entailment(pairs: Sequence[tuple[str, str]]) -> list[float]:
+            return self.models.judge(name).probabilities(pairs)
+
+        return self.calls.wrap(ENTAILMENT, lambda: fingerprint(identity(name)), entailment)
+
+    def citation_judge(self, questions: int) -> Judge | None:
+        """None where nothing is to be judged. A word from a closed set is no claim that a passage could entail."""
+        return self.judge() if questions and not self.run.settings.answer.choices else None
+
+    def close(self) -> None:
+        self.models.unload(final=True)
+        self.indexes.close()
+
+    def _generator(self, version: str) -> Generator:
+        """Candidates of other weights must not be stored under this version."""
+        generator = self.models.generator()
+        if versions.generator(self.run) != version:
+            raise RunError(f"{self.run.folder.path} was retrained meanwhile. Repeat the command.")
+        return generator
+
+    def _facts(self) -> Facts | None:
+        from selfrag.facts.search import FactSearch
+
+        if not (digest := self.indexes.facts_digest):
+            return None
+        run, search = self.run, FactSearch(self.indexes.facts, self.run.settings)
+        return Facts(
+            self.calls.wrap(CONFLICT, partial(versions.fact_checks, run, digest), self.verifier()),
+            CachedRetriever(self.calls, partial(versions.fact_search, run, digest), search, RESERVE),
+            bool(run.settings.search.reranker),
+        )

@@ -1,0 +1,174 @@
+"""The run folder: its manifest, its lock, and stages that appear whole or not at all."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from selfrag.errors import RunError
+from selfrag.files import read_json, write_json
+from selfrag.models.loading import located
+from selfrag.run.manifest import EXPORT_FORMAT, RECORD_FORMAT, RUN_FORMAT, Manifest, StageRecord
+from selfrag.settings.migrations import migrate_stored
+
+T = TypeVar("T")
+
+MANIFEST = "manifest.json"
+RECORD = "stage.json"
+CARD = "README.md"
+LOCK = ".lock"
+CANDIDATE_CACHE = "candidates.sqlite3"
+STUDIES = "studies.sqlite3"
+FINETUNED = "rag-finetuned"
+# Files that one stage writes and others read.
+LABELS = "labels.jsonl"
+SYNTHETIC_QUESTIONS = "written_questions.jsonl"
+TRAINING_TEXTS = "texts.jsonl"
+STUDY_DETAILS = "study.json"
+PREDICTIONS = "predictions.jsonl"
+
+# Both skip a field that this release no longer has.
+_MANIFEST, _RECORD = TypeAdapter(Manifest), TypeAdapter(StageRecord)
+
+
+def write_record(stage_folder: Path, record: StageRecord) -> None:
+    write_json(stage_folder / RECORD, {"format": RECORD_FORMAT.version, **asdict(record)})
+
+
+def manifest_json(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "format": RUN_FORMAT.version,
+        **{key: value for key, value in asdict(manifest).items() if value is not None},
+    }
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    def manifest(self) -> Manifest:
+        if not (path := self / MANIFEST).is_file():
+            raise RunError(f"{self.path} is not a run: it has no {MANIFEST}. Make one with: selfrag run DOMAIN")
+        stored = self.read(path)
+        if not isinstance(stored, dict) or not {"domain", "profile", "settings"} <= set(stored):
+            raise RunError(f"{path} is not the manifest of a run. Choose another folder.")
+        stored = RUN_FORMAT.migrate(stored, self.path)
+        if "export" in stored:
+            stored["export"] = EXPORT_FORMAT.migrate(stored["export"], self.path)
+        migrated = {key: migrate_stored(stored[key]) for key in ("settings", "defaults") if key in stored}
+        return self._parse(_MANIFEST, stored | migrated, path)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        """Each stage's own record is the truth, since it is renamed into place with the stage. This gathers them."""
+        stages = {
+            name: {"fingerprint": record.fingerprint, "seconds": record.seconds, "metrics": record.metrics}
+            for name, record in self.records().items()
+        }
+        gathered = {"figures_are_older": self.figures_are_older(), "stages": stages}
+        write_json(self / MANIFEST, manifest_json(manifest) | gathered)
+
+    def record(self, stage: str) -> StageRecord | None:
+        if not (path := self / stage / RECORD).is_file():
+            return None
+        stored = self.read(path)
+        stored = RECORD_FORMAT.migrate({**stored, "stage": stage} if isinstance(stored, dict) else stored, path)
+        record = self._parse(_RECORD, stored, path)
+        settings = migrate_stored(record.settings)
+        for table in (table for table in settings.values() if isinstance(table, dict)):
+            table.update({key: located(value, self.path) for key, value in table.items() if isinstance(value, str)})
+        return replace(record, settings=settings)
+
+    def records(self) -> dict[str, StageRecord]:
+        """The finished stages, in their order."""
+        names = sorted(path.parent.name for path in self.path.glob(f"[!.]*/{RECORD}"))
+        records = [(name, record) for name in names if (record := self.record(name))]
+        return dict(sorted(records, key=lambda pair: pair[1].position))
+
+    def finished(self, stage: str) -> StageRecord:
+        if record := self.record(stage):
+            return record
+        raise RunError(
+            f'{self.path} has not finished its "{stage}" stage. Repeat the selfrag run command to resume it.'
+        )
+
+    def require_run(self) -> None:
+        if (self / MANIFEST).is_file() and self.manifest().export:
+            raise RunError(f"{self.path} is an export, which does not change. Change its run, and export that again.")
+
+    def require_training(self) -> None:
+        if not self.finished("critic").metrics:
+            raise RunError(f"{self.path} was run with generator.train = false, so it has no critic or training rows.")
+
+    def is_tuned(self) -> bool:
+        """Whether the presets are of the present generator."""
+        tune = self.record("tune")
+        return bool(tune and tune.after["generator"] == self.finished("generator").output)
+
+    def is_evaluated(self) -> bool:
+        """Whether the evaluation and the presets are both of the present generator."""
+        measured = self.record("eval")
+        return bool(measured and self.is_tuned() and measured.after["generator"] == self.finished("generator").output)
+
+    def figures_are_older(self) -> bool:
+        """Whether the documents have changed since the evaluation."""
+        measured, index = self.record("eval"), self.record("index")
+        return bool(measured and index and measured.after["index"] != index.output)
+
+    @contextmanager
+    def writing(self, *, wait: bool = False) -> Iterator[None]:
+        """Hold the one writer's lock. The system frees it when its process dies."""
+        if self.path.is_file() or (self.path.is_dir() and not (self / MANIFEST).exists() and self._has_files()):
+            raise RunError(f"{self.path} exists and is not a run. Choose a new or empty folder with --out.")
+        self.require_run()
+        lock = FileLock(self / LOCK, timeout=-1 if wait else 0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise RunError(f"Another process is writing {self.path}. Wait for it, or choose another --out.") from None
+        except OSError as error:
+            raise RunError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def workspace(self, stage: str, fingerprint: str) -> Path:
+        """A temporary folder for a stage. It outlives a kill, for the same inputs to take up again."""
+        workspace = self / f".{stage}.{fingerprint}"
+        for leftover in self.path.glob(f".{stage}.*"):
+            if leftover != workspace:
+                shutil.rmtree(leftover)
+        workspace.mkdir(exist_ok=True)
+        return workspace
+
+    def commit(self, stage: str, workspace: Path) -> None:
+        old = self / f".{stage}.old"
+        if (self / stage).exists():
+            (self / stage).rename(old)
+        workspace.rename(self / stage)
+        shutil.rmtree(old, ignore_errors=True)
+
+    def _has_files(self) -> bool:
+        return any(not path.name.startswith(".") for path in self.path.iterdir())
+
+    def read(self, path: Path, fix: str = "") -> Any:
+        try:
+            return read_json(path)
+        except (ValueError, FileNotFoundError) as error:
+            fix = fix or f"Restore it, or delete {path.parent} and run again."
+            raise RunError(f"{path} is damaged. {fix}") from error
+
+    def _parse(self, schema: TypeAdapter[T], stored: Any, path: Path) -> T:
+        try:
+            return schema.validate_python(stored)
+        except ValidationError as error:
+            raise RunError(f"{path} is damaged. Restore it, or delete {path.parent} and run again.") from error

@@ -1,0 +1,112 @@
+"""A run's models. Each loads on first use, and stays loaded until ``unload``."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import tanh
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from selfrag.files import fingerprint
+from selfrag.records import Case
+from selfrag.run import versions
+from selfrag.run.stored_run import StoredRun
+from selfrag.segments import Generation, GenerationRequest, Probs
+from selfrag.strategies.plans import Batch
+
+if TYPE_CHECKING:
+    from selfrag.inference.generator import ReflectiveGenerator
+    from selfrag.inference.protocol import Engine
+    from selfrag.inference.self_search import SelfSearchModel
+    from selfrag.models.critic import Critic
+    from selfrag.models.cross_encoder import Entailment
+
+M = TypeVar("M")
+
+
+class Models:
+    def __init__(self, run: StoredRun) -> None:
+        self._run, self._settings = run, run.settings
+        self._loaded: dict[str, Any] = {}
+
+    def engine(self) -> "Engine":
+        """The trained generator, on the engine that the settings name."""
+        return self._once("engine", self._open_engine)
+
+    def generator(self) -> "ReflectiveGenerator":
+        from selfrag.inference.generator import ReflectiveGenerator
+
+        return self._once("generator", lambda: ReflectiveGenerator(self.engine(), self._settings.answer.choices))
+
+    def critic(self) -> "Critic | None":
+        """None where none was trained."""
+        return self._once("critic", self._open_critic)
+
+    def critic_probabilities(self, cases: Sequence[Case]) -> list[Probs] | None:
+        return critic.probabilities(cases) if (critic := self.critic()) else None
+
+    def judge(self, name: str) -> "Entailment":
+        from selfrag.models.cross_encoder import Entailment
+
+        return self._once("judge", lambda: Entailment(name, self._settings.device, "eval.judge", quick=True))
+
+    def generate(self, requests: Sequence[GenerationRequest]) -> Sequence[Generation]:
+        """Plain answers, word by word, for the strategies."""
+        return self._once("word level", self._open_word_level)(requests)
+
+    def relevance(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """P(Relevant) of each (question, text): the critic's IsRel, or the reranker's where no critic was trained."""
+        from selfrag.models.cross_encoder import Reranker
+
+        if critic := self.critic():
+            return [p[1] for p in critic.probabilities([Case("relevance", *pair) for pair in pairs])]
+        name = self._settings.search.reranker or self._settings.teacher.reranker
+        reranker = self._once("reranker", lambda: Reranker(name, self._settings.device))
+        return [(1 + tanh(logit / 2)) / 2 for logit in reranker.scores(pairs)]
+
+    def self_search(self) -> "SelfSearchModel":
+        from selfrag.inference.self_search import SelfSearchModel
+
+        return self._once("self-search", lambda: SelfSearchModel(self._run.folder / "self_search", self._settings))
+
+    def unload(self, *, final: bool = False) -> None:
+        """Free their memory. vLLM holds its share of the device for good, so it stays unless this is ``final``."""
+        keeps_engine = self._settings.engine.kind == "vllm" and not final
+        self._loaded = {name: model for name, model in self._loaded.items() if name == "engine" and keeps_engine}
+
+    def _once(self, name: str, load: Callable[[], M]) -> M:
+        if name not in self._loaded:
+            self._loaded[name] = load()
+        return self._loaded[name]
+
+    def _open_engine(self) -> "Engine":
+        from selfrag.inference.factory import open_engine
+
+        return open_engine(self._run.folder / "generator", self._settings, fingerprint(*versions.weights(self._run)))
+
+    def _open_critic(self) -> "Critic | None":
+        from selfrag.models.critic import Critic
+
+        record, settings = self._run.folder.record("critic"), self._settings
+        if not (record and record.metrics):
+            return None
+        config = record.parsed_settings().critic
+        return Critic(self._run.folder / "critic", config, settings.device, settings.engine.precision)
+
+    def _open_word_level(self) -> Batch[GenerationRequest, Generation]:
+        from selfrag.evaluation.plain_rag import Reader, reading_of
+        from selfrag.inference.word_level import WordWriter, chat_words, reflective_prompt
+
+        settings, config = self._settings, self._settings.strategies
+        choices, limit = settings.answer.choices, settings.eval.max_new_tokens
+        reading = partial(reading_of, long=settings.answer.style == "long")
+        if config.url:
+            from selfrag.models.chat import RemoteChat
+
+            chat = RemoteChat(config.model, config.url, "strategies")
+            return partial(chat_words, chat, lambda request: reading(request).prompt(choices), limit)
+        if self._run.folder.record("generator"):
+            return WordWriter(self.engine(), partial(reflective_prompt, self.engine().layout), choices)
+        from selfrag.inference.factory import open_base_engine
+
+        engine = open_base_engine(settings)
+        reader = Reader(engine.layout, choices)
+        return WordWriter(engine, lambda request: engine.layout.plain(reader.prompt(reading(request))), choices)

@@ -1,0 +1,85 @@
+"""Opening a run or an export, wherever it now lies."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from selfrag.domain.plugin import Domain, Task
+from selfrag.domain.schema import validate
+from selfrag.errors import RunError
+from selfrag.run.folder import MANIFEST, RunFolder
+from selfrag.run.manifest import Manifest
+from selfrag.run.stored_run import StoredRun
+from selfrag.run.trust import require_trust
+from selfrag.settings.layers import merge
+from selfrag.settings.migrations import with_present_keys
+from selfrag.settings.schema import Settings
+
+# These change no stage's files, so the latest command's values hold.
+SELF_SEARCH_ANSWERING = ("passes", "fallback_below", "real_search")
+JUDGING = ("judge", "judged", "timed")
+
+
+def locate_run(name: str | Path) -> RunFolder:
+    """A folder, or else a Hub id."""
+    path = Path(name).expanduser()
+    if path.exists():
+        return RunFolder(path)
+    nearby = sorted(str(found.parent) for found in Path("runs").glob(f"*/{MANIFEST}"))
+    missing = f'There is no run at "{name}". ' + (
+        f"Runs here: {', '.join(nearby)}." if nearby else "Make one with: selfrag run DOMAIN"
+    )
+    if isinstance(name, Path) or path.parent.exists() or not re.fullmatch(r"(?!runs/)\w[\w.-]*/\w[\w.-]*", name):
+        raise RunError(missing)
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    try:
+        hf_hub_download(name, MANIFEST)
+        return RunFolder(Path(snapshot_download(name)))
+    except Exception as error:
+        raise RunError(
+            f"{missing}\nThe Hub gave no run of that name either ({type(error).__name__}). "
+            "A private one needs HF_TOKEN."
+        ) from error
+
+
+def open_run(
+    folder: RunFolder,
+    trusted: bool,
+    overrides: Mapping[str, Any],
+    *,
+    documents: RunFolder | None = None,
+    untrained: bool = False,
+) -> StoredRun:
+    """The run under the settings that its stages ran with, even if a later, unfinished command asked for others.
+
+    ``documents`` is another run to search. With ``untrained``, a run that has only its index opens too.
+    """
+    manifest = folder.manifest()
+    values = manifest.settings if untrained and not folder.record("generator") else _as_trained(folder, manifest)
+    domain = Domain.read(folder / "plugin")
+    require_trust(domain.hooks, trusted)
+    values = {**values, "index": (documents or folder).finished("index").settings["index"], "device": "auto"}
+    source = "--set" if overrides else str(folder / MANIFEST)
+    settings = validate(Settings, merge(values, with_present_keys(overrides)), source)
+    return StoredRun(Task(domain, manifest.data, manifest.profile, settings), folder, manifest, documents)
+
+
+def with_documents(run: StoredRun, documents: RunFolder) -> StoredRun:
+    """The same run, searching another run's documents."""
+    settings = run.settings.model_copy(update={"index": documents.finished("index").parsed_settings().index})
+    return replace(run, task=replace(run.task, settings=settings), other_documents=documents)
+
+
+def _as_trained(folder: RunFolder, manifest: Manifest) -> dict[str, Any]:
+    generator, latest = folder.finished("generator"), manifest.settings
+    values = dict((folder.finished("tune") if folder.is_tuned() else generator).settings)
+    values["tune"] = {**values["tune"], "preset": latest["tune"]["preset"]}
+    judging = {key: value for key, value in latest["eval"].items() if key in JUDGING}
+    values["eval"] = (folder.finished("eval").settings if folder.is_evaluated() else values)["eval"] | judging
+    self_search = folder.record("self_search")
+    answering = {key: value for key, value in latest.get("self_search", {}).items() if key in SELF_SEARCH_ANSWERING}
+    values["self_search"] = self_search.settings["self_search"] | answering if self_search else {}
+    return values | {"strategies": latest.get("strategies", {}), "patches": latest.get("patches", True)}

@@ -1,0 +1,77 @@
+"""A run's components, as the strategies call them."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+from selfrag.decoding.facts import VerifiedRetriever
+from selfrag.decoding.protocols import Retriever
+from selfrag.errors import FilterError, SelfRAGError
+from selfrag.records import Hit, Query
+from selfrag.run import versions
+from selfrag.run.cached import GENERATION, HITS, RELEVANCE, SELF_SEARCH
+from selfrag.run.components import Components
+from selfrag.run.folder import RunFolder
+from selfrag.run.indexes import Indexes, ranked_hits
+from selfrag.run.open import with_documents
+from selfrag.run.presets import Preset
+from selfrag.segments import Probs
+from selfrag.strategies.plans import Batch, Tools
+
+HITS_READ = 5
+# The run that holds the index of ``strategies.fallback``; or why there is none, for a strategy that needs it to raise.
+Fallback = RunFolder | SelfRAGError | None
+
+
+class StrategyTools:
+    def __init__(self, components: Components, fallback: Fallback) -> None:
+        run, models, wrap = components.run, components.models, components.calls.wrap
+        self._components, self._fallback = components, fallback
+        self.decoder = components.decoder()
+        self._generate = wrap(GENERATION, partial(versions.generations, run), models.generate)
+        self._grade = wrap(RELEVANCE, partial(versions.relevance_grades, run), models.relevance)
+        self._self_search = wrap(SELF_SEARCH, partial(versions.self_search, run), lambda r: models.self_search()(r))
+        first_stage = components.indexes.retriever(rerank=False)
+        self._first_stage = wrap(HITS, None, partial(first_stage.retrieve, k=ranked_hits(run.settings)))
+        self._search_fallback = wrap(HITS, None, lambda queries: list(map(self._fallback_hits, queries)))
+
+    def for_preset(self, preset: Preset, route: Batch[str, Probs]) -> Tools:
+        decoder, run = self.decoder, self._components.run
+        self_search = run.folder.record("self_search")
+
+        def search(queries: Sequence[Query]) -> list[tuple[list[Hit], list[Hit]]]:
+            if decoder.facts and preset.weights.beta:
+                verified = VerifiedRetriever(decoder.retriever, decoder.facts, preset.weights)
+                return verified.retrieve_and_tell(queries, HITS_READ)
+            return [(hits, []) for hits in decoder.retriever.retrieve(queries, HITS_READ)]
+
+        return Tools(
+            self._generate,
+            search,
+            self._first_stage,
+            self._search_fallback if self._fallback else lambda queries: [hits for hits, _ in search(queries)],
+            self._grade,
+            route,
+            self._self_search,
+            decoder,
+            preset.weights,
+            preset.calibration,
+            None if decoder.closed else decoder.verify,
+            run.settings.self_search,
+            self_search.metrics["confidence"] if self_search else "",
+        )
+
+    @cached_property
+    def _fallback_retriever(self) -> Retriever:
+        if not isinstance(self._fallback, RunFolder):
+            raise self._fallback or ValueError("There is no fallback index.")
+        indexes = Indexes(with_documents(self._components.run, self._fallback))
+        indexes.require_current()
+        return indexes.retriever()
+
+    def _fallback_hits(self, query: Query) -> list[Hit]:
+        """A filter holds there too, so one that this index does not know finds nothing."""
+        retriever = self._fallback_retriever
+        try:
+            return retriever.retrieve([query], HITS_READ)[0]
+        except FilterError:
+            return []

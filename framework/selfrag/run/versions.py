@@ -1,0 +1,76 @@
+"""What each kind of cached result depends on, besides its own key. A version changes whenever the result may."""
+
+from typing import Any
+
+from selfrag.files import fingerprint
+from selfrag.models.device import device_kind
+from selfrag.models.loading import identity
+from selfrag.run.stored_run import StoredRun
+from selfrag.settings.fingerprints import stable
+
+# Raise one when the code changes that result. They also name stored studies, so a study then starts afresh.
+PROMPT_FORMAT = 1
+FACT_CHECKING = 6
+WORD_LEVEL = 1
+
+
+def weights(run: StoredRun) -> tuple[str, Any]:
+    return run.folder.finished("generator").output, identity(run.settings.generator.model)
+
+
+def generator(run: StoredRun) -> str:
+    if not run.folder.record("generator"):
+        return "untrained"
+    settings, config = run.settings, run.settings.engine
+    engine: tuple[Any, ...] = config.kind, config.precision, device_kind(settings.device)
+    if config.kind != "transformers":
+        engine += config.url, config.model, config.options
+    return fingerprint(weights(run), engine, PROMPT_FORMAT, settings.decoding.max_new_tokens, settings.answer.choices)
+
+
+def search(run: StoredRun) -> str:
+    index, reranker = run.documents.finished("index").output, identity(run.settings.search.reranker)
+    return fingerprint(index, stable(run.settings, "search"), reranker, run.task.hooks.identity())
+
+
+def fact_checks(run: StoredRun, facts_digest: str) -> str:
+    config = run.settings.facts
+    critic = _output(run, "critic")
+    return fingerprint(FACT_CHECKING, facts_digest, config.nearest, config.overlap, identity(config.nli), critic)
+
+
+def fact_search(run: StoredRun, facts_digest: str) -> str:
+    return fingerprint(fact_checks(run, facts_digest), identity(run.settings.search.reranker))
+
+
+def strategy_model(run: StoredRun) -> str:
+    """Names the model that writes for the strategies: a server's, the trained generator, or else its base."""
+    config = run.settings.strategies
+    local = _output(run, "generator") or identity(run.settings.generator.model)
+    return fingerprint((config.url, config.model) if config.url else local)
+
+
+def generations(run: StoredRun) -> str:
+    settings = run.settings
+    limits = settings.decoding.max_new_tokens, settings.eval.max_new_tokens, settings.generator.max_tokens
+    return fingerprint(WORD_LEVEL, strategy_model(run), limits, stable(settings, "answer"), stable(settings, "engine"))
+
+
+def relevance_grades(run: StoredRun) -> str:
+    return fingerprint(_output(run, "critic"), run.settings.search.reranker, run.settings.teacher.reranker)
+
+
+def self_search(run: StoredRun) -> str:
+    settings = run.settings
+    return fingerprint(_output(run, "self_search"), settings.self_search.max_new_tokens, settings.engine.precision)
+
+
+def baseline(run: StoredRun, adapter: str | None) -> str:
+    settings = run.settings
+    limits = settings.generator.max_tokens, settings.eval.max_new_tokens, settings.answer.choices
+    return fingerprint(identity(settings.generator.model), adapter, limits, settings.engine.precision)
+
+
+def _output(run: StoredRun, stage: str) -> str | None:
+    record = run.folder.record(stage)
+    return record.output if record else None

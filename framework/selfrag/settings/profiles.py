@@ -1,0 +1,49 @@
+"""What each profile changes from the defaults."""
+
+import shutil
+from typing import Any
+
+from selfrag.settings.schema import Settings
+
+_INSTRUCT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_LARGE = {"model": _INSTRUCT, "learning_rate": 2e-4, "max_tokens": 1024, "batch_size": 32}
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "laptop": {},
+    "gpu": {
+        "questions": {"writer": _INSTRUCT, "synthetic_count": 5000, "rearranged_count": 2000},
+        "search": {"depth": 50},
+        "teacher": {"model": _INSTRUCT, "rows": 4000, "label_rows": 20000},
+        "critic": {**_LARGE, "support_model": ""},
+        "annotate": {"questions": 20000, "negatives": 1.0},
+        "generator": {**_LARGE, "epochs": 2},
+        "training": {"checkpointing": True, "micro_batch": 8, "save_seconds": 120},
+        "engine": {"precision": "auto", "rows": 128, "cache_mb": 8192},
+        "decoding": {"k": 5},
+        "self_search": {
+            "model": _INSTRUCT,
+            "questions": 20000,
+            "learning_rate": 2e-4,
+            "batch_size": 32,
+            "steps": 500,
+            "prompts": 8,
+            "rl_learning_rate": 1e-5,
+        },
+        "tune": {"trials": 1000, "questions": 1000, "judged": 1000},
+        "eval": {"rag_k": [1, 2, 3, 5], "judged": 1000},
+    },
+}
+
+
+def profile_defaults(profile: str) -> dict[str, Any]:
+    """Every setting's default under that profile, in this release."""
+    return Settings.model_validate(PROFILES[profile]).model_dump(mode="json")
+
+
+def default_profile() -> str:
+    """``gpu`` where CUDA works. Torch is asked only if a driver is there, as importing it takes seconds."""
+    if not shutil.which("nvidia-smi"):
+        return "laptop"
+    import torch
+
+    return "gpu" if torch.cuda.is_available() else "laptop"

@@ -1,0 +1,102 @@
+"""The ``tune`` stage: a study on dev, its presets and its report."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
+
+from selfrag.domain.scorer import Scorer
+from selfrag.files import fingerprint, write_json
+from selfrag.models.loading import identity, pin
+from selfrag.run import versions
+from selfrag.run.components import Components
+from selfrag.run.folder import STUDIES, STUDY_DETAILS
+from selfrag.settings.fingerprints import stable
+from selfrag.stages.stage import Metrics, Stage, question_inputs
+from selfrag.training.distributed import DistributedState
+from selfrag.tuning.criteria import Criteria
+from selfrag.tuning.objective import Objective, plugin_objectives
+
+if TYPE_CHECKING:
+    from selfrag.tuning.study import Study
+
+
+def tune_inputs(components: Components) -> Any:
+    run, settings = components.run, components.run.settings
+    judge = settings.tune.judged and identity(settings.eval.judge)
+    engine = stable(settings, "engine", exclude=("rows", "cache_mb", "requests"))
+    search = stable(settings, "search"), identity(settings.search.reranker), _facts_version(components)
+    tune = stable(settings, "tune", exclude=("preset",))
+    return question_inputs(run), tune, judge, engine, stable(settings, "decoding"), search
+
+
+def _tune(components: Components, out: Path, _: DistributedState) -> Metrics:
+    """Bring the study up to ``tune.trials``. Trials beyond those stay, and have their part in the presets."""
+    from selfrag.run.comparison import Comparison
+
+    baselines = Comparison(components, ()).baselines_on_dev()
+    with open_study(components, None) as (study, _added):
+        study.add(components.run.settings.tune.trials - len(study.ledger.trials()))
+        return write_study(components, study, baselines, out)
+
+
+def objective_of(components: Components) -> Objective:
+    run, config = components.run, components.run.settings.tune
+    dev = run.questions("dev", config.questions)
+    judged = {question.id for question in [q for q in dev if q.answers][: config.judged]}
+    scorer, objectives = Scorer.of(run.task), plugin_objectives(run.task.hooks)
+    return Objective(components.decoder(), dev, scorer, components.citation_judge(config.judged), judged, objectives)
+
+
+@contextmanager
+def open_study(components: Components, url: str | None) -> Iterator[tuple["Study", int]]:
+    """The study of the present model and settings, and how many fixed settings had to be added to it."""
+    from selfrag.tuning.storage import Ledger, opened
+    from selfrag.tuning.study import Study
+
+    run, objective = components.run, objective_of(components)
+    criteria = Criteria.of(run.settings.tune.objectives, run.settings.tune.constraints, objective.figures)
+    with opened(run.folder / STUDIES, url) as storage:
+        # Workers take turns here, so the first fills the cache for all.
+        with FileLock(run.folder / ".study.lock"):
+            ledger = Ledger(storage, _study_name(components, objective, criteria), criteria, objective.figures)
+            study = Study(objective, ledger, criteria, run.settings)
+            added = study.add_anchors()
+        yield study, added
+
+
+def write_study(components: Components, study: "Study", baselines: dict[str, float], out: Path) -> Metrics:
+    """Choose the presets, and write the study's details and its report."""
+    from selfrag.reporting.study_report import write_report
+    from selfrag.tuning.summary import conclude
+
+    domain, (summary, details) = components.run.task.domain, conclude(study)
+    summary = {"study": study.ledger.name, **summary, "baselines": baselines}
+    write_json(out / STUDY_DETAILS, details)
+    write_report(domain.spec.card.title or domain.name, summary, details, out)
+    return summary
+
+
+def _study_name(components: Components, objective: Objective, criteria: Criteria) -> str:
+    """It covers all that a trial's metrics depend on. Constraints, the sampler and the count only steer the search."""
+    run, settings = components.run, components.run.settings
+    judge = objective.judge and (identity(pin(settings.eval.judge)), sorted(objective.judged))
+    models = versions.search(run), versions.generator(run), judge, _facts_version(components)
+    tables = stable(settings, "answer"), stable(settings, "decoding")
+    key = fingerprint(models, objective.questions, *tables, settings.seed)
+    return f"{run.task.domain.name}-{'-'.join(criteria.objectives)}-{key[:10]}"
+
+
+def _facts_version(components: Components) -> str:
+    digest = components.indexes.facts_digest
+    return digest and versions.fact_checks(components.run, digest)
+
+
+def _summary(metrics: Metrics) -> str:
+    return f"{metrics['trials']} trials, {metrics['front']} on the Pareto front"
+
+
+_RECIPE = ("tuning.abstention", "tuning.calibration", "tuning.preset_selection")
+STAGE = Stage("tune", _tune, tune_inputs, _summary, after=("index", "label", "generator"), salt=4, recipe=_RECIPE)
