@@ -2,8 +2,8 @@
 
     python benchmarks/folder_data.py DATA OUT
 
-DATA holds the folders ``aws-docs``, ``sleepqa`` and ``clapnq``. Each set gets ``OUT/NAME/documents``, ``test.jsonl`` and,
-but for aws-docs, ``dev.jsonl``. No run reads either file: dev is for choosing between designs, and test is only reported.
+DATA holds the folders ``aws-docs``, ``sleepqa`` and ``clapnq``. Each set gets ``OUT/NAME/documents``, ``test.jsonl``
+and, but for aws-docs, ``dev.jsonl``. No run reads either: dev is for choosing a design, and test is only reported.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def aws_docs(data: Path, out: Path) -> dict[str, list[Row]]:
 
 
 def sleepqa(data: Path, out: Path) -> dict[str, list[Row]]:
-    """A fifth of the articles is left out. Their questions are unanswerable, or dropped if the answer stands elsewhere."""
+    """A fifth of the articles is left out. Their questions are unanswerable, or dropped if another has the answer."""
     articles: dict[str, list[str]] = {}
     for row in read_rows(data / "corpus.jsonl"):
         articles.setdefault(re.sub(r"\d+$", "", row["title"]), []).append(row["text"])

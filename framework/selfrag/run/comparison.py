@@ -127,7 +127,7 @@ class Comparison:
         engine = cache(partial(open_base_engine, self._settings, adapter))
         read = self.components.calls.wrap(
             replace(_REPLY, name=f"{name} reply"),
-            partial(versions.baseline, self._run, adapter and adapter.name),
+            partial(versions.baseline, self._run, adapter.name if adapter else None),
             lambda readings: self._reader.read(engine(), readings),
         )
         return Baselines(read, self._reader.count, self.retriever, self._scorer, self._settings)

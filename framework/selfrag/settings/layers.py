@@ -32,7 +32,7 @@ def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """Turn ``{"a": {"b": 1}}`` into ``{"a.b": 1}``. Deeper tables are values."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, table in values.items():
         is_table = isinstance(table, Mapping) and table and name != RETIRED
         flat |= {f"{name}.{key}": value for key, value in table.items()} if is_table else {name: table}
