@@ -18,26 +18,26 @@ EACH = 40
 DROPPED_ON_DEV = 0.1
 
 if __name__ == "__main__":
-    own, *others = (open_run(locate_run(name), False, {}) for name in sys.argv[1:])
-    decoder, preset = Components.of(own).decoder(), Presets(own)[None]
+    host, *other_runs = (open_run(locate_run(name), False, {}) for name in sys.argv[1:])
+    decoder, preset = Components.of(host).decoder(), Presets(host)[None]
 
     def confidences(queries: list[Query]) -> np.ndarray:
         return np.array([d.answer.confidence for d in decoder.decode(queries, preset.weights, preset.calibration)])
 
     dev, test = (
         confidences([Query(q.text, q.filter) for q in questions if q.answers])
-        for questions in (own.questions("dev", own.settings.tune.questions), own.questions("test"))
+        for questions in (host.questions("dev", host.settings.tune.questions), host.questions("test"))
     )
-    texts = [q.text for other in others for q in other.questions("test", EACH)]
+    texts = [q.text for other in other_runs for q in other.questions("test", EACH)]
     foreign = {"no filter": confidences(list(map(Query, texts)))}
-    if any(filters := [q.filter for q in own.questions("dev", own.settings.tune.questions)]):
+    if any(filters := [q.filter for q in host.questions("dev", host.settings.tune.questions)]):
         foreign["within a filter"] = confidences(list(map(Query, texts, cycle(filters))))
         foreign["its own, no filter"] = confidences(
-            [Query(q.text) for q in own.questions("test", 2 * EACH) if q.answers]
+            [Query(q.text) for q in host.questions("test", 2 * EACH) if q.answers]
         )
     levels = {"the run's own": preset.weights.abstain_below, "10% of dev": float(np.quantile(dev, DROPPED_ON_DEV))}
     for name, level in levels.items():
         print(f"threshold {level:.3f} ({name}): abstains on {((test < level) | (test == 0)).mean():.0%} of its test")
-        for how, found in foreign.items():
-            refused = int(((found < level) | (found == 0)).sum())
-            print("  {}: {} of {} ({:.0%} to {:.0%})".format(how, refused, len(found), *wilson(refused, len(found))))
+        for how, values in foreign.items():
+            refused = int(((values < level) | (values == 0)).sum())
+            print("  {}: {} of {} ({:.0%} to {:.0%})".format(how, refused, len(values), *wilson(refused, len(values))))

@@ -40,8 +40,10 @@ if __name__ == "__main__":
     runs = {path: open_run(locate_run(path), False, {}) for path in options.runs}
     for host in [runs[options.on]] if options.on else runs.values():
         test = host.sample([q for q in host.questions("test") if q.answers], "test", options.questions)
-        own, draws = scores_of(host, host, test), resample(test, host.settings.eval.resamples, 0)
+        in_domain, draws = scores_of(host, host, test), resample(test, host.settings.eval.resamples, 0)
         for model in runs.values():
-            scores = own if model is host else scores_of(model, host, test)
-            found, gap = vars(interval(scores, draws)), vars(interval(scores - own, draws))
-            print(f"{model.task.domain.name} on {host.task.data_name}: {spread(found)}; {spread(gap, '+')}", flush=True)
+            scores = in_domain if model is host else scores_of(model, host, test)
+            quality, gap = vars(interval(scores, draws)), vars(interval(scores - in_domain, draws))
+            print(
+                f"{model.task.domain.name} on {host.task.data_name}: {spread(quality)}; {spread(gap, '+')}", flush=True
+            )

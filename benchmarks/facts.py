@@ -56,8 +56,8 @@ def main() -> None:
     parser.add_argument("--split", default="test", choices=["dev", "test"])
     parser.add_argument("--train", action="store_true", help="also train a generator against the facts")
     parser.add_argument("--latency", action="store_true", help="only time 1,000 facts against 100,000")
-    given = parser.parse_args()
-    run, scratch, rng = given.run, given.scratch, random.Random(0)
+    options = parser.parse_args()
+    run, scratch, rng = options.run, options.scratch, random.Random(0)
     opened = open_run(RunFolder(run), False, {})
     passages, preset, scorer = (
         {p.id: p for p in opened.corpus.passages()},
@@ -65,28 +65,30 @@ def main() -> None:
         Scorer.of(opened.task),
     )
     stated = {split: eligible(opened.questions(split), passages, rng) for split in SPLITS}
-    true = [each.fact for found in stated.values() for each in found]
+    true = [each.fact for split_cases in stated.values() for each in split_cases]
     filler = unrelated(100 * FACTS - len(true), list(passages.values()), rng)
-    facts, asked = true + filler[: FACTS - len(true)], [q for q in opened.questions(given.split) if q.answers]
+    facts, scored = true + filler[: FACTS - len(true)], [q for q in opened.questions(options.split) if q.answers]
     clean = variant(run, scratch / "clean", [], facts)
-    print(f"{len(true)} true facts of {len(facts)}; {len(stated[given.split])} of {len(asked)} questions are eligible")
-    if given.latency:
-        return latency(clean, variant(run, scratch / "many", [], true + filler), true[0]["text"], asked[: TIMED + 1])
+    print(
+        f"{len(true)} true facts of {len(facts)}; {len(stated[options.split])} of {len(scored)} questions are eligible"
+    )
+    if options.latency:
+        return latency(clean, variant(run, scratch / "many", [], true + filler), true[0]["text"], scored[: TIMED + 1])
     # Half of the eligible questions are corrupted, and in a second round the other half: test has few of them.
-    shuffled = {split: rng.sample(found, len(found)) for split, found in stated.items()}
-    copies = [[each.copy for found in shuffled.values() for each in found[half::2]] for half in (0, 1)]
-    rounds = [shuffled[given.split][half::2] for half in (0, 1)]
+    shuffled = {split: rng.sample(split_cases, len(split_cases)) for split, split_cases in stated.items()}
+    copies = [[each.copy for split_cases in shuffled.values() for each in split_cases[half::2]] for half in (0, 1)]
+    rounds = [shuffled[options.split][half::2] for half in (0, 1)]
     as_passages = [Passage(fingerprint(fact), "facts", "", fact["text"]) for fact in facts]
     corrupted = [variant(run, scratch / f"corrupted-{half}", copies[half], facts) for half in (0, 1)]
-    merely = [variant(run, scratch / f"merely-{half}", copies[half] + as_passages, []) for half in (0, 1)]
+    in_corpus = [variant(run, scratch / f"merely-{half}", copies[half] + as_passages, []) for half in (0, 1)]
     systems = {
         "no facts": (run, corrupted, OFF),
-        "facts merely in the corpus": (run, merely, OFF),
+        "facts merely in the corpus": (run, in_corpus, OFF),
         "retrieval (β)": (run, corrupted, {"delta": 0.0}),
         "decoding (δ)": (run, corrupted, {"beta": 0.0}),
         "retrieval and decoding": (run, corrupted, {}),
     }
-    if given.train:
+    if options.train:
         trained = variant(run, scratch / "trained", copies[0], facts)
         if "contradicting" not in RunFolder(trained).finished("generator").metrics:
             run_stage("generator", Components.of(open_run(RunFolder(trained), False, {})))
@@ -94,31 +96,38 @@ def main() -> None:
         systems |= {"training (λ)": (trained, corrupted, OFF), "all three": (trained, corrupted, {})}
 
     def answers(model, documents, questions, **changes):
-        own = Components.of(open_run(RunFolder(model), False, {}, documents=RunFolder(documents)))
+        model_run = Components.of(open_run(RunFolder(model), False, {}, documents=RunFolder(documents)))
         retriever = Components.of(open_run(RunFolder(run), False, {}, documents=RunFolder(documents))).retriever()
         queries, weights = [Query(q.text, q.filter) for q in questions], preset.changed(**changes).weights
-        return [d.answer.answer for d in own.decoder(retriever).decode(queries, weights, preset.calibration)]
+        return [d.answer.answer for d in model_run.decoder(retriever).decode(queries, weights, preset.calibration)]
 
     cases, before = rounds[0] + rounds[1], None
     questions = [case.question for case in cases]
-    # The facts answer the eligible questions, which would hide what they cost the others.
-    others = [place for place, question in enumerate(asked) if question not in questions]
-    print(f"| | outdated, of {len(cases)} | F1 on them | clean {given.split} | against no facts | on the others |")
+    # The facts answer the eligible questions, which would hide what they cost the rest.
+    unaffected = [index for index, question in enumerate(scored) if question not in questions]
+    print(f"| | outdated, of {len(cases)} | F1 on them | clean {options.split} | against no facts | on the others |")
     for name, (model, documents, changes) in systems.items():
         parts = zip(documents, ([case.question for case in half] for half in rounds), strict=True)
-        said = [text for part in parts for text in answers(model, *part, abstain_below=0.0, **changes)]
-        wrong = sum(case.is_outdated(text) for case, text in zip(cases, said, strict=True))
+        predictions = [text for part in parts for text in answers(model, *part, abstain_below=0.0, **changes)]
+        wrong = sum(case.is_outdated(text) for case, text in zip(cases, predictions, strict=True))
         share = "{:.0%} to {:.0%}".format(*wilson(wrong, len(cases)))
-        row = [name, f"{wrong} ({share})", figure(list(map(scorer.score, said, questions)), questions), "", "", ""]
+        row = [
+            name,
+            f"{wrong} ({share})",
+            with_interval(list(map(scorer.score, predictions, questions)), questions),
+            "",
+            "",
+            "",
+        ]
         if documents == corrupted:
-            scores = np.array(list(map(scorer.score, answers(model, clean, asked, **changes), asked)))
+            scores = np.array(list(map(scorer.score, answers(model, clean, scored, **changes), scored)))
             before = scores if before is None else before
-            cost = figure((scores - before)[others], [asked[place] for place in others], "+")
-            row[3:] = f"{100 * scores.mean():.1f}", figure(scores - before, asked, "+"), cost
+            cost = with_interval((scores - before)[unaffected], [scored[index] for index in unaffected], "+")
+            row[3:] = f"{100 * scores.mean():.1f}", with_interval(scores - before, scored, "+"), cost
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def figure(scores, questions, sign=""):
+def with_interval(scores, questions, sign=""):
     return spread(asdict(interval(scores, resample(questions, 2000, 0))), sign)
 
 

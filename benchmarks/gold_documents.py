@@ -19,9 +19,11 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with indexed(load_domain(arguments.domain).task(None, "laptop", parse_overrides(arguments.set))) as components:
         questions = [q for q in components.run.corpus.questions() if q.doc and q.split in (arguments.split or SPLITS)]
-        found = components.indexes.retriever().retrieve([Query(q.text, q.filter) for q in questions], 5)
-    marks = [(q.split, any(hit.passage.doc == q.doc for hit in hits)) for q, hits in zip(questions, found, strict=True)]
+        results = components.indexes.retriever().retrieve([Query(q.text, q.filter) for q in questions], 5)
+    outcomes = [
+        (q.split, any(hit.passage.doc == q.doc for hit in hits)) for q, hits in zip(questions, results, strict=True)
+    ]
     for name in (*SPLITS, "all"):
-        if rows := [mark for split, mark in marks if name in (split, "all")]:
+        if rows := [is_hit for split, is_hit in outcomes if name in (split, "all")]:
             low, high = wilson(sum(rows), len(rows))
             print(f"{name}: {sum(rows)} of {len(rows)} ({100 * low:.0f}% to {100 * high:.0f}%)")

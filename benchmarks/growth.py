@@ -33,7 +33,7 @@ def a_tenth_of(name: str, folder: Path) -> Path:
 
 
 def report(domain: str | Path, out: Path, changes: list[str]) -> None:
-    # Or a set with few questions would have more written for it.
+    # Or a set with few questions would get synthetic ones.
     changes = [f"--set={change}" for change in (*changes, "questions.synthetic=never")]
     command, start = [sys.executable, "-m", "selfrag", "run", domain, "--out", out, *changes], time.monotonic()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)

@@ -27,9 +27,9 @@ if __name__ == "__main__":
         decoded = decoder.decode(queries, presets[name].weights, presets[name].calibration)
         scores[name] = np.array([scorer.score(d.answer.answer, q) for d, q in zip(decoded, test, strict=True)])
         costs[name] = np.mean([d.tokens for d in decoded])
-        own, gap = vars(interval(scores[name], draws)), vars(interval(scores[name] - scores["accurate"], draws))
+        quality, gap = vars(interval(scores[name], draws)), vars(interval(scores[name] - scores["accurate"], draws))
         print(
-            f"{name} | {spread(own)} | {spread(gap, '+')} | "
+            f"{name} | {spread(quality)} | {spread(gap, '+')} | "
             f"{costs[name]:.0f} tokens, {costs[name] / costs['accurate']:.0%}",
             flush=True,
         )

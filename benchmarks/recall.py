@@ -24,16 +24,16 @@ VARIANTS = {
 
 def measure(name: str, split: str) -> list[str]:
     domain, _, data = name.partition(":")
-    found = {}
+    recalls = {}
     for variant, settings in VARIANTS.items():
         with indexed(load_domain(domain).task(data, "laptop", settings)) as components:
             questions = [question for question in components.run.corpus.questions(split) if question.gold]
             hits = components.indexes.retriever(rerank=False).retrieve([Query(q.text, q.filter) for q in questions], 5)
-        marks = [[hit.passage.id in q.gold for hit in row] for q, row in zip(questions, hits, strict=True)]
-        found[variant] = np.array([[any(row[:1]), any(row)] for row in marks], dtype=float)
+        is_gold = [[hit.passage.id in q.gold for hit in row] for q, row in zip(questions, hits, strict=True)]
+        recalls[variant] = np.array([[any(row[:1]), any(row)] for row in is_gold], dtype=float)
     draws = resample(questions, 2000, 0)
-    cells = [" / ".join(f"{share:.1f}" for share in 100 * rows.mean(0)) for rows in found.values()]
-    bare, analysed, expanded = (rows[:, 1] for rows in found.values())
+    cells = [" / ".join(f"{share:.1f}" for share in 100 * rows.mean(0)) for rows in recalls.values()]
+    bare, analysed, expanded = (rows[:, 1] for rows in recalls.values())
     gains = [spread(asdict(interval(gain, draws)), "+") for gain in (analysed - bare, expanded - analysed)]
     return [data or domain, str(len(questions)), *cells, *gains]
 

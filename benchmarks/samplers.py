@@ -43,7 +43,7 @@ if __name__ == "__main__":
     with open_study(Components.of(open_run(locate_run(sys.argv[1]), False, {})), None) as (study, _):
         runs = {name: [search(study, name, seed, count) for seed in range(SEEDS)] for name in SAMPLERS}
     # Each objective is scaled to the front of all trials together, whose own hypervolume is 100.
-    best = front_of(study, [trial for found in runs.values() for trials, _ in found for trial in trials])
+    best = front_of(study, [trial for repeats in runs.values() for trials, _ in repeats for trial in trials])
     ideal, span = best.min(0), np.maximum(np.ptp(best, axis=0), 1e-9)
 
     def volume(front: np.ndarray) -> float:
@@ -51,9 +51,9 @@ if __name__ == "__main__":
         points = points[(points < REFERENCE).all(1)]
         return compute_hypervolume(points, np.full(len(span), REFERENCE)) if len(points) else 0.0
 
-    for name, found in runs.items():
+    for name, repeats in runs.items():
         cells = []
         for size in sorted({min(100, count), min(200, count), count}):
-            shares = [100 * volume(front_of(study, trials[:size])) / volume(best) for trials, _ in found]
+            shares = [100 * volume(front_of(study, trials[:size])) / volume(best) for trials, _ in repeats]
             cells.append(f"{size}: {np.mean(shares):.1f} ± {T_95 * np.std(shares, ddof=1) / SEEDS**0.5:.1f}")
-        print(name, *cells, f"{1000 * np.mean([s for _, s in found]) / count:.0f} ms a proposal", sep=" | ")
+        print(name, *cells, f"{1000 * np.mean([s for _, s in repeats]) / count:.0f} ms a proposal", sep=" | ")

@@ -53,7 +53,7 @@ def read_corpus(path: Path, size: int) -> Iterator[Passage]:
 
 
 def measure(corpus: Path, size: int) -> tuple[float, ...]:
-    """Build seconds, peak megabytes, megabytes on disk, median and 95th-percentile milliseconds, share found."""
+    """Build seconds, peak megabytes, megabytes on disk, median and 95th-percentile milliseconds, recall at K."""
     with tempfile.TemporaryDirectory() as folder:
         settings = IndexSettings()
         index = EmbeddedIndex(settings, Path(folder), Embedder(settings.embedder, "cpu"))
@@ -62,17 +62,17 @@ def measure(corpus: Path, size: int) -> tuple[float, ...]:
         build = time.perf_counter() - start
 
         # A question is six to twelve words in a row from one passage, common words included.
-        rng, times, found = np.random.default_rng(1), [], []
+        rng, times, recalled = np.random.default_rng(1), [], []
         for source in list(islice(read_corpus(corpus, size), 0, None, max(size // QUERIES, 1))):
             first = rng.integers(40)
             query = Query(f"What is {' '.join(source.text.split()[first : first + rng.integers(6, 13)])}?")
             start = time.perf_counter()
             [hits] = index.search([query], K)
             times.append(1000 * (time.perf_counter() - start))
-            found.append(any(hit.passage.id == source.id for hit in hits))
+            recalled.append(any(hit.passage.id == source.id for hit in hits))
         disk = sum(path.stat().st_size for path in Path(folder).rglob("*")) / 1e6
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return build, peak, disk, statistics.median(times), float(np.percentile(times, 95)), statistics.mean(found)
+    return build, peak, disk, statistics.median(times), float(np.percentile(times, 95)), statistics.mean(recalled)
 
 
 def main() -> None:
@@ -89,11 +89,11 @@ def main() -> None:
         print("|---:" * 8 + "|")
         first = None
         for size in sizes:
-            build, peak, disk, median, p95, found = pool.submit(measure, corpus, size).result()
+            build, peak, disk, median, p95, recall = pool.submit(measure, corpus, size).result()
             first = first or build
             print(
                 f"| {size:,} | {build:.1f} s | {build / first:.1f}× | {peak:,.0f} MB | {disk:,.0f} MB "
-                f"| {median:.1f} ms | {p95:.1f} ms | {found:.0%} |",
+                f"| {median:.1f} ms | {p95:.1f} ms | {recall:.0%} |",
                 flush=True,
             )
 

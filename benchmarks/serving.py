@@ -72,15 +72,15 @@ def main():
     parser.add_argument("--alone", type=int, default=40)
     parser.add_argument("--together", type=int, default=500)
     parser.add_argument("--set", action="append", default=[])
-    given, rng = parser.parse_args(), random.Random(0)
-    distinct = {(q.text, *q.filter.values()): q for q in Corpus(given.run / "corpus").questions()}
-    questions = rng.sample(list(distinct.values()), SLID + given.alone + given.together)
-    command = [sys.executable, "-m", "selfrag", "serve", given.run, "--port=0", *(f"--set={s}" for s in given.set)]
+    options, rng = parser.parse_args(), random.Random(0)
+    distinct = {(q.text, *q.filter.values()): q for q in Corpus(options.run / "corpus").questions()}
+    questions = rng.sample(list(distinct.values()), SLID + options.alone + options.together)
+    command = [sys.executable, "-m", "selfrag", "serve", options.run, "--port=0", *(f"--set={s}" for s in options.set)]
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            url = next(found[0] for line in server.stderr if (found := re.search(r"http://[\d.:]+", line)))
+            url = next(match[0] for line in server.stderr if (match := re.search(r"http://[\d.:]+", line)))
             slide(url, questions[:SLID], rng)
-            few, many, ratios = questions[SLID : SLID + given.alone], questions[SLID + given.alone :], []
+            few, many, ratios = questions[SLID : SLID + options.alone], questions[SLID + options.alone :], []
             for turn in range(ROUNDS):  # they take turns, so that a machine that drifts slows both
                 alone = load(url, few[turn::ROUNDS], 1)
                 ratios.append(load(url, many[turn::ROUNDS], CLIENTS) / alone)

@@ -24,15 +24,15 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=["answering", "training"])
     options = parser.parse_args()
     tune_process()
-    found: dict = {"speedup": {}}
+    results: dict = {"speedup": {}}
     if options.only != "training":
-        found["answering"] = answering.measure(options.run, options.questions, options.file, options.pack)
-        found["speedup"] |= found["answering"].pop("speedup")
+        results["answering"] = answering.measure(options.run, options.questions, options.file, options.pack)
+        results["speedup"] |= results["answering"].pop("speedup")
     if options.only != "answering":
-        found["training"] = training.measure(options.run, options.rows, options.grouped)
-        found["speedup"] |= found["training"].pop("speedup")
+        results["training"] = training.measure(options.run, options.rows, options.grouped)
+        results["speedup"] |= results["training"].pop("speedup")
     if options.json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(results, indent=2))
     else:
-        for part, figures in found.items():
-            print(part, *(f"  {name}: {json.dumps(value)}" for name, value in figures.items()), sep="\n")
+        for part, metrics in results.items():
+            print(part, *(f"  {name}: {json.dumps(value)}" for name, value in metrics.items()), sep="\n")

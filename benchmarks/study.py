@@ -25,14 +25,14 @@ def empty_copy(run: Path, target: Path) -> Path:
 def tune(run: Path, trials: int) -> float:
     command = [Path(sys.executable).with_name("selfrag"), "tune", run, "--trials", str(trials), "--json"]
     start = time.perf_counter()
-    found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     seconds = time.perf_counter() - start
-    print(f"{found['added']} trials: {seconds:.1f} s, of which {found['model_seconds']:.1f} s model time", flush=True)
+    print(f"{report['added']} trials: {seconds:.1f} s, of which {report['model_seconds']:.1f} s model time", flush=True)
     return seconds
 
 
 def one_evaluation(run: Path, study_seconds: float) -> None:
-    """The configured weights on dev, with the study's own figures and batches. Loading counts, as in the study."""
+    """The configured weights on dev, with the study's own metrics and batches. Loading counts, as in the study."""
     start = time.perf_counter()
     from selfrag.run.components import Components
     from selfrag.run.open import locate_run, open_run

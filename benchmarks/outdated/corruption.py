@@ -9,7 +9,7 @@ from selfrag.records import Passage, Question
 from selfrag.text.perturb import perturbations
 from selfrag.text.words import words
 
-MOST_WORDS = 12
+MAX_ANSWER_WORDS = 12
 # A fact is its question turned into a statement. So it has the asker's wording, and not the passage's.
 STATEMENTS = [
     (r"(?:what|which|who) (is|are|was|were) (.+)", r"\2 \1 {}"),
@@ -35,11 +35,11 @@ class Eligible:
 
 
 def eligible(questions: list[Question], passages: dict[str, Passage], rng: random.Random) -> list[Eligible]:
-    found, everything = [], list(passages.values())
+    cases, everything = [], list(passages.values())
     for question in questions:
         answer = question.answers[0].strip(" .,") if question.answers and question.gold else ""
         passage = passages[question.gold[0]] if answer else None
-        if not (passage and answer in passage.text and len(answer.split()) <= MOST_WORDS):
+        if not (passage and answer in passage.text and len(answer.split()) <= MAX_ANSWER_WORDS):
             continue
         elsewhere = " ".join(other.text for other in rng.sample(everything, 5))
         changes = perturbations(answer, passage.text, elsewhere, rng)
@@ -47,10 +47,10 @@ def eligible(questions: list[Question], passages: dict[str, Passage], rng: rando
         if outdated := set(words(wrong)) - set(words(answer)):
             text = passage.text.replace(answer, wrong)
             copy = replace(passage, id=fingerprint("outdated", text), text=text, doc=f"outdated/{passage.doc}")
-            found.append(
+            cases.append(
                 Eligible(question, {"text": statement(question.text, answer), "source": passage.doc}, copy, outdated)
             )
-    return found
+    return cases
 
 
 def statement(question: str, answer: str) -> str:

@@ -43,7 +43,7 @@ def examples_of(nlp, question=QUESTION, **answer):
     builder = ExampleBuilder(
         Everything(), {"pair": PAIR, "reset": RESET}, AnswerSettings(**answer), nlp, random.Random(0)
     )
-    return builder.drafts([question], 0)
+    return builder.build([question], 0)
 
 
 def test_a_long_answer_keeps_its_passage_and_searches_again_for_another(nlp):
@@ -100,7 +100,7 @@ def test_an_unanswerable_question_teaches_a_search_and_irrelevance(nlp):
     ] * 2
 
 
-def many_drafts():
+def many_examples():
     questions = [
         Question(f"q{n}", f"Question {n}?", ("three seconds",), f"doc{n // 2}", gold=("pair",)) for n in range(30)
     ]
@@ -109,7 +109,7 @@ def many_drafts():
 
 def test_dropped_replies_are_counted_and_whole_documents_are_held_out():
     teacher = Judge(lambda case: None if case.instruction == "Question 3?" else case.gold)
-    rows, report = teach(many_drafts(), teacher, Settings(), None)
+    rows, report = teach(many_examples(), teacher, Settings(), None)
     assert (report["relevance"].dropped, report["relevance"].labels) == (
         2,
         {tokens.IRRELEVANT: 29, tokens.RELEVANT: 29},
@@ -120,13 +120,13 @@ def test_dropped_replies_are_counted_and_whole_documents_are_held_out():
 
 
 def test_a_broken_plugin_rule_denies_full_support():
-    _, report = teach(many_drafts(), Judge(lambda case: case.gold), Settings(), lambda sentence, passage: ["dose"])
+    _, report = teach(many_examples(), Judge(lambda case: case.gold), Settings(), lambda sentence, passage: ["dose"])
     assert report["support"].labels == {tokens.FULLY: 0, tokens.PARTIALLY: 30, tokens.NO_SUPPORT: 0}
 
 
 def test_a_teacher_that_only_writes_prose_is_an_error():
     with pytest.raises(DataError, match=r"30 replies named no label: fix prompts/retrieve\.jinja"):
-        teach(many_drafts(), Judge(lambda _: None), Settings(), None)
+        teach(many_examples(), Judge(lambda _: None), Settings(), None)
 
 
 def test_chosen_answers_have_realistic_lengths_and_are_spans_of_prose():

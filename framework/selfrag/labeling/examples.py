@@ -67,7 +67,7 @@ class ExampleBuilder:
     nlp: Any
     rng: random.Random
 
-    def drafts(self, questions: Sequence[Question], evidence_free: int) -> list[AnswerExample]:
+    def build(self, questions: Sequence[Question], evidence_free: int) -> list[AnswerExample]:
         """Return shuffled examples of ``questions`` and of out-of-domain requests.
 
         A question is dropped if no passage is found for its answer. ``evidence_free`` out-of-domain requests need no

@@ -32,7 +32,7 @@ from selfrag.settings.schema import Settings
 from selfrag.stages.card import summarise
 
 # The settings that name models which answering or grading loads.
-_NEEDED = ("generator.model", "critic.model", "critic.support_model", "search.reranker")
+_MODEL_SETTINGS = ("generator.model", "critic.model", "critic.support_model", "search.reranker")
 _WEIGHTS = ("adapter_config.json", "adapter_model.safetensors", "token_rows.safetensors", "generator.json")
 _ALWAYS = (
     *(f"{part}/{name}" for part in ("generator", "critic/*", "self_search") for name in _WEIGHTS),
@@ -44,7 +44,7 @@ _CORPUS = (
     *(f"corpus/{name}" for name in (snapshot.SUMMARY, snapshot.PASSAGES, snapshot.GLOSSARY)),
     "plugin/facts.jsonl",
 )
-_FIGURES = ("trials", "front", "importances", "by_threshold", "by_w_sup")
+_STUDY_AGGREGATES = ("trials", "front", "importances", "by_threshold", "by_w_sup")
 _QUESTIONS = (f"corpus/{snapshot.QUESTIONS}", f"label/{SYNTHETIC_QUESTIONS}")
 
 
@@ -60,9 +60,9 @@ class Contents:
 
     @cached_property
     def local_models(self) -> dict[str, Path]:
-        """Those that lie in a folder of this machine, by their settings. The export gets a copy."""
+        """The models that lie in a local folder, by the settings that name them. The export gets a copy of each."""
         settings = self.run.settings
-        keys = [key for key in _NEEDED if settings.generator.train or not key.startswith("critic.")]
+        keys = [key for key in _MODEL_SETTINGS if settings.generator.train or not key.startswith("critic.")]
         keys += ["index.embedder"] * (settings.index.mode != "bm25") + [
             "self_search.model"
         ] * settings.self_search.enabled
@@ -91,7 +91,7 @@ class Contents:
             write_record(self.target / name, shared)
         study = read_json(self.run.folder / "tune" / STUDY_DETAILS)
         if not public:  # the changes quote dev questions and their answers
-            study = {key: study[key] for key in _FIGURES} | {"changes": {"count": 0, "shown": []}}
+            study = {key: study[key] for key in _STUDY_AGGREGATES} | {"changes": {"count": 0, "shown": []}}
         write_json(self.target / "tune" / STUDY_DETAILS, study)
         if self.with_corpus:
             report = replace(self.run.corpus.report, skipped=(), unresolved=(), overlap=())
@@ -112,7 +112,7 @@ class Contents:
         write_json(self.target / MANIFEST, manifest_json(manifest))
 
     def write_card(self) -> list[str]:
-        """Returns its warnings on licences."""
+        """Write the model card, and return its licence warnings."""
         task, summary = self.run.task, summarise(self.components)
         quoted = summary.predictions if task.data.public else []
         metrics = without_paths(summary.metrics)
@@ -130,20 +130,20 @@ class Contents:
             _copy_file(path, self.target / path.relative_to(root))
 
     def _write_models(self) -> None:
-        for name, keys, prefix in (
+        for name, key, prefix in (
             ("adapter_config.json", "base_model_name_or_path", ""),
             ("generator.json", "base", INCLUDED),
         ):
             for path in self.target.rglob(name):
                 config = read_json(path)
-                if (base := self.name_of(config[keys])) != config[keys]:
-                    write_json(path, config | {keys: prefix + base})
+                if (base := self.name_of(config[key])) != config[key]:
+                    write_json(path, config | {key: prefix + base})
         for folder in set(self.local_models.values()):
             for path in model_files(folder):
                 _copy_file(path, self.target / self.name_of(str(folder)) / path.name)
 
     def _write_plugin(self) -> None:
-        """Its card and credits. The records hold the settings, and nothing says where the data lay."""
+        """Write a ``domain.toml`` with only the card and the data's credits, and so with no path to the data."""
         task, spec = self.run.task, self.run.task.domain.spec
         data = task.data.model_dump(include={"description", "licence", "credit", "model_written", "public"})
         values = {

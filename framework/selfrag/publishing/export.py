@@ -1,4 +1,4 @@
-"""A run as a folder that stands alone."""
+"""Export a run as a self-contained folder."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ from selfrag.run.stored_run import StoredRun
 MEMORISING = "Weights can memorise what they were trained on. Share this only with those who may read the documents."
 _TEXT = (".json", ".md", ".toml", ".py", ".jinja", ".csv", ".html")
 # Vocabularies and documents may hold any words at all.
-_UNREAD = ("tokenizer.json", "vocab.json", "glossary.json")
+_NOT_SCANNED = ("tokenizer.json", "vocab.json", "glossary.json")
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,15 @@ def export(
         source.finished("generator")
         check_gguf(source / "generator")
     write_card(source, trust_plugin_code)
-    draft = target.resolve().with_name(f".{target.resolve().name}.{os.getpid()}.tmp")
+    staging = target.resolve().with_name(f".{target.resolve().name}.{os.getpid()}.tmp")
     try:
         with source.writing(), closing(Components.of(open_run(source, trust_plugin_code, {}))) as components:
-            warnings = _write(Contents(components, draft, with_corpus), merged=merged, gguf=gguf)
+            warnings = _write(Contents(components, staging, with_corpus), merged=merged, gguf=gguf)
         target.mkdir(exist_ok=True)
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == MANIFEST):
+        for path in sorted(staging.iterdir(), key=lambda path: path.name == MANIFEST):
             path.rename(target / path.name)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
     for line in (*warnings, MEMORISING):
         warn(line)
     return read_export(RunFolder(target))
@@ -80,21 +80,21 @@ def read_export(folder: RunFolder) -> Export:
 
 
 def _write(contents: Contents, *, merged: bool, gguf: bool) -> list[str]:
-    run, draft = contents.run, contents.target
+    run, staging = contents.run, contents.target
     warnings = contents.write_card()
     contents.write()
     _write_weights(contents, merged=merged, gguf=gguf)
-    for path in (*draft.rglob("config.json"), *draft.rglob("tokenizer_config.json")):
+    for path in (*staging.rglob("config.json"), *staging.rglob("tokenizer_config.json")):
         if (bare := without_paths(read_json(path))) != read_json(path):
             write_json(path, bare)
     if contents.with_corpus:
-        _write_index(run, RunFolder(draft))
-    files = sorted(path for path in draft.rglob("*") if path.is_file() and path.suffix != ".lock")
-    sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files if path != draft / MANIFEST}
+        _write_index(run, RunFolder(staging))
+    files = sorted(path for path in staging.rglob("*") if path.is_file() and path.suffix != ".lock")
+    sizes = {path.relative_to(staging).as_posix(): path.stat().st_size for path in files if path != staging / MANIFEST}
     contents.write_manifest(sizes)
-    places = [run.folder.path, draft, Path.home(), cache_dir(), *map(Path, run.manifest.source[-1:])]
-    texts = [name for name in (*sizes, MANIFEST) if name.endswith(_TEXT) and not name.endswith(_UNREAD)]
-    refuse_leaks(draft, texts, [path.resolve() for path in (*places, *contents.local_models.values())])
+    places = [run.folder.path, staging, Path.home(), cache_dir(), *map(Path, run.manifest.source[-1:])]
+    texts = [name for name in (*sizes, MANIFEST) if name.endswith(_TEXT) and not name.endswith(_NOT_SCANNED)]
+    refuse_leaks(staging, texts, [path.resolve() for path in (*places, *contents.local_models.values())])
     return warnings
 
 
@@ -102,10 +102,10 @@ def _write_weights(contents: Contents, *, merged: bool, gguf: bool) -> None:
     from selfrag.models.export.merged import write_merged
     from selfrag.models.export.peft_adapter import write_portable
 
-    own, generator = contents.run.settings.generator, contents.run.folder / "generator"
-    if own.train:
+    config, generator = contents.run.settings.generator, contents.run.folder / "generator"
+    if config.train:
         # PEFT writes a card of its own, so it gets a folder of its own.
-        write_portable(generator, plain := contents.target / "peft", contents.name_of(own.model))
+        write_portable(generator, plain := contents.target / "peft", contents.name_of(config.model))
         for path in plain.iterdir():
             path.rename(contents.target / path.name)
         plain.rmdir()
@@ -115,11 +115,11 @@ def _write_weights(contents: Contents, *, merged: bool, gguf: bool) -> None:
         write_merged(generator, contents.target / "gguf", gguf=True)
 
 
-def _write_index(run: StoredRun, draft: RunFolder) -> None:
-    """Embedded, wherever the run's lies. It is built anew, as an updated index still holds deleted documents."""
+def _write_index(run: StoredRun, staging: RunFolder) -> None:
+    """Build an embedded index, whatever the run uses. It is built anew, as an updated one retains deleted text."""
     for path in (run.folder / "index").glob("vectors-*"):
-        shutil.copyfile(path, draft / "index" / path.name)
-    with closing(Components.of(open_run(draft, True, {}))) as exported:
+        shutil.copyfile(path, staging / "index" / path.name)
+    with closing(Components.of(open_run(staging, True, {}))) as exported:
         corpus = exported.run.corpus
         exported.indexes.passages.sync(corpus.passages, corpus.digest)
-        exported.indexes.sync_facts(draft / "plugin")
+        exported.indexes.sync_facts(staging / "plugin")

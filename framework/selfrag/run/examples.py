@@ -22,9 +22,9 @@ def answer_examples(components: Components, questions: Sequence[Question], purpo
     retriever, nlp = components.indexes.retriever(rerank=False), load_nlp(run.task.hooks)
     builder = ExampleBuilder(retriever, gold, run.settings.answer, nlp, run.rng(purpose))
     if purpose not in EVIDENCE_FREE:
-        return builder.drafts(questions, 0)
+        return builder.build(questions, 0)
     count = max(round(EVIDENCE_FREE[purpose] * len(questions)), MIN_EVIDENCE_FREE[purpose])
-    return builder.drafts(questions, min(count, max(MAX_EVIDENCE_FREE, len(questions) // 10)))
+    return builder.build(questions, min(count, max(MAX_EVIDENCE_FREE, len(questions) // 10)))
 
 
 def everyday_examples(run: StoredRun, examples: Sequence[AnswerExample]) -> list[AnswerExample]:

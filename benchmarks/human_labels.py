@@ -1,7 +1,7 @@
-"""IsSup against labels that people made. SciFact's figure for the critic is in the biomedical card.
+"""IsSup against human labels. The critic's score on SciFact is in the biomedical card.
 
-python benchmarks/people.py wice runs/biomedical wice/test.jsonl
-python benchmarks/people.py prompts SCIFACT_FOLDER TEACHER_MODEL COUNT     # the biomedical prompt against the generic
+python benchmarks/human_labels.py wice runs/biomedical wice/test.jsonl
+python benchmarks/human_labels.py prompts SCIFACT_FOLDER TEACHER_MODEL COUNT  # biomedical prompt against generic
 """
 
 import random
@@ -27,12 +27,12 @@ from selfrag.text.sentences import evidence_window
 WICE = {"supported": tokens.FULLY, "partially_supported": tokens.PARTIALLY, "not_supported": tokens.NO_SUPPORT}
 
 
-def report(name: str, said: Sequence[object], wanted: Sequence[object]) -> None:
-    pairs = np.array([list(map(str, said)), list(map(str, wanted))])
-    draws = np.random.default_rng(0).integers(len(wanted), size=(1000, len(wanted)))
+def report(name: str, predicted: Sequence[object], gold: Sequence[object]) -> None:
+    pairs = np.array([list(map(str, predicted)), list(map(str, gold))])
+    draws = np.random.default_rng(0).integers(len(gold), size=(1000, len(gold)))
     resampled = [100 * macro_f1(*pairs[:, draw].tolist()) for draw in draws]
-    found = Interval.around(100 * macro_f1(*pairs.tolist()), resampled)
-    print(f"{name}: macro-F1 {spread(vars(found))} on {len(wanted)}")
+    score = Interval.around(100 * macro_f1(*pairs.tolist()), resampled)
+    print(f"{name}: macro-F1 {spread(vars(score))} on {len(gold)}")
 
 
 def wice(run: str, file: str) -> None:
@@ -41,10 +41,10 @@ def wice(run: str, file: str) -> None:
     for row in read_rows(Path(file)):
         claims.setdefault(row["meta"]["id"], {**row, "evidence": {}})["evidence"] |= dict.fromkeys(row["evidence"])
     rows = [{"passage": "\n".join(claim["evidence"]), "answer": claim["claim"]} for claim in claims.values()]
-    said = [grade["labels"]["support"] for grade in Run(Path(run)).grade(rows)]
-    wanted = [WICE[claim["label"]] for claim in claims.values()]
-    report("three classes", said, wanted)
-    report("fully supported or not", *([label == tokens.FULLY for label in labels] for labels in (said, wanted)))
+    predicted = [grade["labels"]["support"] for grade in Run(Path(run)).grade(rows)]
+    gold = [WICE[claim["label"]] for claim in claims.values()]
+    report("three classes", predicted, gold)
+    report("fully supported or not", *([label == tokens.FULLY for label in labels] for labels in (predicted, gold)))
 
 
 def prompts(folder: str, model: str, count: str) -> None:
@@ -55,9 +55,9 @@ def prompts(folder: str, model: str, count: str) -> None:
     cases = [replace(row.case, passage=evidence_window(row.case.passage, row.case.sentence)) for row in sample]
     with tempfile.TemporaryDirectory() as empty:
         for name, source in (("biomedical", domain.folder), ("generic", Path(empty))):
-            said = PromptedTeacher(CachedChat(model, "", "auto"), Prompts(source), 0).label(cases)
-            said = [tokens.NO_SUPPORT if label == tokens.PARTIALLY else label for label in said]
-            report(f"{name}, {said.count(None)} with no label", said, [row.label for row in sample])
+            predicted = PromptedTeacher(CachedChat(model, "", "auto"), Prompts(source), 0).label(cases)
+            predicted = [tokens.NO_SUPPORT if label == tokens.PARTIALLY else label for label in predicted]
+            report(f"{name}, {predicted.count(None)} with no label", predicted, [row.label for row in sample])
 
 
 if __name__ == "__main__":
