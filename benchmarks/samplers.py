@@ -25,7 +25,7 @@ def search(study: Study, sampler: str, seed: int, count: int) -> tuple[list[Tria
     """The trials, and the seconds spent proposing them."""
     trials, points, seconds = [], list(study.anchors.values()), 0.0
     while True:
-        trials += [Trial(0, point, np.empty(0), study.figures(point)) for point in points]
+        trials += [Trial(0, point, np.empty(0), study.evaluate(point)) for point in points]
         if len(trials) >= count:
             return trials[:count], seconds
         start = time.perf_counter()

@@ -181,15 +181,15 @@ def test_a_question_with_no_filter_has_its_own_chance_of_being_answerable():
     assert [each.answer.confidence for each in found] == pytest.approx([0.5 * 0.5, 0.2 * 0.5])
 
 
-@pytest.mark.parametrize("withholding", [True, False])
-def test_it_never_says_that_the_documents_lack_an_answer_without_searching_them(withholding):
+@pytest.mark.parametrize("abstain", [True, False])
+def test_it_never_says_that_the_documents_lack_an_answer_without_searching_them(abstain):
     world = Scripted({("", None): {"text": "No."}, ("", "a"): {"text": "Yes."}}, "a", SKIP)
     lenient, strict = (
-        Decoder(world, world).decode([Query("Can I?")], Weights(abstain_below=level), withholding=withholding)[0]
+        Decoder(world, world).decode([Query("Can I?")], Weights(abstain_below=level), abstain=abstain)[0]
         for level in (0.0, 1.0)
     )
     assert (lenient.answer.answer, lenient.searches) == ("No.", 0)
-    assert (strict.answer.answer, strict.searches) == ("" if withholding else "Yes.", 1)
+    assert (strict.answer.answer, strict.searches) == ("" if abstain else "Yes.", 1)
 
 
 @pytest.mark.parametrize(("threshold", "expected"), [(0.2, "Call a doctor."), (1.0, "")])

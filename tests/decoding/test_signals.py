@@ -24,15 +24,15 @@ STUDY = """
 import json, runpy, sys
 from pathlib import Path
 from selfrag.tuning.storage import opened
-from selfrag.tuning.summary import conclude
+from selfrag.tuning.summary import summarise
 
 folder, make_study = Path(sys.argv[1]), runpy.run_path(sys.argv[2] + "/tuning/conftest.py")["make_study"]
 with opened(folder / "studies.db", None) as storage:
     study = make_study(folder, storage)
-    points = lambda: [trial.point for trial in study.ledger.trials()]
+    points = lambda: [trial.point for trial in study.storage.trials()]
     seen = {"anchors_added": study.add_anchors(), "stored": points()}
     study.add(5)
-    summary, details = conclude(study)
+    summary, details = summarise(study)
     seen |= {"points": points(), "presets": summary["presets"], "importances": details["importances"]}
 """
 EVERYTHING_ELSE = """

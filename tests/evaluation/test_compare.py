@@ -29,24 +29,24 @@ def test_the_headline_is_on_answerable_questions_where_abstaining_scores_nothing
         [Prediction("red fox", 0.9), Prediction("blue", 0.1), Prediction("x", 0.1), Prediction("x", 0.9)], 0.5
     )
     result = compare({"rag": System([Prediction("red", 1)] * 4), "ours": ours}, asked, F1, Settings())
-    figures = result["systems"]["ours"]
+    metrics = result["systems"]["ours"]
     assert (result["n"], result["unanswerable"]) == (2, 2)
-    assert [figures[key] for key in ("score", "coverage", "never_abstaining", "unanswerable_refused")] == [
+    assert [metrics[key] for key in ("score", "coverage", "never_abstaining", "unanswerable_refused")] == [
         50,
         50,
         100,
         50,
     ]
-    assert figures["versus_rag"]["score"] == pytest.approx(50 - 100 / 3)
+    assert metrics["versus_rag"]["score"] == pytest.approx(50 - 100 / 3)
 
 
 def test_differences_are_paired():
     said = [Prediction(text, 1) for text in "xyxyxyxy"]
-    figures = compare({"rag": System(said), "same": System(said)}, questions(*"x" * 8), F1, Settings())["systems"][
+    metrics = compare({"rag": System(said), "same": System(said)}, questions(*"x" * 8), F1, Settings())["systems"][
         "same"
     ]
-    assert figures["high"] - figures["low"] > 40
-    assert figures["versus_rag"] == {"score": 0, "low": 0, "high": 0}
+    assert metrics["high"] - metrics["low"] > 40
+    assert metrics["versus_rag"] == {"score": 0, "low": 0, "high": 0}
 
 
 def test_a_closed_set_reports_macro_f1_beside_the_majority_of_train():
@@ -56,8 +56,8 @@ def test_a_closed_set_reports_macro_f1_beside_the_majority_of_train():
         "majority": majority(questions("yes", "yes", "no"), test),
     }
     closed = Settings(answer={"style": "closed", "choices": ["yes", "no"]})
-    figures = compare(systems, test, Scorer("accuracy", exact_match), closed)["systems"]
-    assert (figures["majority"]["score"], figures["majority"]["macro_f1"], figures["rag"]["macro_f1"]) == (25, 20, 100)
+    metrics = compare(systems, test, Scorer("accuracy", exact_match), closed)["systems"]
+    assert (metrics["majority"]["score"], metrics["majority"]["macro_f1"], metrics["rag"]["macro_f1"]) == (25, 20, 100)
 
 
 def test_a_weak_system_may_not_win_by_never_answering():

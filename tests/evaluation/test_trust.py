@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from selfrag import tokens
-from selfrag.evaluation.citations import citation_figures
-from selfrag.evaluation.reflection import reflection_figures
+from selfrag.evaluation.citations import citation_metrics
+from selfrag.evaluation.reflection import reflection_metrics
 from selfrag.evaluation.risk_coverage import calibration_error, confident_half, error_by_chance, risk_coverage
 from selfrag.evaluation.scoring import Prediction
 from selfrag.labeling.examples import AnswerExample, AnswerSegment
@@ -20,7 +20,7 @@ def cited(*claims):
         return [float(all(word in premise for word in claim.strip(".").split())) for premise, claim in pairs]
 
     prediction = Prediction(" ".join(text for text, _ in claims), 1.0, claims)
-    found = citation_figures([prediction], [Question("q", "What?", ("x",))], judge, 10, 0)
+    found = citation_metrics([prediction], [Question("q", "What?", ("x",))], judge, 10, 0)
     return round(found["citation_precision"]["score"]), round(found["citation_recall"]["score"])
 
 
@@ -88,7 +88,7 @@ def test_reflection_is_scored_against_retrieved_passages_and_altered_answers():
 
     questions = [Question(f"q{n}", "What do owls do?", (OWLS.text,), gold=("owls",)) for n in range(6)]
     drafts = [AnswerExample(question, (AnswerSegment(OWLS.text, (OWLS,)),)) for question in questions]
-    found = reflection_figures(drafts, Search(), knows_passages_but_not_numbers, False, 0)
+    found = reflection_metrics(drafts, Search(), knows_passages_but_not_numbers, False, 0)
     assert {name: (round(row["score"]), row["n"]) for name, row in found.items()} == {
         "relevance": (100, 18),
         "support": (83, 24),

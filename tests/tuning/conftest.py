@@ -15,7 +15,7 @@ from selfrag.segments import Candidate, Step
 from selfrag.settings.schema import Settings
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective
-from selfrag.tuning.storage import Ledger, opened
+from selfrag.tuning.storage import TrialStorage, opened
 from selfrag.tuning.study import Study
 
 ANIMALS = ["foxes", "whales", "frogs", "herons", "otters", "moles", "wasps", "newts", "lynxes", "crabs"]
@@ -86,8 +86,8 @@ def make_study(folder, storage, name="s", objectives=(), constraints=(), **tune)
     decoder = stored_decoder(folder / "store", lambda: world, world)
     objective = Objective(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
     settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune=tune)
-    criteria = Criteria.of(objectives, constraints, objective.figures)
-    return Study(objective, Ledger(storage, name, criteria, objective.figures), criteria, settings)
+    criteria = Criteria.of(objectives, constraints, objective.metric_names)
+    return Study(objective, TrialStorage(storage, name, criteria, objective.metric_names), criteria, settings)
 
 
 @pytest.fixture

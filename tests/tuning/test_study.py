@@ -7,11 +7,11 @@ import pytest
 from selfrag.errors import SettingsError
 from selfrag.tuning.sampling import propose
 from selfrag.tuning.storage import Trial, key_of
-from selfrag.tuning.summary import conclude
+from selfrag.tuning.summary import summarise
 
 
 def contents(study):
-    return [(trial.number, trial.point, trial.figures) for trial in study.ledger.trials()]
+    return [(trial.number, trial.point, trial.metrics) for trial in study.storage.trials()]
 
 
 @pytest.mark.parametrize("sampler", ["nsga2", "tpe"])
@@ -38,17 +38,17 @@ def test_a_killed_and_continued_study_equals_an_unbroken_one(sampler, open_study
 def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, tmp_path):
     study = open_study(constraints=["support>=60"])
     study.add(80)
-    summary, details = conclude(study)
+    summary, details = summarise(study)
     trials = {trial["number"]: trial for trial in details["trials"]}
     best = optuna.load_study(study_name="s", storage=f"sqlite:///{tmp_path / 'studies.db'}").best_trials
     ours = {tuple(round(trials[n]["figures"][name], 3) for name in summary["objectives"]) for n in details["front"]}
     assert ours == {tuple(round(value, 3) for value in trial.values) for trial in best}
     assert not all(trial["feasible"] for trial in trials.values())
     for name in ("accurate", "faithful", "fast", "balanced"):
-        figures = summary["dev"][name]["figures"]
-        assert figures["support"] >= 60 and figures["coverage"] >= 90
+        metrics = summary["dev"][name]["figures"]
+        assert metrics["support"] >= 60 and metrics["coverage"] >= 90
         weights = study.settings.decoding.model_copy(update=summary["presets"][name])
-        assert np.nanmean(study.objective.measure(weights)[0]) == pytest.approx(figures["quality"], abs=1e-3)
+        assert np.nanmean(study.objective.measure(weights)[0]) == pytest.approx(metrics["quality"], abs=1e-3)
     paper = {"w_rel": 1, "w_sup": 1, "w_use": 0.5, "w_rank": 0, "threshold": 0.2, "beam": 2, "abstain_below": 0}
     assert paper.items() <= summary["presets"]["paper"].items()
     assert summary["presets"]["first-passage"]["k"] == 1
@@ -60,17 +60,17 @@ def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, t
 def test_support_is_the_judges_and_an_uncited_answer_has_none(open_study):
     study = open_study()
     point = study.anchors["paper"]
-    assert 0 < study.figures(point)["support"] < 100
-    assert study.figures(point | {"threshold": 1.0})["support"] == 0
+    assert 0 < study.evaluate(point)["support"] < 100
+    assert study.evaluate(point | {"threshold": 1.0})["support"] == 0
     strict = replace(study.objective, judge=lambda pairs: [0.0] * len(pairs))
-    support = strict.measure(study.space.weights(point))[strict.figures.index("support")]
+    support = strict.measure(study.space.weights(point))[strict.metric_names.index("support")]
     assert list(support[:8]) == [0] * 8 and np.isnan(support[8:]).all()
 
 
 def test_constraints_that_no_trial_meets_say_how_near_the_best_came(open_study):
     study = open_study(constraints=["cost < 5"])
     with pytest.raises(SettingsError, match=r"None of the \d+ trials meets cost < 5 \(the best has \d+\.\d\) and cov"):
-        conclude(study)
+        summarise(study)
 
 
 @pytest.mark.parametrize("sampler", ["nsga2", "tpe"])
@@ -79,4 +79,4 @@ def test_a_sampler_learns_from_the_trials(sampler, open_study):
     for seed in range(5):
         points = propose(trials, study.space, study.criteria, sampler, seed)
         trials += [Trial(0, p, None, {"quality": p["w_rank"] - p["w_use"], "cost": p["k"]}) for p in points]
-    assert np.mean([trial.figures["quality"] for trial in trials[-25:]]) > 1.5 + 1  # chance gives 1.5
+    assert np.mean([trial.metrics["quality"] for trial in trials[-25:]]) > 1.5 + 1  # chance gives 1.5

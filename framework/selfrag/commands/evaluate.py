@@ -13,8 +13,8 @@ from selfrag.corpus.questions.prepare import prepare_questions
 from selfrag.corpus.questions.reader import read_questions
 from selfrag.errors import DataError, SettingsError
 from selfrag.evaluation.ablations import ABLATIONS
-from selfrag.evaluation.citations import Judge, citation_figures
-from selfrag.evaluation.reflection import reflection_figures
+from selfrag.evaluation.citations import Judge, citation_metrics
+from selfrag.evaluation.reflection import reflection_metrics
 from selfrag.progress import note, warn
 from selfrag.records import Question
 from selfrag.reporting.tables import caveats
@@ -82,7 +82,7 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
     if options.reflection:
         examples, closed = answer_examples(host, test, "reflection"), bool(host.run.settings.answer.choices)
         grade = model.models.generator().grades
-        results["reflection"] = reflection_figures(
+        results["reflection"] = reflection_metrics(
             examples, comparison.retriever, grade, closed, model.run.settings.seed
         )
     if judge:
@@ -119,7 +119,7 @@ def _add_citations(
         answers = zip(system.predictions, questions, system.texts, strict=True)
         if name in names and (pairs := [(p, q) for p, q, text in answers if text and q.id in sample]):
             predictions, asked = zip(*pairs, strict=True)
-            rows[name] |= citation_figures(predictions, asked, judge, config.resamples, model.settings.seed)
+            rows[name] |= citation_metrics(predictions, asked, judge, config.resamples, model.settings.seed)
 
 
 def _file_questions(model: StoredRun, host: StoredRun, path: Path) -> list[Question]:

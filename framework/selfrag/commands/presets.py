@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from selfrag.commands.card import update_card
+from selfrag.decoding.signals import with_default_weights
 from selfrag.errors import RunError, SettingsError, suggest
 from selfrag.run.components import Components
 from selfrag.run.folder import STUDY_DETAILS, RunFolder
@@ -42,7 +43,7 @@ def list_presets(run: StoredRun) -> dict[str, Any]:
     trials, dev = _trials(run), dict(summary["dev"])
     for name, preset in UserPresets.read(run.folder).named.items():
         trial = trials.get(preset["trial"], {}) if preset["study"] == summary["study"] else {}
-        here = trial.get("params") == preset["params"]
+        here = bool(trial) and with_default_weights(trial["params"]) == with_default_weights(preset["params"])
         dev[name] = {"trial": preset["trial"] if here else None, "figures": trial["figures"] if here else None}
     return {"default": presets.default, "presets": presets.params, "dev": dev}
 

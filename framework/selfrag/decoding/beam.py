@@ -90,9 +90,9 @@ class Decoder:
         calibration: Calibration | None = None,
         *,
         traced: bool = False,
-        withholding: bool = True,
+        abstain: bool = True,
     ) -> list[Decoded]:
-        """Answer each query. With ``withholding`` off, the search is the same, but low confidence never abstains."""
+        """Answer each query. With ``abstain`` off, the search is the same, but low confidence never abstains."""
         gates = zip(queries, self.generator.gates([query.text for query in queries]), strict=True)
         beams = [_Beam(query, [(Path(), gate)], [] if traced else None) for query, gate in gates]
         for depth_left in reversed(range(1 if self.closed else w.depth)):
@@ -105,7 +105,7 @@ class Decoder:
             if unanswered and w.threshold < 1:
                 self._expand([replace(fork, mode=tokens.RETRIEVAL) for fork in unanswered], w)
             _advance(beams, forks, w, last=not depth_left)
-        w = w if withholding else w.model_copy(update={"abstain_below": 0.0})
+        w = w if abstain else w.model_copy(update={"abstain_below": 0.0})
         return [_decoded(beam, winners(beam.finished, w, closed=self.closed), w, calibration) for beam in beams]
 
     def _expand(self, forks: list[_Fork], w: DecodingSettings) -> None:
@@ -136,7 +136,7 @@ class Decoder:
     def _search(self, queries: list[Query], w: DecodingSettings) -> list[tuple[list[Hit], list[Hit]]]:
         k = max(hits_needed(w), NEAREST)
         if self.facts and w.beta:
-            return VerifiedRetriever(self.retriever, self.facts, w).retrieve_and_tell(queries, k)
+            return VerifiedRetriever(self.retriever, self.facts, w).retrieve_with_demoted(queries, k)
         return [(hits, []) for hits in self.retriever.retrieve(queries, k)]
 
     def _conflicts(

@@ -13,7 +13,7 @@ from selfrag.text.words import stems
 Features = dict[str, float]
 
 # The features on the retriever's scale, which another reranker or index would change.
-RETRIEVER_SIGNALS = ("search", "lead")
+RETRIEVER_FEATURES = ("search", "lead")
 # The features that tell whether the documents hold an answer at all.
 ANSWERABLE_FEATURES = ("search", "overlap", "relevance")
 _EPSILON = 1e-3

@@ -47,9 +47,9 @@ class VerifiedRetriever:
     w: DecodingSettings
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
-        return [hits for hits, _ in self.retrieve_and_tell(queries, k)]
+        return [hits for hits, _ in self.retrieve_with_demoted(queries, k)]
 
-    def retrieve_and_tell(self, queries: Sequence[Query], k: int) -> list[tuple[list[Hit], list[Hit]]]:
+    def retrieve_with_demoted(self, queries: Sequence[Query], k: int) -> list[tuple[list[Hit], list[Hit]]]:
         """For each query, the top k hits and the hits that were demoted for likely contradicting a fact.
 
         A check can only lower a passage. So only the top k are checked, until no unchecked passage is among them.

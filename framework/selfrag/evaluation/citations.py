@@ -27,7 +27,7 @@ class _Claim(NamedTuple):
         return _Claim(self.text, tuple(other for other in self.cited if other != passage))
 
 
-def citation_figures(
+def citation_metrics(
     predictions: Sequence[Prediction], questions: Sequence[Question], judge: Judge, resamples: int, seed: int
 ) -> dict[str, Any]:
     """Mean citation recall and precision over the answers, with bootstrap intervals."""

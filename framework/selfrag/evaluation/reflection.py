@@ -38,7 +38,7 @@ class _Probe:
     text: str
 
 
-def reflection_figures(
+def reflection_metrics(
     examples: Sequence[AnswerExample], retriever: Retriever, grade: Grade, closed: bool, seed: int
 ) -> dict[str, Any]:
     """Each AUC, from 0 to 100, for which there are both positive and negative examples."""

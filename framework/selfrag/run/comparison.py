@@ -63,7 +63,7 @@ class Comparison:
 
     def add_self_rag(self, name: str, decoder: Decoder, preset: Preset) -> None:
         queries = [Query(question.text, question.filter) for question in self.questions]
-        decoded = decoder.decode(queries, preset.weights, preset.calibration, withholding=False)
+        decoded = decoder.decode(queries, preset.weights, preset.calibration, abstain=False)
         self.systems[name] = System.of(decoded, preset.weights.abstain_below, calibrated=True)
 
     def baselines_on_dev(self) -> dict[str, float]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from selfrag.decoding.confidence import RETRIEVER_SIGNALS, Calibration
+from selfrag.decoding.confidence import RETRIEVER_FEATURES, Calibration
 from selfrag.errors import SettingsError, suggest
 from selfrag.files import write_json
 from selfrag.formats import Format
@@ -65,7 +65,7 @@ class Presets:
         tune, user = run.folder.finished("tune"), UserPresets.read(run.folder)
         same = _scale(tune.parsed_settings()) == _scale(searching or run.settings)
         row = tune.metrics["calibration"]
-        calibration = row and Calibration.from_row(row, () if same else RETRIEVER_SIGNALS)
+        calibration = row and Calibration.from_row(row, () if same else RETRIEVER_FEATURES)
         self.params = tune.metrics["presets"] | {name: preset["params"] for name, preset in user.named.items()}
         for name, params in self.params.items():
             changes = {key: value for key, value in params.items() if key not in overrides}

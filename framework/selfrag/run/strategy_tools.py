@@ -41,7 +41,7 @@ class StrategyTools:
         def search(queries: Sequence[Query]) -> list[tuple[list[Hit], list[Hit]]]:
             if decoder.facts and preset.weights.beta:
                 verified = VerifiedRetriever(decoder.retriever, decoder.facts, preset.weights)
-                return verified.retrieve_and_tell(queries, HITS_READ)
+                return verified.retrieve_with_demoted(queries, HITS_READ)
             return [(hits, []) for hits in decoder.retriever.retrieve(queries, HITS_READ)]
 
         return Tools(

@@ -16,7 +16,7 @@ from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
 from selfrag.errors import FilterError, SearchError, SelfRAGError, SettingsError, Unreachable
 from selfrag.progress import warn
 from selfrag.serving import schemas
-from selfrag.serving.batcher import Left
+from selfrag.serving.batcher import ClientDisconnected
 from selfrag.serving.guards import Guard, refusal
 from selfrag.serving.openai_routes import openai_routes
 from selfrag.serving.service import Asked, Full, Served, Service
@@ -58,7 +58,7 @@ def create_app(
     app = FastAPI(title="selfrag", version=__version__, redoc_url=None, redirect_slashes=False)
     app.state.service = service
     app.add_middleware(Guard, key=api_key)
-    for kind in (SelfRAGError, RequestValidationError, HTTPException, Full, Left):
+    for kind in (SelfRAGError, RequestValidationError, HTTPException, Full, ClientDisconnected):
         app.add_exception_handler(kind, _refuse)
     _add_routes(app, service)
     for path, (name, media) in _PAGE.items():
@@ -119,7 +119,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
     match error:
         case Full():
             return refusal(429, "queue_full", "The server is busy. Try again in a moment.", {"Retry-After": "1"})
-        case Left():
+        case ClientDisconnected():
             return Response(status_code=499)
         case RequestValidationError():
             faults = (f"{'.'.join(map(str, fault['loc']))[:80]}: {fault['msg']}" for fault in error.errors()[:5])

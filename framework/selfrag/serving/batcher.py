@@ -25,7 +25,7 @@ CACHE_SECONDS = 900.0
 BATCH_WAIT_SECONDS = 0.05
 
 
-class Left(Exception):
+class ClientDisconnected(Exception):
     """The client has disconnected."""
 
 
@@ -104,7 +104,7 @@ class Batcher:
         if waits:
             call.done.wait()
         if ticket.left or call.error:
-            raise Left if ticket.left or not call.error else call.error
+            raise ClientDisconnected if ticket.left or not call.error else call.error
         return [cached[key] if key in cached else call.results[key] for key in keys]
 
     def _lookup(self, keys: Sequence[str]) -> dict[str, Any]:

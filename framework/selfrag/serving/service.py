@@ -16,7 +16,7 @@ from selfrag.run.answerer import Answerer
 from selfrag.run.components import Components
 from selfrag.run.folder import RECORD
 from selfrag.run.stored_run import StoredRun
-from selfrag.serving.batcher import Batcher, Left, Ticket
+from selfrag.serving.batcher import Batcher, ClientDisconnected, Ticket
 
 
 class Full(Exception):
@@ -70,7 +70,7 @@ class Service:
             leaving.cancel()
             self._batcher.abandon(ticket)
         if not work.done():
-            raise Left
+            raise ClientDisconnected
         return work.result()
 
     def _finished(self, work: "asyncio.Future[Served]") -> None:

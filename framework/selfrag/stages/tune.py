@@ -38,7 +38,7 @@ def _tune(components: Components, out: Path, _: DistributedState) -> Metrics:
 
     baselines = Comparison(components, ()).baselines_on_dev()
     with open_study(components, None) as (study, _added):
-        study.add(components.run.settings.tune.trials - len(study.ledger.trials()))
+        study.add(components.run.settings.tune.trials - len(study.storage.trials()))
         return write_study(components, study, baselines, out)
 
 
@@ -53,16 +53,18 @@ def objective_of(components: Components) -> Objective:
 @contextmanager
 def open_study(components: Components, url: str | None) -> Iterator[tuple["Study", int]]:
     """The study of the present model and settings, and how many fixed settings had to be added to it."""
-    from selfrag.tuning.storage import Ledger, opened
+    from selfrag.tuning.storage import TrialStorage, opened
     from selfrag.tuning.study import Study
 
     run, objective = components.run, objective_of(components)
-    criteria = Criteria.of(run.settings.tune.objectives, run.settings.tune.constraints, objective.figures)
+    criteria = Criteria.of(run.settings.tune.objectives, run.settings.tune.constraints, objective.metric_names)
     with opened(run.folder / STUDIES, url) as storage:
         # Workers take turns here, so the first fills the cache for all.
         with FileLock(run.folder / ".study.lock"):
-            ledger = Ledger(storage, _study_name(components, objective, criteria), criteria, objective.figures)
-            study = Study(objective, ledger, criteria, run.settings)
+            trial_storage = TrialStorage(
+                storage, _study_name(components, objective, criteria), criteria, objective.metric_names
+            )
+            study = Study(objective, trial_storage, criteria, run.settings)
             added = study.add_anchors()
         yield study, added
 
@@ -70,10 +72,10 @@ def open_study(components: Components, url: str | None) -> Iterator[tuple["Study
 def write_study(components: Components, study: "Study", baselines: dict[str, float], out: Path) -> Metrics:
     """Choose the presets, and write the study's details and its report."""
     from selfrag.reporting.study_report import write_report
-    from selfrag.tuning.summary import conclude
+    from selfrag.tuning.summary import summarise
 
-    domain, (summary, details) = components.run.task.domain, conclude(study)
-    summary = {"study": study.ledger.name, **summary, "baselines": baselines}
+    domain, (summary, details) = components.run.task.domain, summarise(study)
+    summary = {"study": study.storage.name, **summary, "baselines": baselines}
     write_json(out / STUDY_DETAILS, details)
     write_report(domain.spec.card.title or domain.name, summary, details, out)
     return summary

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from selfrag.decoding.beam import Decoded
-from selfrag.decoding.confidence import RETRIEVER_SIGNALS
+from selfrag.decoding.confidence import RETRIEVER_FEATURES
 from selfrag.records import Answer, Hit, Option, Passage, Query
 from selfrag.strategies.plans import Episode, Plan, Thresholds, Tools, cited, run_plans
 from selfrag.text.sentences import sentence_spans
@@ -47,7 +47,7 @@ def self_crag(queries: Sequence[Query], tools: Tools, thresholds: Thresholds) ->
             return [[Hit(strip.passage, strip.grade, strip.grade) for strip in strips[:k]] for strips in strip_lists]
 
     # Facts were already applied in the search behind the strips. Strip grades are not on the calibrated scale.
-    calibration = tools.calibration and replace(tools.calibration, ignored=RETRIEVER_SIGNALS)
+    calibration = tools.calibration and replace(tools.calibration, ignored=RETRIEVER_FEATURES)
     decoder, weights = replace(tools.decoder, retriever=Corrected()), tools.weights.model_copy(update={"beta": 0.0})
     results = []
     for query, decoded in zip(queries, decoder.decode(queries, weights, calibration, traced=True), strict=True):

@@ -53,7 +53,7 @@ class Objective:
         self._graded: dict[Hashable, dict[str, float]] = {}
 
     @cached_property
-    def figures(self) -> tuple[str, ...]:
+    def metric_names(self) -> tuple[str, ...]:
         lacking = {
             "support": not self.judge,
             "precision": not self.judge,
@@ -81,7 +81,7 @@ class Objective:
                 values["fluency"] = 100 * d.path.fluency
             for name, measure in self.plugin_metrics.items():
                 values[name] = 100 * _share(name, measure(d.answer, question))
-            columns.append([values.get(name, math.nan) for name in self.figures])
+            columns.append([values.get(name, math.nan) for name in self.metric_names])
         return np.array(columns, dtype=np.float32).T
 
     def prepare(self, widest: Sequence[DecodingSettings]) -> None:

@@ -31,7 +31,7 @@ def propose(trials: Sequence[Trial], space: Space, criteria: Criteria, sampler: 
     """``ROUND`` untried points. Optuna stores no sampler state, so they depend on these arguments alone."""
     study = optuna.create_study(directions=criteria.directions, sampler=_sampler(sampler, seed, len(trials)))
     for trial in _history(trials, criteria):
-        study.add_trial(frozen(space.clipped(trial.point), trial.figures, space.distributions, criteria))
+        study.add_trial(frozen(space.clipped(trial.point), trial.metrics, space.distributions, criteria))
     tried, points = {key_of(trial.point) for trial in trials}, list[Params]()
     while len(points) < ROUND:
         point = study.ask(space.distributions).params

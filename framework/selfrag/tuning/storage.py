@@ -37,26 +37,26 @@ _ATTEMPTS = 4
 
 @dataclass(frozen=True)
 class Trial:
-    """``outcome`` is what ``Objective.measure`` gave, and ``figures`` are its means."""
+    """``outcome`` is what ``Objective.measure`` gave, and ``metrics`` are its means."""
 
     number: int
     point: Params
     outcome: np.ndarray
-    figures: dict[str, float]
+    metrics: dict[str, float]
 
 
 def table_of(trials: Sequence[Trial]) -> Table:
-    return {name: np.array([trial.figures[name] for trial in trials]) for name in trials[0].figures}
+    return {name: np.array([trial.metrics[name] for trial in trials]) for name in trials[0].metrics}
 
 
 def key_of(point: Params) -> tuple[Any, ...]:
     return tuple(sorted(point.items()))
 
 
-class Ledger:
+class TrialStorage:
     """A trial is stored only once it is complete. So a kill loses no finished one, and leaves none running."""
 
-    def __init__(self, storage: RDBStorage, name: str, criteria: Criteria, figures: Sequence[str]) -> None:
+    def __init__(self, storage: RDBStorage, name: str, criteria: Criteria, metric_names: Sequence[str]) -> None:
         self._study = optuna.create_study(
             storage=storage, study_name=name, directions=criteria.directions, load_if_exists=True
         )
@@ -66,7 +66,7 @@ class Ledger:
             self._study.set_user_attr("format", FORMAT)
         elif stored_format != FORMAT:
             raise RunError(f'The study "{name}" has format {stored_format!r}, not {FORMAT}. Upgrade selfrag.')
-        self.name, self._figures = name, figures
+        self.name, self._metric_names = name, metric_names
         self._cache: dict[int, Trial] = {}
 
     def trials(self) -> list[Trial]:
@@ -81,27 +81,27 @@ class Ledger:
         return list(distinct.values())
 
     def add(self, point: Params, outcome: np.ndarray, space: Space, criteria: Criteria, started: datetime) -> None:
-        figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
-        trial = frozen(point, figures, {**space.distributions, "abstain_below": FloatDistribution(0, 1)}, criteria)
-        trial.set_user_attr("figures", {name: round(value, 2) for name, value in figures.items()})
+        metrics = dict(zip(self._metric_names, means(outcome).tolist(), strict=True))
+        trial = frozen(point, metrics, {**space.distributions, "abstain_below": FloatDistribution(0, 1)}, criteria)
+        trial.set_user_attr("figures", {name: round(value, 2) for name, value in metrics.items()})
         trial.system_attrs[OUTCOME] = base64.b64encode(zlib.compress(outcome.astype("<f4").tobytes(), 1)).decode()
         trial.datetime_start = started
         self._study.add_trial(trial)
 
     def _decoded(self, stored: FrozenTrial) -> Trial:
         packed = zlib.decompress(base64.b64decode(stored.system_attrs[OUTCOME]))
-        outcome = np.frombuffer(packed, "<f4").reshape(len(self._figures), -1)
-        figures = dict(zip(self._figures, means(outcome).tolist(), strict=True))
-        return Trial(stored.number, with_default_weights(stored.params), outcome, figures)
+        outcome = np.frombuffer(packed, "<f4").reshape(len(self._metric_names), -1)
+        metrics = dict(zip(self._metric_names, means(outcome).tolist(), strict=True))
+        return Trial(stored.number, with_default_weights(stored.params), outcome, metrics)
 
 
-def frozen(point: Params, figures: dict[str, float], distributions: dict[str, Any], criteria: Criteria) -> FrozenTrial:
+def frozen(point: Params, metrics: dict[str, float], distributions: dict[str, Any], criteria: Criteria) -> FrozenTrial:
     return optuna.trial.create_trial(
         params=point,
         distributions=distributions,
-        values=[figures[name] for name in criteria.objectives],
+        values=[metrics[name] for name in criteria.objectives],
         constraints={
-            str(bound): float(bound.excess(np.array(figures[bound.metric]))) for bound in criteria.constraints
+            str(bound): float(bound.excess(np.array(metrics[bound.metric]))) for bound in criteria.constraints
         },
     )
 

@@ -12,14 +12,14 @@ from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective, means
 from selfrag.tuning.sampling import ROUND, propose
 from selfrag.tuning.space import DEFAULTS, Params, Space
-from selfrag.tuning.storage import Ledger, key_of
+from selfrag.tuning.storage import TrialStorage, key_of
 
 
 class Study:
     """Creating one caches every first segment, and fits the confidence calibration that all its trials share."""
 
-    def __init__(self, objective: Objective, ledger: Ledger, criteria: Criteria, settings: Settings) -> None:
-        self.objective, self.ledger, self.settings = objective, ledger, settings
+    def __init__(self, objective: Objective, storage: TrialStorage, criteria: Criteria, settings: Settings) -> None:
+        self.objective, self.storage, self.settings = objective, storage, settings
         base, min_coverage = settings.decoding, settings.tune.min_coverage
         space = Space(base, settings.answer.style == "long", facts=objective.decoder.facts is not None)
         overrides: list[Params] = [{"threshold": 0.0}, {"threshold": 0.0, "selector": "geometric"}, {"threshold": 1.0}]
@@ -32,19 +32,18 @@ class Study:
             for name, point in space.anchors.items()
         }
         # The paper's decoder abstains only where dev shows that some questions have no answer.
-        if "refusals" not in objective.figures:
+        if "refusals" not in objective.metric_names:
             self.anchors["paper"] = space.anchors["paper"]
         self.criteria = criteria.with_floor(self._reachable_coverage(100 * min_coverage))
 
-    def figures(self, point: Params) -> dict[str, float]:
+    def evaluate(self, point: Params) -> dict[str, float]:
         """Evaluate a point without storing a trial."""
-        return dict(
-            zip(self.objective.figures, means(self.objective.measure(self.space.weights(point))).tolist(), strict=True)
-        )
+        outcome = self.objective.measure(self.space.weights(point))
+        return dict(zip(self.objective.metric_names, means(outcome).tolist(), strict=True))
 
     def add_anchors(self) -> int:
         """Run a trial for each anchor that the study lacks, and return their number."""
-        tried = {key_of(trial.point) for trial in self.ledger.trials()}
+        tried = {key_of(trial.point) for trial in self.storage.trials()}
         missing = {key_of(point): point for point in self.anchors.values() if key_of(point) not in tried}
         for point in missing.values():
             self._run_trial(point)
@@ -59,7 +58,7 @@ class Study:
         tune = self.settings.tune
         with meter("trials", count) as advance:
             while count > 0:
-                trials = self.ledger.trials()
+                trials = self.storage.trials()
                 start = len(trials) - len(trials) % ROUND
                 seed = int(fingerprint(self.settings.seed, worker, start), 16) % 2**32
                 tried = {key_of(trial.point) for trial in trials[start:]}
@@ -75,11 +74,11 @@ class Study:
 
     def _run_trial(self, point: Params) -> None:
         started = datetime.now()
-        self.ledger.add(point, self.objective.measure(self.space.weights(point)), self.space, self.criteria, started)
+        self.storage.add(point, self.objective.measure(self.space.weights(point)), self.space, self.criteria, started)
 
     def _reachable_coverage(self, minimum: float) -> float:
         """Lower the minimum coverage if no default reaches it, as hard constraints or empty searches may cause."""
-        best = max(self.figures(self.anchors[name])["coverage"] for name in DEFAULTS)
+        best = max(self.evaluate(self.anchors[name])["coverage"] for name in DEFAULTS)
         if best + 0.01 >= minimum:
             return round(minimum, 6)
         warn(

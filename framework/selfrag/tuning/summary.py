@@ -20,15 +20,17 @@ GATE_STEPS = 6
 CHANGES_SHOWN = 30
 
 
-def conclude(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
+def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
     """A summary with the presets, and the details behind it."""
-    trials, criteria, space, objective = study.ledger.trials(), study.criteria, study.space, study.objective
+    trials, criteria, space, objective = study.storage.trials(), study.criteria, study.space, study.objective
     table = table_of(trials)
     criteria.require_feasible(table)
     by_point = {key_of(trial.point): index for index, trial in enumerate(trials)}
     anchors = {name: by_point[key_of(point)] for name, point in study.anchors.items()}
     outcomes, defaults = np.stack([trial.outcome for trial in trials]), [anchors[name] for name in DEFAULTS]
-    choice = choose_presets(outcomes, objective.figures, defaults, criteria, objective.questions, study.settings.seed)
+    choice = choose_presets(
+        outcomes, objective.metric_names, defaults, criteria, objective.questions, study.settings.seed
+    )
     chosen = {name: trials[index] for name, index in (choice.indices | {n: anchors[n] for n in BASELINES}).items()}
     points = {name: _with_configured_threshold(trial, study) for name, trial in chosen.items()}
     front, feasible = criteria.front(table), criteria.feasible(table)
@@ -44,7 +46,7 @@ def conclude(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
         "front": len(front),
         "presets": {name: space.params(point) for name, point in points.items()},
         "dev": {
-            name: {"trial": trial.number, "figures": trial.figures, "held_out": choice.held_out.get(name)}
+            name: {"trial": trial.number, "figures": trial.metrics, "held_out": choice.held_out.get(name)}
             for name, trial in chosen.items()
         },
         "gain": choice.gain and asdict(choice.gain),
@@ -54,7 +56,7 @@ def conclude(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
     reference = study.anchors["with-retriever"] | {"abstain_below": 0.0}
     details = {
         "trials": [
-            {"number": t.number, "params": space.params(t.point), "figures": t.figures, "feasible": bool(met)}
+            {"number": t.number, "params": space.params(t.point), "figures": t.metrics, "feasible": bool(met)}
             for t, met in zip(trials, feasible, strict=True)
         ],
         "front": [trials[index].number for index in front],
@@ -70,15 +72,15 @@ def _with_configured_threshold(trial: Trial, study: Study) -> Params:
     """Use the configured retrieval threshold where that changes no dev metric: the trial's is then arbitrary."""
     point = {**trial.point, "threshold": study.space.base.threshold}
     is_anchor = trial.point in study.anchors.values()
-    return point if not is_anchor and study.figures(point) == trial.figures else trial.point
+    return point if not is_anchor and study.evaluate(point) == trial.metrics else trial.point
 
 
 def _importances(trials: Sequence[Trial], space: Space, objective: str) -> dict[str, float]:
     """PED-ANOVA (Watanabe et al. 2023): how much the best tenth of the trials differ from all, in each setting."""
     criteria = Criteria((objective,))
     study = optuna.create_study(directions=criteria.directions)
-    study.add_trials(frozen(space.clipped(t.point), t.figures, space.distributions, criteria) for t in trials)
-    if len({trial.figures[objective] for trial in trials}) == 1:
+    study.add_trials(frozen(space.clipped(t.point), t.metrics, space.distributions, criteria) for t in trials)
+    if len({trial.metrics[objective] for trial in trials}) == 1:
         return dict.fromkeys(space.distributions, 0.0)
     with warnings.catch_warnings(action="ignore"):
         importances = optuna.importance.get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
@@ -93,7 +95,7 @@ def _threshold_levels(study: Study) -> list[float]:
 
 
 def _sweep(study: Study, point: Params, name: str, values: Sequence[float]) -> list[dict[str, float]]:
-    return [{name: value, **study.figures(point | {name: value})} for value in values]
+    return [{name: value, **study.evaluate(point | {name: value})} for value in values]
 
 
 def _changed_answers(study: Study, points: Mapping[str, Params]) -> dict[str, Any]:
