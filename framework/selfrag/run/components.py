@@ -9,8 +9,10 @@ from selfrag.cache import Cache
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.facts import RESERVE, Facts
 from selfrag.decoding.protocols import Generator, Retriever
+from selfrag.domain.scorer import Scorer
 from selfrag.errors import RunError
 from selfrag.evaluation.citations import Judge
+from selfrag.evaluation.grader import Grader
 from selfrag.files import fingerprint
 from selfrag.models.loading import identity, pin
 from selfrag.patches.switch import set_enabled
@@ -75,6 +77,12 @@ class Components:
             return self.models.judge(name).probabilities(pairs)
 
         return self.calls.wrap(ENTAILMENT, lambda: fingerprint(identity(name)), entailment)
+
+    def grader(self) -> Grader:
+        """Its judge loads when an answer is first in doubt. With ``eval.judged`` at 0, words alone decide."""
+        settings = self.run.settings
+        judge = (lambda pairs: self.judge()(pairs)) if settings.eval.judged else None
+        return Grader(Scorer.of(self.run.task), judge, settings.answer.style == "closed")
 
     def citation_judge(self, questions: int) -> Judge | None:
         """None where nothing is to be judged. A word from a closed set is no claim that a passage could entail."""
