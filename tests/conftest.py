@@ -92,6 +92,11 @@ def quick(tiny):
     """Settings under which every stage runs in seconds."""
     return {
         "generator.model": tiny["t5"],
+        "reflection.enabled": False,
+        "tune.wrong_cost": 0,
+        "eval.rag_k": [1, 2, 3],
+        "eval.setup_questions": 0,
+        "decoding.grounded": False,
         "critic.model": tiny["reranker"],
         "critic.support_model": tiny["nli"],
         "teacher.reranker": tiny["reranker"],

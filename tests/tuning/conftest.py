@@ -85,7 +85,7 @@ def make_study(folder, storage, name="s", objectives=(), constraints=(), **tune)
     dev = [Question(str(n), f"Where is {n}?", (f"{ANIMALS[n % 10]} live here",), doc=str(n // 2)) for n in range(12)]
     decoder = stored_decoder(folder / "store", lambda: world, world)
     objective = Objective(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
-    settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune=tune)
+    settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune={"wrong_cost": 0} | tune)
     criteria = Criteria.of(objectives, constraints, objective.metric_names)
     return Study(objective, TrialStorage(storage, name, criteria, objective.metric_names), criteria, settings)
 

@@ -7,7 +7,9 @@ import typer
 DomainName = Annotated[str, typer.Argument(metavar="DOMAIN", help="A plugin's folder or name.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, an export or a Hub id.")]
 Data = Annotated[str | None, typer.Option("--data", metavar="NAME", help="One of the domain's data sets.")]
-Profile = Annotated[str | None, typer.Option("--profile", metavar="laptop|gpu", help="Default: gpu where CUDA works.")]
+Profile = Annotated[
+    str | None, typer.Option("--profile", metavar="laptop|extractive|gpu", help="Default: gpu where CUDA works.")
+]
 Preset = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="See: selfrag presets RUN.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
 Filter = Annotated[

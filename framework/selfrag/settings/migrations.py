@@ -15,9 +15,9 @@ _FORMAT_1 = json.loads(files(__package__).joinpath("format_1.json").read_bytes()
 class Migration:
     """One release's changes, by dotted keys.
 
-    ``added`` gives each new setting the value under which a run behaves as before; one whose default does so need
-    not be listed. ``removed`` gives the last default of a setting that format 1 did not have; those that it had need
-    not be listed. ``renamed`` maps an old key to the new one.
+    ``added`` gives each new setting the value under which a run behaves as before. One that is not listed counts as
+    added with its default, which may then never change. ``removed`` gives the last default of a setting that format 1
+    did not have; those that it had need not be listed. ``renamed`` maps an old key to the new one.
     """
 
     added: Mapping[str, Any] = field(default_factory=dict)
@@ -25,7 +25,24 @@ class Migration:
     renamed: Mapping[str, str] = field(default_factory=dict)
 
 
-MIGRATIONS: tuple[Migration, ...] = ()
+MIGRATIONS: tuple[Migration, ...] = (
+    Migration(
+        added={
+            "patches": True,
+            "questions.unanswerable": 0.0,
+            "reflection.enabled": False,
+            "reflection.questions": 100,
+            "reflection.layers": 4,
+            "reflection.learning_rate": 1e-4,
+            "reflection.epochs": 2,
+            "reflection.batch_size": 2,
+            "reflection.kl_weight": 10.0,
+            "decoding.grounded": False,
+            "tune.wrong_cost": 0.0,
+            "eval.setup_questions": 0,
+        }
+    ),
+)
 
 FORMAT_1_DEFAULTS = flatten(_FORMAT_1["laptop"])
 ADDED = {key: value for migration in MIGRATIONS for key, value in migration.added.items()}

@@ -6,17 +6,25 @@ from typing import Any
 from selfrag.settings.schema import Settings
 
 _INSTRUCT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_GRANITE_3B = "ibm-granite/granite-4.0-micro"
 _LARGE = {"model": _INSTRUCT, "learning_rate": 2e-4, "max_tokens": 1024, "batch_size": 32}
 
 PROFILES: dict[str, dict[str, Any]] = {
     "laptop": {},
+    "extractive": {
+        "generator": {"model": "google/flan-t5-small"},
+        "reflection": {"enabled": False},
+        "tune": {"judged": 50},
+        "eval": {"rag_k": [1, 2, 3], "setup_questions": 0},
+    },
     "gpu": {
-        "questions": {"writer": _INSTRUCT, "synthetic_count": 5000, "rearranged_count": 2000},
+        "questions": {"writer": _GRANITE_3B, "synthetic_count": 8000},
         "search": {"depth": 50},
         "teacher": {"model": _INSTRUCT, "rows": 4000, "label_rows": 20000},
         "critic": {**_LARGE, "support_model": ""},
         "annotate": {"questions": 20000, "negatives": 1.0},
-        "generator": {**_LARGE, "epochs": 2},
+        "generator": {**_LARGE, "model": _GRANITE_3B, "epochs": 2},
+        "reflection": {"questions": 5000, "layers": 0, "batch_size": 8},
         "training": {"checkpointing": True, "micro_batch": 8, "save_seconds": 120},
         "engine": {"precision": "auto", "rows": 128, "cache_mb": 8192},
         "decoding": {"k": 5},
@@ -30,7 +38,7 @@ PROFILES: dict[str, dict[str, Any]] = {
             "rl_learning_rate": 1e-5,
         },
         "tune": {"trials": 1000, "questions": 1000, "judged": 1000},
-        "eval": {"rag_k": [1, 2, 3, 5], "judged": 1000},
+        "eval": {"rag_k": [1, 2, 3, 5], "judged": 1000, "setup_questions": 0},
     },
 }
 

@@ -28,6 +28,9 @@ VllmOption = Literal[
 ]
 
 
+GRANITE = "ibm-granite/granite-4.0-350m"
+
+
 def _plain_url(url: str) -> str:
     """Settings are written into runs and cards, so a URL may hold no secret."""
     parts = urlsplit(url)
@@ -39,6 +42,12 @@ def _plain_url(url: str) -> str:
     if url and (parts.scheme not in ("http", "https") or not parts.hostname):
         raise ValueError("write it as http://HOST:PORT or https://HOST:PORT")
     return url
+
+
+def _off_or_at_least_one(cost: float) -> float:
+    if cost and cost < 1:
+        raise ValueError("a wrong answer costs at least as much as a refusal, so give 1 or more; 0 turns it off")
+    return cost
 
 
 Url = Annotated[str, AfterValidator(_plain_url)]
@@ -70,9 +79,11 @@ class QuestionSettings(Table):
     # "train" and "train-and-dev" put written questions in place of those splits' real ones.
     synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
     min_real: PositiveInt = 200
-    synthetic_count: NonNegativeInt = 200
+    synthetic_count: NonNegativeInt = 320
+    # The share of synthetic questions that are also asked with their evidence hidden from the search.
+    unanswerable: Share = 0.5
     rearranged_count: NonNegativeInt = 500
-    writer: str = "google/flan-t5-base"
+    writer: str = GRANITE
 
 
 class AnswerSettings(Table):
@@ -162,13 +173,29 @@ class AnnotateSettings(Table):
 
 
 class GeneratorSettings(Lora):
-    model: str = "google/flan-t5-small"
+    model: str = GRANITE
     learning_rate: PositiveFloat = 1.5e-3
     min_steps: NonNegativeInt = 96
     max_tokens: int = Field(default=384, ge=64)
     reflection_weight: PositiveFloat = 3.0
     # False takes a model that already writes reflection tokens as it is.
     train: bool = True
+
+
+class ReflectionSettings(Table):
+    """An instruct generator learns reflection from its own answers, and keeps its way of writing.
+
+    Any other generator, or this one with ``enabled`` off, learns to write the gold answers under ``generator``'s
+    training settings.
+    """
+
+    enabled: bool = True
+    questions: PositiveInt = 100
+    layers: NonNegativeInt = 4  # LoRA adapts this many top layers; 0 is all
+    learning_rate: PositiveFloat = 1e-4
+    epochs: PositiveInt = 2
+    batch_size: PositiveInt = 2  # questions, each with all its candidates
+    kl_weight: NonNegativeFloat = 10.0
 
 
 class TrainingSettings(Table):
@@ -223,6 +250,7 @@ class DecodingSettings(Table):
     selector: Literal["weights", "pareto", "geometric"] = "weights"
     diversity: Share = 0.3
     max_new_tokens: PositiveInt = 96
+    grounded: bool = True  # whether a number, date or name that the cited passage lacks makes a segment unsupported
     rules: bool = True  # whether the plugin's ``verify`` is a hard constraint
     # In a domain with facts: the weights of similarity and verification in a search, and the cost of a contradiction.
     alpha: PositiveFloat = 1.0
@@ -293,10 +321,13 @@ class SelfSearchSettings(Lora):
 class TuneSettings(Table):
     trials: PositiveInt = 200
     questions: PositiveInt = 200
-    judged: NonNegativeInt = 50
+    judged: NonNegativeInt = 20
     # Empty means quality, support where it is judged, and cost.
     objectives: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
+    # The cost of a wrong answer, where a refusal costs 1. With 0 a study maximises the answer metric instead, and
+    # answers at least ``min_coverage`` of the answerable questions.
+    wrong_cost: Annotated[float, AfterValidator(_off_or_at_least_one)] = 2.0
     min_coverage: Share = 0.9
     sampler: Literal["nsga2", "tpe", "random"] = "nsga2"
     preset: Literal["accurate", "faithful", "fast", "balanced", "paper", "first-passage", "pareto", "geometric"] = (
@@ -305,7 +336,8 @@ class TuneSettings(Table):
 
 
 class EvalSettings(Table):
-    rag_k: tuple[PositiveInt, ...] = Field(default=(1, 2, 3), min_length=1)
+    rag_k: tuple[PositiveInt, ...] = Field(default=(1, 3), min_length=1)
+    setup_questions: NonNegativeInt = 30  # dev questions on which a baseline's prompt and k are chosen; 0 is all
     resamples: PositiveInt = 2000
     # A baseline writes its whole answer at once, so it gets more room than one segment.
     max_new_tokens: PositiveInt = 160
@@ -328,6 +360,7 @@ class Settings(Table):
     critic: CriticSettings = CriticSettings()
     annotate: AnnotateSettings = AnnotateSettings()
     generator: GeneratorSettings = GeneratorSettings()
+    reflection: ReflectionSettings = ReflectionSettings()
     training: TrainingSettings = TrainingSettings()
     engine: EngineSettings = EngineSettings()
     decoding: DecodingSettings = DecodingSettings()
