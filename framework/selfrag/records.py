@@ -12,6 +12,8 @@ SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 # Exact matches that must all hold. A key is "doc" or a key of a passage's ``meta``.
 Filter = dict[str, str]
+# A filter key that no user writes. It lists, by spaces, the ids of passages that a search must skip.
+HIDDEN = "selfrag:hidden"
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,7 +79,7 @@ class PromptFormat(Protocol):
     def tokenize(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
         """The training sequences of an annotated answer. Empty if it overflows the context window."""
 
-    def plain(self, text: str) -> Prompt:
+    def plain(self, text: str, system: str = "") -> Prompt:
         """An ordinary prompt for the base model."""
 
 
@@ -93,6 +93,10 @@ def passage_ids(codec: Codec, passage: Passage, room: int) -> list[int]:
     """A passage's heading and text, truncated to ``room`` tokens. The question is never truncated."""
     heading = codec.encode(passage.heading + "\n")[:HEADING_TOKENS]
     return (heading + codec.encode(passage.text))[: max(room, MIN_PASSAGE_TOKENS)]
+
+
+def _joined(system: str, text: str) -> str:
+    return f"{system}\n\n{text}" if system else text
 
 
 def _add_text(example: TokenizedExample, codec: Codec, step: Step, limit: int, weight: float, negative: bool) -> None:
@@ -152,8 +156,10 @@ class DecoderOnly:
             _add_text(example, self.codec, step, self.max_new_tokens, weight, negative)
         return example
 
-    def plain(self, text: str) -> Prompt:
-        return self._checked(self.codec.chat(text)) if self.codec.tokenizer.chat_template else self.opening(text)
+    def plain(self, text: str, system: str = "") -> Prompt:
+        if self.codec.tokenizer.chat_template:
+            return self._checked(self.codec.chat(text, system))
+        return self.opening(_joined(system, text))
 
     def _checked(self, ids: Sequence[int]) -> Prompt:
         if len(ids) + self.max_new_tokens + SPARE_TOKENS > self.window:
@@ -215,8 +221,8 @@ class EncoderDecoder:
             example.add_restricted(token, allowed)
         example.add([self.codec.token(token)], 0.0)
 
-    def plain(self, text: str) -> Prompt:
-        return Prompt(self.codec.source(self.codec.encode(text)), (self.start,))
+    def plain(self, text: str, system: str = "") -> Prompt:
+        return Prompt(self.codec.source(self.codec.encode(_joined(system, text))), (self.start,))
 
     def _source(self, instruction: str, prefix: Sequence[Step], passage: Passage | None) -> tuple[int, ...]:
         encode = self.codec.encode

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from selfrag.domain.plugin import Task
 from selfrag.errors import SettingsError
-from selfrag.records import Hit, Query
+from selfrag.records import HIDDEN, Hit, Query
 from selfrag.search.protocol import Index
 from selfrag.search.ranking import best
 
@@ -55,12 +55,14 @@ class Retriever:
 
     def _distinct(self, queries: Sequence[Query], depth: int) -> list[list[Hit]]:
         rankings: list[list[Hit]] = [[] for _ in queries]
+        hidden = [set(query.filter.get(HIDDEN, "").split()) for query in queries]
+        queries = [replace(q, filter={key: value for key, value in q.filter.items() if key != HIDDEN}) for q in queries]
         pending, fetch = list(range(len(queries))), depth
         while pending:
             results = dict(zip(pending, self.index.search([queries[i] for i in pending], fetch), strict=True))
             for i, hits in results.items():
                 firsts: dict[str, Hit] = {}
-                for hit in hits:
+                for hit in (hit for hit in hits if hit.passage.id not in hidden[i]):
                     firsts.setdefault(" ".join(hit.passage.text.split()), hit)
                 rankings[i] = list(firsts.values())[:depth]
             pending = [i for i in pending if len(rankings[i]) < depth and len(results[i]) == fetch < _MAX_FETCH]
