@@ -10,8 +10,9 @@ from selfrag.errors import FilterError, suggest
 from selfrag.files import fingerprint
 from selfrag.progress import track
 from selfrag.records import Filter, Passage, Query
-from selfrag.search.analysis import Analysis, clean
+from selfrag.search.analysis import Analysis
 from selfrag.settings.schema import IndexSettings
+from selfrag.text.analyzer import clean
 
 FORMAT = 1
 # Deleted passages linger in BM25's statistics. Past this share of the live ones, an index is rewritten.

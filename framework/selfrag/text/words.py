@@ -4,8 +4,13 @@ import itertools
 import re
 import string
 import unicodedata
+from collections.abc import Callable
+from functools import cache
+
+from selfrag.text.analyzer import ENGLISH_STOPWORDS, QUERY_STOPWORDS, build_analyzer, clean
 
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
+_QUESTION_WORDS = re.compile(rf"\b(?:{QUERY_STOPWORDS.replace(' ', '|')})\b", re.IGNORECASE)
 _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -29,6 +34,17 @@ def words(text: str) -> list[str]:
         return re.findall(r"[a-z0-9]+", text.lower())
     folded = unicodedata.normalize("NFKC", text).lower()
     return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in folded).split()
+
+
+def terms(text: str) -> set[str]:
+    """The English stems that the index would search for: no stopwords, and no question words but such as "WHO"."""
+    kept = _QUESTION_WORDS.sub(lambda word: word[0] if len(word[0]) > 1 and word[0].isupper() else "", clean(text))
+    return set(_english_analyzer()(kept))
+
+
+@cache
+def _english_analyzer() -> Callable[[str], list[str]]:
+    return build_analyzer("english", ENGLISH_STOPWORDS.split()).analyze
 
 
 def stems(text: str) -> set[str]:

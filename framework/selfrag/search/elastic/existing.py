@@ -13,7 +13,6 @@ from urllib.parse import quote
 from selfrag.errors import SearchError, SettingsError, suggest
 from selfrag.files import fingerprint, read_json, to_json, write_json
 from selfrag.records import Hit, Passage, Query
-from selfrag.search.analysis import clean
 from selfrag.search.elastic.connection import Connection, Json
 from selfrag.search.elastic.existing_documents import filter_values, to_passages
 from selfrag.search.elastic.mappings import MAX_HITS, any_of
@@ -22,6 +21,7 @@ from selfrag.search.protocol import PassageSource, SyncReport
 from selfrag.search.query import HEADING_WEIGHT, Planner
 from selfrag.search.ranking import best, search_by_mode, sum_by_passage
 from selfrag.settings.schema import IndexSettings
+from selfrag.text.analyzer import clean
 
 _WORDS_AT_ONCE = 100  # their analyser may make several terms of each, and a server allows 1,024
 

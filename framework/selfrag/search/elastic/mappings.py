@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from selfrag.records import Filter
-from selfrag.search.analysis import MAX_WORD_BYTES, Analysis
+from selfrag.search.analysis import Analysis
 from selfrag.search.elastic.connection import Json
 from selfrag.search.entries import Entry, searched_fields, tags
 from selfrag.search.query import Clause
 from selfrag.settings.schema import IndexSettings
+from selfrag.text.analyzer import MAX_WORD_BYTES
 
 FIELDS = ["id", "tags", "heading", "body", "passage", "vector"]
 MAX_HITS = 10_000  # a server's default result window
