@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py RUN [--json] [--questions N] [--file N] [--rows N] [--pack] [--grouped] [--only PART]
 
-docs/speed.md has the method. Training needs the packages of the "dev" extra.
+docs/results.md has the method. Training needs the packages of the "dev" extra.
 """
 
 import argparse
