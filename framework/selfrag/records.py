@@ -214,6 +214,11 @@ def _cited(segment: Segment | Option) -> dict[str, Any]:
     return {**row, **other_signals, "passage": passage and passage.citation(), "marks": marks}
 
 
+def user_filter(filter: Filter) -> Filter:
+    """The part of a filter that a user could have given."""
+    return {key: value for key, value in filter.items() if key != HIDDEN}
+
+
 def question_from_row(row: dict[str, Any]) -> Question:
     """Rebuild a question from its stored JSON row."""
     return Question(**{**row, **{key: tuple(row[key]) for key in ("answers", "evidence", "gold")}})

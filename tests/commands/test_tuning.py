@@ -171,3 +171,17 @@ def test_the_study_opens_in_optuna_dashboard(judged):
         listed = {row["study_name"]: row["study_id"] for row in client.get("/api/studies").json()["study_summaries"]}
         study = client.get(f"/api/studies/{listed[found['study']]}").json()
     assert (len(study["trials"]), study["objective_names"]) == (20, found["objectives"])
+
+
+def test_another_cost_of_a_wrong_answer_chooses_again_with_no_model(cli, copied, quick, tiny, no_model_loads):
+    domain, run = copied
+    judge = shutil.copytree(tiny["nli"], run.parent / "judge")
+    settings = quick | {"tune.wrong_cost": 2, "eval.judge": str(judge)}
+    first = selfrag.adapt(domain, out=run, profile="laptop", settings=settings)
+    assert first.ran == ("tune", "eval", "card") and first.metrics["tune"]["constraints"] == []
+    assert first.metrics["tune"]["presets"]["paper"]["abstain_below"] == 0.5
+    with no_model_loads():
+        shown = " ".join(cli("tune", run, "--set", "tune.wrong_cost=4").split())
+    assert "cost 4 times as much as a refusal" in shown and "75 for a refusal" in shown
+    assert selfrag.Run(run).presets()["presets"]["paper"]["abstain_below"] == 0.75
+    assert list(studies(run).values()) == [8, 8, 8]

@@ -79,12 +79,22 @@ def stored():
     return stored_decoder
 
 
-def make_study(folder, storage, name="s", objectives=(), constraints=(), **tune):
-    """A study of twelve questions."""
+def twelve_questions():
+    return [Question(str(n), f"Where is {n}?", (f"{ANIMALS[n % 10]} live here",), doc=str(n // 2)) for n in range(12)]
+
+
+@pytest.fixture
+def dev():
+    return twelve_questions()
+
+
+def make_study(folder, storage, name="s", objectives=(), constraints=(), dev=None, costs=None, **tune):
+    """A study of twelve questions, unless others are given."""
     world = World()
-    dev = [Question(str(n), f"Where is {n}?", (f"{ANIMALS[n % 10]} live here",), doc=str(n // 2)) for n in range(12)]
+    dev = dev or twelve_questions()
     decoder = stored_decoder(folder / "store", lambda: world, world)
     objective = Objective(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
+    objective.costs = costs
     settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune={"wrong_cost": 0} | tune)
     criteria = Criteria.of(objectives, constraints, objective.metric_names)
     return Study(objective, TrialStorage(storage, name, criteria, objective.metric_names), criteria, settings)

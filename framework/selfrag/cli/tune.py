@@ -13,7 +13,7 @@ def tune(
     trials: Annotated[int | None, typer.Option(metavar="N", help="Trials to add. Default: tune.trials.")] = None,
     objective: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="quality, support, coverage, cost, searches and more. Repeatable."),
+        typer.Option(metavar="NAME", help="quality, right, wrong, support, cost and more. Repeatable."),
     ] = None,
     constraint: Annotated[
         list[str] | None, typer.Option(metavar="EXPR", help='Such as "support>=90", in quotes. Repeatable.')

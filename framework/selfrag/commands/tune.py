@@ -50,6 +50,7 @@ def tune_run(
                 # Plain RAG's dev score costs more than the study, so it comes from the stage or not at all.
                 last = folder.record("tune")
                 alike = last and last.after == inputs and _dev(stored.run) == _dev(changed.run)
+                alike = alike and not changed.run.settings.tune.wrong_cost
                 baselines = last.metrics.get("baselines", {}) if last and alike else {}
                 amend_stage("tune", stored, lambda out: write_study(changed, study, baselines, out))
                 update_card(stored)

@@ -14,7 +14,7 @@ from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_needed, passages_to_read, survivors, winners
 from selfrag.decoding.tracing import Expansion, trace_of
-from selfrag.records import Answer, Conflict, Event, Hit, Query
+from selfrag.records import Answer, Conflict, Event, Hit, Query, user_filter
 from selfrag.segments import Candidate, Probs, Request
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.words import normalise, words
@@ -197,7 +197,7 @@ def _decoded(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: C
     def confidence_in(path: Path) -> float:
         features = features_of(beam.query.text, path, beam.hits) if calibration else None
         if calibration and features:
-            return path.soundness * calibration(features, filtered=bool(beam.query.filter))
+            return path.soundness * calibration(features, filtered=bool(user_filter(beam.query.filter)))
         return path.soundness * path.confidence
 
     path = paths[0] if paths else None

@@ -15,6 +15,8 @@ _PRESETS = {"accurate": ("*", 260), "faithful": ("D", 75), "fast": (">", 105), "
 _PRESET_COLOURS = dict(zip(_PRESETS, (ORANGE, GREEN, "#CC79A7", "#E69F00"), strict=True))
 _BASELINES = {"paper": "s", "first-passage": "o", "pareto": "^", "geometric": "v"}
 _LABELS = {
+    "right": "right answers (%)",
+    "wrong": "wrong answers (%)",
     "support": "citation support (%)",
     "precision": "citation precision (%)",
     "coverage": "answered (%)",
@@ -25,11 +27,13 @@ _LABELS = {
 
 
 def study_plots(summary: Mapping[str, Any], details: Mapping[str, Any]) -> dict[str, Figure]:
-    labels = {**_LABELS, "quality": f"quality: {METRIC_NAMES[summary['metric']]}"}
+    cost = summary.get("wrong_cost")
+    quality = f"right 100, refused {100 * (1 - 1 / cost):.0f}, wrong 0" if cost else METRIC_NAMES[summary["metric"]]
+    labels, swept = {**_LABELS, "quality": f"quality: {quality}"}, details["by_threshold"]
     return {
         "front": _front(summary, details, labels),
         "importances": _importances(details["importances"]),
-        "retrieval": _retrieval(details["by_threshold"], labels),
+        **({"retrieval": _retrieval(swept, labels)} if swept else {}),
         "support": _support(details["by_w_sup"]),
     }
 

@@ -7,7 +7,7 @@ from selfrag.decoding.signals import DEFAULT_WEIGHTS, with_default_weights
 from selfrag.reporting.tables import METRIC_NAMES, spread, with_header
 from selfrag.tokens import GROUPS
 
-_ALWAYS = ("quality", "support", "coverage", "refusals", "cost", "searches")
+_ALWAYS = ("quality", "right", "wrong", "support", "coverage", "refusals", "cost", "searches")
 _DIGITS = {"cost": 0, "searches": 2}
 _FORBIDDEN = dict(
     zip(
@@ -61,10 +61,25 @@ def settings_table(presets: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
     return with_header([{key: row[key] for key in ("preset", *columns)} for row in rows])
 
 
+def cost_note(summary: Mapping[str, Any]) -> str:
+    """What a wrong answer was set to cost; empty if the study had no such cost."""
+    if not (cost := summary.get("wrong_cost")):
+        return ""
+    times = {1: "as much as", 2: "twice as much as"}.get(cost, f"{cost:g} times as much as")
+    return f"A wrong answer was set to cost {times} a refusal."
+
+
 def legend(summary: Mapping[str, Any]) -> str:
     support = f" Support is the judge's, on {summary['judged']} questions." if summary["judged"] else ""
+    quality = f"Quality is {METRIC_NAMES[summary['metric']]}, and cost is tokens per question."
+    if cost := summary.get("wrong_cost"):
+        quality = (
+            f"{cost_note(summary)} So quality, over all questions, is 100 for a right answer, "
+            f"{100 * (1 - 1 / cost):.0f} for a refusal and 0 for a wrong answer. Right and wrong are shares of all "
+            "questions, coverage is the share of answerable ones that get an answer, and cost is tokens per question."
+        )
     return (
-        f"On dev. Quality is {METRIC_NAMES[summary['metric']]}, and cost is tokens per question.{support} "
+        f"On dev. {quality}{support} "
         '"Held out" is what choosing a preset in this way earns on documents that had no part in the choice.'
         f"{_saving(summary['dev'])}"
     )

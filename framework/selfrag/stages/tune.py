@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from selfrag.run.folder import STUDIES, STUDY_DETAILS
 from selfrag.settings.fingerprints import stable
 from selfrag.stages.stage import Metrics, Stage, question_inputs
 from selfrag.training.distributed import DistributedState
+from selfrag.tuning.costs import Costs
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective, plugin_objectives
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 def tune_inputs(components: Components) -> Any:
     run, settings = components.run, components.run.settings
-    judge = settings.tune.judged and identity(settings.eval.judge)
+    judge = (settings.tune.wrong_cost or settings.tune.judged) and identity(settings.eval.judge)
     engine = stable(settings, "engine", exclude=("rows", "cache_mb", "requests"))
     search = stable(settings, "search"), identity(settings.search.reranker), _facts_version(components)
     tune = stable(settings, "tune", exclude=("preset",))
@@ -36,7 +38,8 @@ def _tune(components: Components, out: Path, _: DistributedState) -> Metrics:
     """Bring the study up to ``tune.trials``. Trials beyond those stay, and have their part in the presets."""
     from selfrag.run.comparison import Comparison
 
-    baselines = Comparison(components, ()).baselines_on_dev()
+    # A baseline's score is on the answer metric, which is a study's quality only without a cost.
+    baselines = {} if components.run.settings.tune.wrong_cost else Comparison(components, ()).baselines_on_dev()
     with open_study(components, None) as (study, _added):
         study.add(components.run.settings.tune.trials - len(study.storage.trials()))
         return write_study(components, study, baselines, out)
@@ -46,13 +49,18 @@ def objective_of(components: Components) -> Objective:
     run, config = components.run, components.run.settings.tune
     dev = run.questions("dev", config.questions)
     judged = {question.id for question in [q for q in dev if q.answers][: config.judged]}
-    scorer, objectives = Scorer.of(run.task), plugin_objectives(run.task.hooks)
-    return Objective(components.decoder(), dev, scorer, components.citation_judge(config.judged), judged, objectives)
+    costs = Costs(config.wrong_cost, components.grader().grade) if config.wrong_cost else None
+    scorer, objectives = Scorer.of(run.task), plugin_objectives(run.task.hooks, graded=bool(costs))
+    judge = components.citation_judge(config.judged)
+    return Objective(components.decoder(), dev, scorer, judge, judged, objectives, costs=costs)
 
 
 @contextmanager
 def open_study(components: Components, url: str | None) -> Iterator[tuple["Study", int]]:
-    """The study of the present model and settings, and how many fixed settings had to be added to it."""
+    """The study of the present model and settings, and how many trials had to be added to it.
+
+    Those are its anchors and, if it differs from the last study only in the cost of a wrong answer, that one's points.
+    """
     from selfrag.tuning.storage import TrialStorage, opened
     from selfrag.tuning.study import Study
 
@@ -65,7 +73,12 @@ def open_study(components: Components, url: str | None) -> Iterator[tuple["Study
                 storage, _study_name(components, objective, criteria), criteria, objective.metric_names
             )
             study = Study(objective, trial_storage, criteria, run.settings)
+            is_new = not trial_storage.trials()
             added = study.add_anchors()
+            if is_new and objective.costs and (last := _at_last_cost(components, objective, criteria)):
+                name, costs = last
+                points = [t.point for t in TrialStorage(storage, name, criteria, objective.metric_names).trials()]
+                added += study.repeat(points, objective.costs.threshold - costs.threshold)
         yield study, added
 
 
@@ -81,13 +94,24 @@ def write_study(components: Components, study: "Study", baselines: dict[str, flo
     return summary
 
 
+def _at_last_cost(components: Components, objective: Objective, criteria: Criteria) -> tuple[str, Costs] | None:
+    """The name and costs of the study that gave the presets, if nothing else sets it apart from this one."""
+    last = components.run.folder.record("tune")
+    if not (last and objective.costs and "wrong_cost" in last.metrics):
+        return None
+    costs = replace(objective.costs, wrong=last.metrics["wrong_cost"])
+    name = _study_name(components, replace(objective, costs=costs), criteria)
+    return (name, costs) if name == last.metrics["study"] else None
+
+
 def _study_name(components: Components, objective: Objective, criteria: Criteria) -> str:
     """It covers all that a trial's metrics depend on. Constraints, the sampler and the count only steer the search."""
     run, settings = components.run, components.run.settings
     judge = objective.judge and (identity(pin(settings.eval.judge)), sorted(objective.judged))
     models = versions.search(run), versions.generator(run), judge, _facts_version(components)
     tables = stable(settings, "answer"), stable(settings, "decoding")
-    key = fingerprint(models, objective.questions, *tables, settings.seed)
+    grading = [objective.costs.wrong, identity(pin(settings.eval.judge))] if objective.costs else []
+    key = fingerprint(models, objective.questions, *tables, settings.seed, *grading)
     return f"{run.task.domain.name}-{'-'.join(criteria.objectives)}-{key[:10]}"
 
 

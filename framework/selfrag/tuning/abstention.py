@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import cycle
 
 from selfrag.decoding.confidence import Calibration, Features
-from selfrag.evaluation.scoring import CORRECT, Prediction, choose_threshold
+from selfrag.evaluation.scoring import Prediction, choose_threshold
 from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
-from selfrag.records import Query
+from selfrag.records import HIDDEN, Query, Question, user_filter
 from selfrag.settings.schema import DecodingSettings
 from selfrag.tuning.calibration import calibrate, fit_answerability
+from selfrag.tuning.costs import ENOUGH_UNANSWERABLE
 from selfrag.tuning.objective import Objective
 
 # With no unanswerable questions on dev: abstain below this confidence, but on no more than this share.
@@ -22,31 +23,47 @@ DIGITS = 4  # so that workers on other machines find the same thresholds
 
 def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibration | None:
     weights = weights.model_copy(update={"abstain_below": 0.0})
-    dev = [
-        (features, bool(q.answers), bool(q.answers) and objective.scorer.score(d.answer.answer, q) >= CORRECT)
-        for d, q in zip(objective.decode(weights), objective.questions, strict=True)
-        if (features := d.features)
+    questions = objective.questions
+    cited = [
+        (f, d.answer.answer, q) for d, q in zip(objective.decode(weights), questions, strict=True) if (f := d.features)
     ]
+    correct = objective.are_correct([answer for _, answer, _ in cited], [q for _, _, q in cited])
+    dev = [(features, bool(q.answers), right) for (features, _, q), right in zip(cited, correct, strict=True)]
 
     def features_for(queries: Iterable[Query]) -> list[Features]:
         """Decodes the first segment only: it is enough, and each further one would cost a search."""
         decoded = objective.decoder.decode(list(queries), weights.model_copy(update={"depth": 1}))
         return [features for d in decoded if (features := d.features)]
 
-    out_of_domain = out_of_domain_questions(for_training=False)[: 2 * len(objective.questions)]
-    calibration = calibrate(dev, features_for(map(Query, out_of_domain, cycle(q.filter for q in objective.questions))))
-    if calibration and any(q.filter for q in objective.questions):
-        answerable = [Query(q.text) for q in objective.questions if q.answers][:UNFILTERED]
-        return replace(
-            calibration, unfiltered=fit_answerability(features_for(answerable), features_for(map(Query, out_of_domain)))
-        )
+    unanswerable, filters = [q for q in questions if not q.answers], [user_filter(q.filter) for q in questions]
+    enough = objective.costs and len(unanswerable) >= ENOUGH_UNANSWERABLE
+    out_of_domain = [] if enough else out_of_domain_questions(for_training=False)[: 2 * len(questions)]
+    calibration = calibrate(dev, features_for(map(Query, out_of_domain, cycle(filters))))
+    if calibration and any(filters):
+        positives = [_unfiltered(q) for q in questions if q.answers][:UNFILTERED]
+        negatives = map(_unfiltered, unanswerable[:UNFILTERED]) if enough else map(Query, out_of_domain)
+        return replace(calibration, unfiltered=fit_answerability(features_for(positives), features_for(negatives)))
     return calibration
+
+
+def _unfiltered(question: Question) -> Query:
+    """Hidden passages stay hidden, or the question would have an answer."""
+    return Query(question.text, {key: value for key, value in question.filter.items() if key == HIDDEN})
+
+
+def threshold_range(objective: Objective, weights: DecodingSettings, min_coverage: float) -> tuple[float, float]:
+    """The abstention thresholds that a study tries."""
+    if objective.costs and not weights.abstain_below:
+        return objective.costs.threshold_range(synthetic=objective.questions[0].synthetic)
+    return thresholds(objective, weights, min_coverage)
 
 
 def thresholds(objective: Objective, weights: DecodingSettings, min_coverage: float) -> tuple[float, float]:
     """The abstention threshold chosen for these weights, and the highest one that a study should try."""
     if weights.abstain_below:
         return weights.abstain_below, weights.abstain_below
+    if objective.costs:
+        return objective.costs.threshold, objective.costs.threshold
     predictions = [Prediction.of(d.answer) for d in objective.decode(weights)]
     pairs = zip(predictions, objective.questions, strict=True)
     confidences = sorted(p.confidence for p, q in pairs if p.text and q.answers) or [0.0]

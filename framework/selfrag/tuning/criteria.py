@@ -13,6 +13,8 @@ from selfrag.progress import warn
 # Every metric of a trial, with the reason why it may not be measurable.
 METRICS = {
     "quality": "",
+    "right": "it needs the grader: tune.wrong_cost of 1 or more",
+    "wrong": "it needs the grader: tune.wrong_cost of 1 or more",
     "support": "it needs the judge: tune.judged above 0, and answers that are not from a closed set",
     "precision": "it needs the judge: tune.judged above 0, and answers that are not from a closed set",
     "coverage": "",
@@ -23,7 +25,7 @@ METRICS = {
     "cost": "",
     "searches": "",
 }
-MINIMISED = ("retrieval_rate", "cost", "searches")
+MINIMISED = ("wrong", "retrieval_rate", "cost", "searches")
 COUNTS = ("cost", "searches")  # the others run from 0 to 100
 DEFAULT_OBJECTIVES = ("quality", "support", "cost")
 

@@ -17,28 +17,34 @@ from selfrag.domain.hooks import Hooks
 from selfrag.domain.scorer import Scorer
 from selfrag.errors import SettingsError
 from selfrag.evaluation.citations import Judge, citation_scores
-from selfrag.evaluation.scoring import Prediction
+from selfrag.evaluation.scoring import CORRECT, Prediction
 from selfrag.records import Answer, Query, Question
 from selfrag.segments import Candidate, Probs, Request
 from selfrag.settings.schema import DecodingSettings
+from selfrag.tuning.costs import Costs
 from selfrag.tuning.criteria import METRICS
 
 Metric = Callable[[Answer, Question], float]
 
 
-def plugin_objectives(hooks: Hooks) -> dict[str, Metric]:
+def plugin_objectives(hooks: Hooks, *, graded: bool = False) -> dict[str, Metric]:
+    """A plugin may have its own "right", unless the study is ``graded`` and so measures that itself."""
+    reserved = METRICS.keys() - (() if graded else {"right"})
     objectives = hook() if (hook := hooks.get("objectives")) else {}
     if not isinstance(objectives, Mapping) or not all(map(callable, objectives.values())):
         raise SettingsError(f"{hooks.path}: objectives() must return a dict of functions of (answer, question).")
     for name in objectives:
-        if name in METRICS or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(name)):
+        if name in reserved or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(name)):
             raise SettingsError(f'{hooks.path}: rename the objective "{name}" to a new name of a-z, 0-9 and "_".')
     return {name: hooks.blamed()(metric) for name, metric in objectives.items()}
 
 
 @dataclass
 class Objective:
-    """``judge`` scores the citations of the answers to the questions whose ids are in ``judged``."""
+    """``judge`` scores the citations of the answers to the questions whose ids are in ``judged``.
+
+    With ``costs``, quality follows from the grades of all answers. Without, it is the answerable ones' score.
+    """
 
     decoder: Decoder
     questions: Sequence[Question]
@@ -47,6 +53,7 @@ class Objective:
     judged: Collection[str] = ()
     plugin_metrics: Mapping[str, Metric] = field(default_factory=dict)
     calibration: Calibration | None = None
+    costs: Costs | None = None
 
     def __post_init__(self) -> None:
         self._queries = [Query(question.text, question.filter) for question in self.questions]
@@ -55,6 +62,8 @@ class Objective:
     @cached_property
     def metric_names(self) -> tuple[str, ...]:
         lacking = {
+            "right": not self.costs,
+            "wrong": not self.costs,
             "support": not self.judge,
             "precision": not self.judge,
             "refusals": all(question.answers for question in self.questions),
@@ -64,6 +73,19 @@ class Objective:
 
     def decode(self, weights: DecodingSettings) -> list[Decoded]:
         return self.decoder.decode(self._queries, weights, self.calibration)
+
+    def are_correct(self, answers: Sequence[str], questions: Sequence[Question]) -> list[bool]:
+        """The event whose probability the calibration estimates."""
+        if self.costs:
+            return [grade == "right" for grade in self.costs.grade(answers, questions)]
+        pairs = zip(answers, questions, strict=True)
+        return [bool(q.answers) and self.scorer.score(answer, q) >= CORRECT for answer, q in pairs]
+
+    def scores(self, answers: Sequence[str], question: Question) -> list[float]:
+        """What each answer to one question earns, from 0 to 100."""
+        if self.costs:
+            return list(map(self.costs.quality, self.costs.grade(answers, [question] * len(answers))))
+        return [100 * self.scorer.score(answer, question) for answer in answers]
 
     def measure(self, weights: DecodingSettings) -> np.ndarray:
         """A matrix with a row for each metric and a column for each question; NaN where a metric does not apply."""
@@ -85,11 +107,14 @@ class Objective:
         return np.array(columns, dtype=np.float32).T
 
     def prepare(self, widest: Sequence[DecodingSettings]) -> None:
-        """Cache every first segment of these settings, generated and judged in full batches before any trial."""
+        """Cache every first segment of these settings, generated in full batches before any trial.
+
+        They are judged as well, unless there are ``costs``: the judge then reads only what a trial answers.
+        """
         recorder = _RecordingGenerator(self.decoder.generator)
         for weights in widest:
             replace(self.decoder, generator=recorder).decode(self._queries, weights.model_copy(update={"depth": 1}))
-        if self.judge:
+        if self.judge and not self.costs:
             judged = {question.text: question for question in self.questions if question.id in self.judged}
             steps = [(c.step, judged[r.instruction]) for r, c in recorder.recorded if r.instruction in judged]
             cited = [(Prediction(s.text, 0, ((s.text, (s.passage,)),)), q) for s, q in steps if s.passage and s.text]
@@ -105,6 +130,11 @@ class Objective:
                 graded[key] = {"quality": score, "coverage": 100 * (not answer.abstained)}
             if question.answers and question.gold:
                 graded[key]["evidence"] = 100 * bool(set(Prediction.of(answer).cited) & set(question.gold))
+        if self.costs and new:
+            grades = self.costs.grade([answer.answer for answer, _ in new.values()], [q for _, q in new.values()])
+            for key, grade in zip(new, grades, strict=True):
+                shares = {name: 100.0 * (grade == name) for name in ("right", "wrong")}
+                graded[key] |= {"quality": self.costs.quality(grade), **shares}
         to_judge = [
             key for key, (answer, question) in new.items() if question.id in self.judged and not answer.abstained
         ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -39,8 +40,12 @@ def choose_presets(
     criteria: Criteria,
     dev: Sequence[Question],
     seed: int,
+    refusal: float | None = None,
 ) -> PresetChoice:
-    """``outcomes`` has the shape (trials, metrics, questions). At least one trial must be feasible."""
+    """``outcomes`` has the shape (trials, metrics, questions). At least one trial must be feasible.
+
+    ``refusal`` is the quality of a refusal where quality covers all questions, and None where only answerable ones.
+    """
 
     def table(mask: np.ndarray | None) -> Table:
         return dict(zip(metrics, means(outcomes, mask).T, strict=True))
@@ -49,8 +54,8 @@ def choose_presets(
     feasible = criteria.feasible(whole)
     # Synthetic questions echo their passage, which inflates IsRel. So the default that trusts the retriever stays.
     defaults = [index for index in defaults if feasible[index]][: 1 if dev[0].synthetic else None]
-    answerable = np.array([bool(question.answers) for question in dev])
-    folds = _folds(dev, seed) if answerable.sum() > 1 else []
+    scored, floor = np.array([refusal is not None or bool(question.answers) for question in dev]), refusal or 0.0
+    folds = _folds(dev, seed) if scored.sum() > 1 else []
     tables = [table(~left_out) for left_out in folds]
     fronts = [criteria.front(part) or criteria.front(part, feasible) for part in tables]
 
@@ -58,21 +63,22 @@ def choose_presets(
         """Each preset's outcomes, with every question scored by the fold that held its document out."""
         by_preset: dict[str, np.ndarray] = {}
         for fold, (left_out, part, front) in enumerate(zip(folds, tables, fronts, strict=True)):
-            for name, index in _pick(part, front, anchors, criteria).items():
+            for name, index in _pick(part, front, anchors, criteria, floor).items():
                 repeats = by_preset.setdefault(name, np.full((REPEATS, *outcomes.shape[1:]), np.nan))
                 repeats[fold * REPEATS // len(folds)][:, left_out] = outcomes[index][:, left_out]
         return by_preset
 
     searched, anchored, gain = held_out(()), held_out(defaults), None
     if folds and defaults:
-        difference = (searched["accurate"] - anchored["accurate"])[:, metrics.index("quality"), answerable].mean(0)
-        gain = interval(difference / 100, resample([q for q in dev if q.answers], RESAMPLES, seed))
+        difference = (searched["accurate"] - anchored["accurate"])[:, metrics.index("quality"), scored].mean(0)
+        gain = interval(difference / 100, resample(list(compress(dev, scored)), RESAMPLES, seed))
     kept = bool(defaults) and (dev[0].synthetic or gain is None or gain.low <= 0)
     estimates = {
         name: dict(zip(metrics, means(np.hstack(list(repeats))).tolist(), strict=True))
         for name, repeats in (anchored if kept else searched).items()
     }
-    return PresetChoice(_pick(whole, criteria.front(whole), defaults if kept else (), criteria), estimates, gain, kept)
+    indices = _pick(whole, criteria.front(whole), defaults if kept else (), criteria, floor)
+    return PresetChoice(indices, estimates, gain, kept)
 
 
 def _folds(dev: Sequence[Question], seed: int) -> list[np.ndarray]:
@@ -84,14 +90,20 @@ def _folds(dev: Sequence[Question], seed: int) -> list[np.ndarray]:
     return [shuffle == fold for shuffle in shuffles for fold in range(count)]
 
 
-def _pick(table: Table, front: Sequence[int], anchors: Sequence[int], criteria: Criteria) -> dict[str, int]:
-    """Each preset's trial. ``accurate`` is the best of ``anchors`` if there are any, and else of the front."""
+def _pick(
+    table: Table, front: Sequence[int], anchors: Sequence[int], criteria: Criteria, floor: float
+) -> dict[str, int]:
+    """Each preset's trial. ``accurate`` is the best of ``anchors`` if there are any, and else of the front.
+
+    The share of its quality that the others keep is counted from ``floor``, which refusing every question earns.
+    """
     quality, cost = table["quality"].round(4), table["cost"]
     faithfulness = table.get("support", table.get("evidence", quality)).round(4)
     accurate = max(anchors or front, key=lambda index: quality[index])
 
     def keeping(share: float) -> list[int]:
-        return [index for index in front if quality[index] >= share * quality[accurate]] or [accurate]
+        least = min(floor + share * (quality[accurate] - floor), quality[accurate])
+        return [index for index in front if quality[index] >= least] or [accurate]
 
     good = keeping(QUALITY_KEPT)
     halves = [index for index in keeping(QUALITY_KEPT_AT_HALF) if cost[index] <= ABOUT_HALF * cost[accurate]]

@@ -34,7 +34,8 @@ def propose(trials: Sequence[Trial], space: Space, criteria: Criteria, sampler: 
         study.add_trial(frozen(space.clipped(trial.point), trial.metrics, space.distributions, criteria))
     tried, points = {key_of(trial.point) for trial in trials}, list[Params]()
     while len(points) < ROUND:
-        point = study.ask(space.distributions).params
+        values = study.ask(space.searched).params | space.fixed
+        point = {name: values[name] for name in space.distributions}
         if key_of(point) not in tried:
             tried.add(key_of(point))
             points.append(point)

@@ -31,12 +31,17 @@ DEFAULTS = ("retriever-first", "with-retriever", "configured", "first-passage")
 
 @dataclass(frozen=True)
 class Space:
-    """A point holds a trial's Optuna parameters. They equal the decoding settings, but ``forbid`` is a category."""
+    """A point holds a trial's Optuna parameters. They equal the decoding settings, but ``forbid`` is a category.
+
+    A ``narrow`` space needs no candidates but those of the top k passages: it leaves the retrieval threshold and the
+    selector unsearched, and its weight-free anchors read the same passages as the others.
+    """
 
     base: DecodingSettings
     long: bool
     abstention: tuple[float, float] = (0.0, 1.0)
     facts: bool = False
+    narrow: bool = False
 
     @cached_property
     def distributions(self) -> dict[str, BaseDistribution]:
@@ -56,6 +61,22 @@ class Space:
         }
 
     @property
+    def fixed(self) -> Params:
+        """The parameters that are not searched, with their values in every trial but the anchors."""
+        return {"threshold": self.base.threshold, "selector": "weights"} if self.narrow else {}
+
+    @property
+    def searched(self) -> dict[str, BaseDistribution]:
+        return {name: values for name, values in self.distributions.items() if name not in self.fixed}
+
+    @property
+    def widest(self) -> list[DecodingSettings]:
+        """Settings that between them reach the first segments of the trials."""
+        changes: list[Params] = [{"threshold": 0.0}, {"threshold": 0.0, "selector": "geometric"}, {"threshold": 1.0}]
+        needed = changes[:1] if self.narrow else changes
+        return [self.base.model_copy(update={"selector": "weights", **change}) for change in needed]
+
+    @property
     def anchors(self) -> dict[str, Params]:
         configured = {name: getattr(self.base, name) for name in self.distributions} | {"forbid": "none"}
         paper = DecodingSettings().model_dump(include={*DEFAULT_WEIGHTS, "threshold", "beam", "selector"})
@@ -70,7 +91,8 @@ class Space:
         }
 
     def params(self, point: Mapping[str, Any]) -> Params:
-        return {**point, "forbid": list(dict.fromkeys([*self.base.forbid, *HARD_CONSTRAINTS[point["forbid"]]]))}
+        forbid = list(dict.fromkeys([*self.base.forbid, *HARD_CONSTRAINTS[point["forbid"]]]))
+        return {**point, "forbid": forbid, **({"diversity": 0.0} if self.narrow else {})}
 
     def weights(self, point: Mapping[str, Any]) -> DecodingSettings:
         params = self.params(point)

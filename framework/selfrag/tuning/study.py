@@ -1,13 +1,14 @@
 """A multi-objective study of the decoder's settings."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
 from selfrag.files import fingerprint
 from selfrag.progress import meter, warn
 from selfrag.settings.schema import Settings
-from selfrag.tuning.abstention import fit_confidence, thresholds
+from selfrag.tuning.abstention import fit_confidence, threshold_range, thresholds
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective, means
 from selfrag.tuning.sampling import ROUND, propose
@@ -21,16 +22,19 @@ class Study:
     def __init__(self, objective: Objective, storage: TrialStorage, criteria: Criteria, settings: Settings) -> None:
         self.objective, self.storage, self.settings = objective, storage, settings
         base, min_coverage = settings.decoding, settings.tune.min_coverage
-        space = Space(base, settings.answer.style == "long", facts=objective.decoder.facts is not None)
-        overrides: list[Params] = [{"threshold": 0.0}, {"threshold": 0.0, "selector": "geometric"}, {"threshold": 1.0}]
-        objective.prepare([base.model_copy(update={"selector": "weights", **override}) for override in overrides])
+        narrow = bool(objective.costs) and objective.questions[0].synthetic
+        space = Space(base, settings.answer.style == "long", facts=objective.decoder.facts is not None, narrow=narrow)
+        objective.prepare(space.widest)
         reference = space.weights(space.anchors["with-retriever"])
         objective.calibration = fit_confidence(objective, reference)
-        self.space = replace(space, abstention=thresholds(objective, reference, min_coverage))
+        self.space = replace(space, abstention=threshold_range(objective, reference, min_coverage))
         self.anchors = {
             name: point | {"abstain_below": thresholds(objective, space.weights(point), min_coverage)[0]}
             for name, point in space.anchors.items()
         }
+        self.criteria = criteria
+        if objective.costs:
+            return
         # The paper's decoder abstains only where dev shows that some questions have no answer.
         if "refusals" not in objective.metric_names:
             self.anchors["paper"] = space.anchors["paper"]
@@ -43,8 +47,16 @@ class Study:
 
     def add_anchors(self) -> int:
         """Run a trial for each anchor that the study lacks, and return their number."""
+        return self._add_missing(self.anchors.values())
+
+    def repeat(self, points: Iterable[Params], shift: float) -> int:
+        """Run another study's points with their abstention thresholds moved by ``shift``, and return their number."""
+        moved = (point | {"abstain_below": round(point["abstain_below"] + shift, 4)} for point in points)
+        return self._add_missing(map(self.space.clipped, moved))
+
+    def _add_missing(self, points: Iterable[Params]) -> int:
         tried = {key_of(trial.point) for trial in self.storage.trials()}
-        missing = {key_of(point): point for point in self.anchors.values() if key_of(point) not in tried}
+        missing = {key_of(point): point for point in points if key_of(point) not in tried}
         for point in missing.values():
             self._run_trial(point)
         return len(missing)

@@ -28,8 +28,10 @@ def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
     by_point = {key_of(trial.point): index for index, trial in enumerate(trials)}
     anchors = {name: by_point[key_of(point)] for name, point in study.anchors.items()}
     outcomes, defaults = np.stack([trial.outcome for trial in trials]), [anchors[name] for name in DEFAULTS]
+    costs = objective.costs
+    refusal = costs.quality("refused") if costs else None
     choice = choose_presets(
-        outcomes, objective.metric_names, defaults, criteria, objective.questions, study.settings.seed
+        outcomes, objective.metric_names, defaults, criteria, objective.questions, study.settings.seed, refusal
     )
     chosen = {name: trials[index] for name, index in (choice.indices | {n: anchors[n] for n in BASELINES}).items()}
     points = {name: _with_configured_threshold(trial, study) for name, trial in chosen.items()}
@@ -41,6 +43,7 @@ def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
         "judged": len(objective.judged) if objective.judge else 0,
         "synthetic": objective.questions[0].synthetic,
         "metric": objective.scorer.name,
+        **({"wrong_cost": costs.wrong} if costs else {}),
         "objectives": list(criteria.objectives),
         "constraints": list(map(str, criteria.constraints)),
         "front": len(front),
@@ -53,7 +56,7 @@ def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
         "kept_default": choice.kept_default,
         "calibration": calibration and {name: part for name, part in asdict(calibration).items() if name != "ignored"},
     }
-    reference = study.anchors["with-retriever"] | {"abstain_below": 0.0}
+    reference = study.anchors["with-retriever"] | ({} if costs else {"abstain_below": 0.0})
     details = {
         "trials": [
             {"number": t.number, "params": space.params(t.point), "figures": t.metrics, "feasible": bool(met)}
@@ -61,7 +64,7 @@ def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
         ],
         "front": [trials[index].number for index in front],
         "importances": {name: _importances(trials, space, name) for name in criteria.objectives},
-        "by_threshold": _sweep(study, reference, "threshold", _threshold_levels(study)),
+        "by_threshold": [] if space.narrow else _sweep(study, reference, "threshold", _threshold_levels(study)),
         "by_w_sup": _sweep(study, reference, "w_sup", W_SUP_STEPS),
         "changes": _changed_answers(study, {name: points[name] for name in (*choice.indices, "paper")}),
     }
@@ -79,12 +82,14 @@ def _importances(trials: Sequence[Trial], space: Space, objective: str) -> dict[
     """PED-ANOVA (Watanabe et al. 2023): how much the best tenth of the trials differ from all, in each setting."""
     criteria = Criteria((objective,))
     study = optuna.create_study(directions=criteria.directions)
-    study.add_trials(frozen(space.clipped(t.point), t.metrics, space.distributions, criteria) for t in trials)
+    for trial in trials:
+        point = {name: value for name, value in space.clipped(trial.point).items() if name not in space.fixed}
+        study.add_trial(frozen(point, trial.metrics, space.searched, criteria))
     if len({trial.metrics[objective] for trial in trials}) == 1:
-        return dict.fromkeys(space.distributions, 0.0)
+        return dict.fromkeys(space.searched, 0.0)
     with warnings.catch_warnings(action="ignore"):
         importances = optuna.importance.get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
-    return {name: float(importances.get(name, 0.0)) for name in space.distributions}
+    return {name: float(importances.get(name, 0.0)) for name in space.searched}
 
 
 def _threshold_levels(study: Study) -> list[float]:
@@ -108,7 +113,7 @@ def _changed_answers(study: Study, points: Mapping[str, Params]) -> dict[str, An
         for name, decoded in by_preset.items():
             groups.setdefault(decoded[index].answer.answer, []).append(name)
         if len(groups) > 1:
-            scores = [100 * objective.scorer.score(text, question) for text in groups]
+            scores = objective.scores(list(groups), question)
             answers = [{"text": t, "presets": groups[t], "score": s} for t, s in zip(groups, scores, strict=True)]
             row = {"question": question.text, "gold": list(question.answers[:1]), "answers": answers}
             rows.append((max(scores) - min(scores), row))
