@@ -100,6 +100,13 @@ def test_an_unanswerable_question_teaches_a_search_and_irrelevance(nlp):
     ] * 2
 
 
+def test_a_request_that_needs_no_search_teaches_the_gate_and_no_reply(nlp):
+    examples = ExampleBuilder(Everything(), {}, AnswerSettings(), nlp, random.Random(0)).build([], 6)
+    rows = annotate(examples, Judge(lambda case: case.gold), 1.0, False, random.Random(0))
+    assert sorted(row.wire() for row in rows) == [tokens.NO_RETRIEVAL] * 6 + [tokens.RETRIEVAL] * 2
+    assert all(row.is_gate and row.utility is None for row in rows)
+
+
 def many_examples():
     questions = [
         Question(f"q{n}", f"Question {n}?", ("three seconds",), f"doc{n // 2}", gold=("pair",)) for n in range(30)

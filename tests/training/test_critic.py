@@ -4,7 +4,7 @@ import pytest
 
 from selfrag import tokens
 from selfrag.labeling.cases import Labelled
-from selfrag.labeling.gate_data.no_retrieval import self_contained
+from selfrag.labeling.gate_data.no_retrieval import no_retrieval_requests
 from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.models.critic import Critic, base_critic, judge_cases
 from selfrag.records import Case
@@ -54,7 +54,7 @@ def test_human_labels_are_measured_apart_from_the_teachers(tiny, tmp_path):
 
 def test_the_retrieve_critic_tells_requests_that_need_a_search_from_those_that_do_not(tmp_path):
     needs = [(text, tokens.RETRIEVAL) for text in out_of_domain_questions(for_training=True)]
-    free = [(text, tokens.NO_RETRIEVAL) for text, _ in self_contained(48, random.Random(0))]
+    free = [(text, tokens.NO_RETRIEVAL) for text in no_retrieval_requests(48, random.Random(0))]
     rows = [Labelled(Case("retrieve", text), label, n % 4 == 0) for n, (text, label) in enumerate(needs + free)]
     result = train_critic("retrieve", rows, Settings(), tmp_path)
     assert result.low > result.majority

@@ -20,7 +20,7 @@ def finetune(
     rng = random.Random(settings.seed)
     pairs = []
     for example in examples:
-        if example.segments and example.needs_evidence:
+        if example.segments:
             k = rng.choice(settings.eval.rag_k)
             evidence = list({segment.passages[0].id: segment.passages[0] for segment in example.segments}.values())[:k]
             passages = [*evidence, *example.hard_negatives][:k]

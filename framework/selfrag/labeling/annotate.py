@@ -63,7 +63,7 @@ def annotate(
         if example.segments:
             coroutines.append(_answer_rows(critic, cases, with_negative_answer=rng.random() < NEGATIVE_ANSWER_SHARE))
         else:
-            coroutines.append(_retrieve_only_row(critic, cases))
+            coroutines.append(_gate_row(critic, cases))
         if not example.segments or rng.random() < negatives:
             coroutines.append(_irrelevant_passages(critic, cases, 1 if example.segments else UNANSWERABLE_NEGATIVES))
     return [row for rows in run_batched(coroutines) for row in rows]
@@ -86,7 +86,7 @@ def _answer_rows(critic: Critic, cases: Cases, *, with_negative_answer: bool) ->
             )
             judged = zip(segment.passages, labels[::2], labels[1::2], strict=True)
             steps.append(min((Step(tokens.RETRIEVAL, segment.text, *labelled) for labelled in judged), key=_rank))
-        elif mode == tokens.NO_RETRIEVAL and (index or not example.needs_evidence):
+        elif mode == tokens.NO_RETRIEVAL and index:
             steps.append(Step(mode, segment.text))
         else:
             return []  # evidence is needed and there is none, or a fact would be taught as needing no source
@@ -102,11 +102,12 @@ def _answer_rows(critic: Critic, cases: Cases, *, with_negative_answer: bool) ->
     return rows
 
 
-def _retrieve_only_row(critic: Critic, cases: Cases) -> Coroutine[list[Annotated]]:
-    """An unanswerable question teaches only the first token: it still calls for retrieval."""
+def _gate_row(critic: Critic, cases: Cases) -> Coroutine[list[Annotated]]:
+    """A request with no answer to learn teaches only the first token. An unanswerable question still retrieves."""
     question = cases.example.question
     (mode,) = yield critic.label, [cases.retrieve(0, None)]
-    return [Annotated(f"{question.id}/gate", question.text, (Step(mode, ""),))] if mode == tokens.RETRIEVAL else []
+    expected = tokens.RETRIEVAL if cases.example.needs_evidence else tokens.NO_RETRIEVAL
+    return [Annotated(f"{question.id}/gate", question.text, (Step(mode, ""),))] if mode == expected else []
 
 
 def _rank(step: Step) -> tuple[bool, int]:

@@ -12,7 +12,7 @@ from typing import Any
 from selfrag import tokens
 from selfrag.corpus.chunking.sentences import split_sentences
 from selfrag.decoding.protocols import Retriever
-from selfrag.labeling.gate_data.no_retrieval import self_contained
+from selfrag.labeling.gate_data.no_retrieval import no_retrieval_requests
 from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.metrics import token_f1
 from selfrag.records import Passage, Query, Question
@@ -48,7 +48,7 @@ class NegativeAnswer:
 
 @dataclass(frozen=True)
 class AnswerExample:
-    """An unanswerable question has no segments. ``needs_evidence`` is false for a request that needs no retrieval."""
+    """An unanswerable question has no segments. Nor has a request that needs no retrieval: no reply to it is taught."""
 
     question: Question
     segments: tuple[AnswerSegment, ...]
@@ -86,9 +86,9 @@ class ExampleBuilder:
                         question, segments, hard_negatives, self._negative_answer(segments, hard_negatives, answers)
                     )
                 )
-        for index, (request, reply) in enumerate(self_contained(evidence_free, self.rng)):
-            question = Question(f"self-contained-{index}", request, (reply,), synthetic=True)
-            examples.append(AnswerExample(question, (AnswerSegment(reply, ()),), needs_evidence=False))
+        for index, request in enumerate(no_retrieval_requests(evidence_free, self.rng)):
+            question = Question(f"no-retrieval-{index}", request, synthetic=True)
+            examples.append(AnswerExample(question, (), needs_evidence=False))
         for index, text in enumerate(out_of_domain_questions(for_training=True)[: evidence_free // 3]):
             examples.append(AnswerExample(Question(f"outside-{index}", text, synthetic=True), ()))
         self.rng.shuffle(examples)

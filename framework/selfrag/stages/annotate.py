@@ -53,4 +53,6 @@ def _summary(metrics: Metrics) -> str:
 
 
 _RECIPE = ("run.examples", "labeling.examples", "labeling.annotate")
-STAGE = Stage("annotate", _annotate, _inputs, _summary, after=("index", "label", "critic"), salt=3, recipe=_RECIPE)
+STAGE = Stage(
+    "annotate", _annotate, _inputs, _summary, after=("index", "label", "critic"), salt=3, revision=2, recipe=_RECIPE
+)

@@ -85,4 +85,4 @@ def _summary(metrics: Metrics) -> str:
 
 
 _RECIPE = ("run.examples", "labeling.examples", "labeling.teachers", "labeling.synthetic.questions")
-STAGE = Stage("label", _label, _inputs, _summary, after=("index",), salt=2, recipe=_RECIPE)
+STAGE = Stage("label", _label, _inputs, _summary, after=("index",), salt=2, revision=2, recipe=_RECIPE)
