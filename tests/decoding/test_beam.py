@@ -159,7 +159,7 @@ def test_a_wide_beam_finds_what_exhaustive_search_does(chances, w_rel):
     script = {("", p): {"text": f"1{p}", "p": chance, "then": SEARCH} for p, chance in first.items()}
     script |= {(f"1{p}", q): {"text": f"2{q}", "rel": rel} for (p, q), rel in second.items()}
     totals = {f"1{p} 2{q}": first[p] + w_rel * rel for (p, q), rel in second.items()}
-    found = Scripted(script, hits="abc").answer(beam=3, w_rel=w_rel).answer
+    found = Scripted(script, hits="abc").answer(beam=3, w_rel=w_rel, grounded=False).answer
     assert totals[found] == pytest.approx(max(totals.values()))
 
 
@@ -231,3 +231,46 @@ def test_marginal_relevance_passes_over_a_near_copy():
     for diversity, expected in ((0.3, "02"), (0.0, "01")):
         chosen = passages_to_read(hits, Weights(k=2, selector="pareto", diversity=diversity))
         assert "".join(hit.passage.id for hit in chosen) == expected
+
+
+def against_a_weak_rival(text, question="q", **weights):
+    model = Scripted({("", "a"): {"text": text, "p": 0.9}, ("", "b"): {"text": "rival", "p": 0.1, "sup": (0, 0, 1)}})
+    return Decoder(model, model).decode([Query(question)], Weights(**weights), traced=True)[0].answer
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("It costs 9 euros.", 'the passage lacks the number "9"'),
+        ("It is due on May 1.", 'the passage lacks the date "May 1"'),
+        ("Title.", "it is only a heading"),
+        ("See below.", "it only points elsewhere"),
+        ("The passage does not mention it.", "it declines to answer"),
+    ],
+)
+def test_grounded_decoding_drops_what_is_no_answer(text, why):
+    answer = against_a_weak_rival(text, "Is it 9 euros?", grounded=True)
+    assert (answer.answer, answer.trace[0].candidates[1].lost) == ("rival", why)
+    assert against_a_weak_rival(text, grounded=False).answer == text
+
+
+def test_a_name_that_the_passage_lacks_leaves_no_support():
+    answer = against_a_weak_rival("It is in Paris.", grounded=True)
+    assert (answer.answer, answer.segments[0].support, answer.confidence) == ("It is in Paris.", 0, 0)
+    assert answer.trace[0].candidates[0].score == pytest.approx(0.9 + 0.9)
+    assert 'the name "Paris"' in answer.trace[1].note
+    assert against_a_weak_rival("It is in Paris.", grounded=True, forbid=(tokens.NO_SUPPORT,)).abstained
+
+
+def test_a_denial_of_the_questions_number_keeps_its_support():
+    answer = against_a_weak_rival("No, you cannot book for five hours.", "Can I book for 5 hours?", grounded=True)
+    assert (answer.answer[:3], answer.segments[0].support) == ("No,", 1)
+
+
+def test_a_closed_set_is_not_grounded():
+    assert Scripted({("", "a"): {"text": "3"}}, "a").answer(closed=True, grounded=True).answer == "3"
+
+
+def test_an_unfinished_sum_says_nothing_in_any_mode():
+    script = {("", None): {"text": "14 - 14 ="}, ("", "a"): {"text": "14 - 14 ="}, ("", "b"): {"text": "x", "p": 0.1}}
+    assert Scripted(script, gate=SKIP).answer(grounded=False).answer == "x"

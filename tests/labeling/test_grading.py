@@ -62,3 +62,14 @@ def test_a_broken_rule_denies_full_support_and_is_named():
 )
 def test_an_answers_formatting_is_no_claim(answer, claims):
     assert claims_in(answer) == claims
+
+
+def test_a_number_that_the_passage_lacks_is_unsupported_whatever_the_critic_says():
+    def credulous(cases):
+        return [{"relevance": (0, 1), "support": (1, 0, 0)}.get(case.group, (0, 0, 0, 0, 1)) for case in cases]
+
+    sample = Sample("Since a locker is 9 euros, what is it?", "A locker is 5 euros.", "It is 9 euros.")
+    (sentence,) = grade([sample], credulous, None, grounded=True)[0].sentences
+    assert (sentence.support, sentence.label) == (0, tokens.NO_SUPPORT)
+    assert sentence.broken_rules == ('the passage lacks the number "9"',)
+    assert grade([sample], credulous, None)[0].support == 1

@@ -29,6 +29,7 @@ class World:
     recalls: list = field(default_factory=list)
     batches: list = field(default_factory=list)
     queries: list = field(default_factory=list)
+    closed: bool = False
 
     def write(self, cues):
         self.batches.append(cues)
@@ -79,6 +80,12 @@ class World:
 
 def corrections(decoded):
     return [(event.drafted, event.corrected) for event in decoded.answer.trace if event.action == "correction"]
+
+
+@pytest.mark.parametrize("name", ["refrag", "crag", "adaptive-rag"])
+def test_a_refusal_abstains_and_cites_nothing(name):
+    answer = World(reading="I:0.9 don't:0.9 know.:0.9", memory="I:0.9 don't:0.9 know.:0.9").run(name).answer
+    assert (answer.abstained, answer.answer, answer.segments, answer.nearest) == (True, "", (), (A, B))
 
 
 def test_refrag_accepts_backed_words_overrules_others_and_searches_for_each():

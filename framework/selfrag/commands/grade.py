@@ -33,7 +33,9 @@ def grade_rows(
     for line in weak_critics(folder.finished("critic").metrics, ("relevance", "support", "utility")):
         warn(line)
     critic = Critic(folder / "critic", settings.critic, "auto", settings.engine.precision)
-    grades = grade(samples, critic.probabilities, None if settings.answer.choices else hooks.get("verify"))
+    closed = bool(settings.answer.choices)
+    verify, grounded = None if closed else hooks.get("verify"), settings.decoding.grounded and not closed
+    grades = grade(samples, critic.probabilities, verify, grounded=grounded)
     return [({"id": row.id} if row.id else {}) | asdict(result) for row, result in zip(read, grades, strict=True)]
 
 

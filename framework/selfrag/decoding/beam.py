@@ -6,17 +6,18 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from selfrag import tokens
-from selfrag.decoding.arithmetic import worked_out
 from selfrag.decoding.confidence import Calibration, Features, features_of
 from selfrag.decoding.facts import Facts, VerifiedRetriever, claim_of
+from selfrag.decoding.non_answers import is_unfinished_sum, why_no_answer
 from selfrag.decoding.paths import Path
 from selfrag.decoding.protocols import Generator, Retriever
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_needed, passages_to_read, survivors, winners
 from selfrag.decoding.tracing import Expansion, trace_of
 from selfrag.records import Answer, Conflict, Event, Hit, Query, user_filter
-from selfrag.segments import Candidate, Probs, Request
+from selfrag.segments import Candidate, Probs, Request, Step
 from selfrag.settings.schema import DecodingSettings
+from selfrag.text.grounding import Mention, lacking, unsupported_mentions
 from selfrag.text.words import normalise, words
 
 Verify = Callable[[str, str], Sequence[str]]
@@ -124,11 +125,13 @@ class Decoder:
                 fork.beam.log.append(Expansion(fork.path, fork.mode, query, expanded, demoted))
             branches += [(fork, Request(fork.beam.query.text, steps, fork.mode, p), r, expanded) for p, r in options]
         requests = [request for _, request, _, _ in branches]
-        candidates = list(map(_postprocessed, requests, self.generator.segments(requests)))
+        candidates = list(map(_without_echo, requests, self.generator.segments(requests)))
         conflicts = self._conflicts(requests, candidates, w)
         for (fork, _, rank, expanded), candidate, conflict in zip(branches, candidates, conflicts, strict=True):
             fork.beam.tokens += candidate.tokens
-            child, violation = fork.path.extended(candidate, rank, conflict), self._violation(fork.path, candidate, w)
+            ungrounded = self._ungrounded(fork.beam.query.text, candidate.step, w)
+            child = fork.path.extended(candidate, rank, conflict, ungrounded)
+            violation = self._violation(fork.path, candidate, ungrounded, w)
             expanded.append((child, violation))
             if not violation:
                 fork.children.append(child)
@@ -153,11 +156,20 @@ class Decoder:
             )
         return self.facts.conflicts(checks)
 
-    def _violation(self, path: Path, candidate: Candidate, w: DecodingSettings) -> str:
+    def _ungrounded(self, question: str, step: Step, w: DecodingSettings) -> tuple[Mention, ...]:
+        if self.closed or not (w.grounded and step.passage):
+            return ()
+        return unsupported_mentions(step.text, step.passage.content, question)
+
+    def _violation(self, path: Path, candidate: Candidate, ungrounded: tuple[Mention, ...], w: DecodingSettings) -> str:
         """The hard constraint that the candidate breaks, if any."""
         step = candidate.step
-        if not step.text:
+        if not step.text or is_unfinished_sum(step.text):
             return "it says nothing"
+        if w.grounded and not self.closed and (reason := why_no_answer(step)):
+            return reason
+        if ungrounded and any(mention.kind != "name" for mention in ungrounded):
+            return lacking(ungrounded)
         if path.nodes and _repeats(step.text, path.text):
             return "it repeats the answer so far"
         if not (path.nodes or step.passage) and w.threshold < 1 and math.exp(candidate.log_prob) < w.abstain_below:
@@ -165,7 +177,7 @@ class Decoder:
         if w.forbid:
             relevance = candidate.relevance and tokens.likeliest("relevance", candidate.relevance)
             utility = None if candidate.following else tokens.likeliest("utility", candidate.utility)
-            for token in (relevance, step.support, utility):
+            for token in (relevance, tokens.NO_SUPPORT if ungrounded else step.support, utility):
                 if token in w.forbid:
                     return f"its grade {token} is forbidden"
         if w.rules and self.verify and step.passage and not self.closed:
@@ -178,19 +190,13 @@ def _repeats(text: str, so_far: str) -> bool:
     return f" {normalise(text)} " in f" {normalise(so_far)} "
 
 
-def _postprocessed(request: Request, candidate: Candidate) -> Candidate:
+def _without_echo(request: Request, candidate: Candidate) -> Candidate:
+    """Empty a segment with no passage that only echoes the request's opening."""
     if request.mode != tokens.NO_RETRIEVAL:
         return candidate
-    return replace(
-        candidate, step=replace(candidate.step, text=_closed_book_text(candidate.step.text, request.instruction))
-    )
-
-
-def _closed_book_text(text: str, request: str) -> str:
-    """Correct the arithmetic in a segment with no passage, and drop one that only echoes the request's opening."""
-    echoes = len(words(text)) >= ECHO_WORDS and words(request)[: len(words(text))] == words(text)
-    computed = worked_out(text, request)
-    return "" if echoes and computed == text else computed
+    said = words(candidate.step.text)
+    echoes = len(said) >= ECHO_WORDS and words(request.instruction)[: len(said)] == said
+    return replace(candidate, step=replace(candidate.step, text="")) if echoes else candidate
 
 
 def _decoded(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: Calibration | None) -> Decoded:

@@ -8,6 +8,7 @@ from selfrag.decoding.signals import SIGNALS
 from selfrag.records import Answer, Conflict, Segment
 from selfrag.segments import Candidate, Step
 from selfrag.settings.schema import DecodingSettings
+from selfrag.text.grounding import Mention
 
 _SEGMENT_CRITIQUES = [(s.setting, s.value) for s in SIGNALS if s.critique and not s.per_answer]
 _OTHER_SEGMENT_SIGNALS = [(s.setting, s.value) for s in SIGNALS if not s.critique and not s.per_answer]
@@ -23,6 +24,7 @@ class Node:
     support: float | None
     rank: float
     conflict: Conflict | None = None
+    ungrounded: tuple[Mention, ...] = ()  # what its passage lacks; with any, its IsSup is [No support]
 
     @property
     def soundness(self) -> float:
@@ -63,12 +65,14 @@ class Path:
     def utility(self) -> float:
         return self.nodes[-1].utility
 
-    def extended(self, candidate: Candidate, rank: float, conflict: Conflict | None = None) -> "Path":
+    def extended(
+        self, candidate: Candidate, rank: float, conflict: Conflict | None = None, ungrounded: tuple[Mention, ...] = ()
+    ) -> "Path":
         relevance = s_rel(candidate.relevance) if candidate.relevance else None
         if relevance is None and candidate.step.passage:
             relevance, rank = self.nodes[-1].relevance, self.nodes[-1].rank
         support = s_sup(candidate.support) if candidate.support else None
-        node = Node(candidate, relevance, support, rank, conflict)
+        node = Node(candidate, relevance, 0.0 if ungrounded else support, rank, conflict, ungrounded)
         return Path((*self.nodes, node), (*self.steps, candidate.step))
 
     def running_score(self, w: DecodingSettings) -> float:

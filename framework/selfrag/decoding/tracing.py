@@ -9,6 +9,7 @@ from selfrag.decoding.paths import Path
 from selfrag.decoding.signals import SIGNALS
 from selfrag.records import Event, Hit, Option
 from selfrag.settings.schema import DecodingSettings
+from selfrag.text.grounding import lacking
 
 _ACTIONS = {
     tokens.RETRIEVAL: ("search", "Searched the documents."),
@@ -68,3 +69,6 @@ def trace_of(
             yield Event(
                 action, f'After "{expansion.path.text}", which lost: {note}', expansion.query, None, tuple(options)
             )
+        for child, violation in expansion.children:
+            if (ungrounded := child.nodes[-1].ungrounded) and not violation:
+                yield Event("unsupported", f'"{child.steps[-1].text}" has no support: {lacking(ungrounded)}.')

@@ -10,6 +10,7 @@ from selfrag.decoding.scores import s_rel, s_sup, s_use
 from selfrag.labeling.examples import pack_sentences
 from selfrag.records import Case
 from selfrag.segments import Probs
+from selfrag.text.grounding import lacking, unsupported_mentions
 from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standalone_claim
 from selfrag.text.words import stems, words
 
@@ -45,15 +46,18 @@ class Grade:
     sentences: tuple[SentenceGrade, ...]
 
 
-def grade(samples: Sequence[Sample], critic: Probabilities, verify: Verify | None) -> list[Grade]:
+def grade(
+    samples: Sequence[Sample], critic: Probabilities, verify: Verify | None, *, grounded: bool = False
+) -> list[Grade]:
     """Grade each sample's relevance, support and utility, in one batch. ``verify`` checks the domain's rules.
 
-    A passage is as relevant as its best chunk. An answer is fully supported only if each of its sentences is.
+    A passage is as relevant as its best chunk. An answer is fully supported only if each of its sentences is. With
+    ``grounded``, a sentence has no support if the passage lacks one of its numbers, dates or names.
     """
     batches = [list(_cases(sample)) for sample in samples]
     probabilities = iter(critic([case for cases in batches for case in cases]))
     return [
-        _grade(sample, [(case, next(probabilities)) for case in cases], verify)
+        _grade(sample, [(case, next(probabilities)) for case in cases], verify, grounded)
         for sample, cases in zip(samples, batches, strict=True)
     ]
 
@@ -80,10 +84,12 @@ def _chunks(passage: str, question: str) -> list[str]:
     return sorted(chunks, key=lambda chunk: -len(question_stems & stems(chunk)))[:MAX_CHUNKS]
 
 
-def _grade(sample: Sample, predictions: Sequence[tuple[Case, Probs]], verify: Verify | None) -> Grade:
+def _grade(sample: Sample, predictions: Sequence[tuple[Case, Probs]], verify: Verify | None, grounded: bool) -> Grade:
     relevance = max((p for case, p in predictions if case.group == "relevance"), key=s_rel, default=(1.0, 0.0))
     utility = next((p for case, p in predictions if case.group == "utility"), (1.0, 0.0, 0.0, 0.0, 0.0))
-    sentences = tuple(_sentence(c.sentence, p, sample.passage, verify) for c, p in predictions if c.group == "support")
+    sentences = tuple(
+        _sentence(c.sentence, p, sample, verify, grounded) for c, p in predictions if c.group == "support"
+    )
     support_labels = {sentence.label for sentence in sentences} or {tokens.NO_SUPPORT}
     labels = {
         "relevance": tokens.likeliest("relevance", relevance),
@@ -93,10 +99,13 @@ def _grade(sample: Sample, predictions: Sequence[tuple[Case, Probs]], verify: Ve
     return Grade(s_rel(relevance), fmean([s.support for s in sentences] or [0.0]), s_use(utility), labels, sentences)
 
 
-def _sentence(text: str, p: Probs, passage: str, verify: Verify | None) -> SentenceGrade:
-    if not words(passage):
+def _sentence(text: str, p: Probs, sample: Sample, verify: Verify | None, grounded: bool) -> SentenceGrade:
+    if not words(sample.passage):
         return SentenceGrade(text, 0.0, tokens.NO_SUPPORT, ())
-    if broken := tuple(verify(text, passage) if verify else ()):
+    broken = tuple(verify(text, sample.passage) if verify else ())
+    if grounded and (ungrounded := unsupported_mentions(text, sample.passage, sample.question)):
+        return SentenceGrade(text, 0.0, tokens.NO_SUPPORT, (*broken, lacking(ungrounded)))
+    if broken:
         # As in the teacher's labels: a sentence that breaks a rule is at best partly supported.
         p = (0.0, p[0] + p[1], p[2])
     return SentenceGrade(text, s_sup(p), tokens.likeliest("support", p), broken)

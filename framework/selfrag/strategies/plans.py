@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 from selfrag.coroutines import run_batched
 from selfrag.decoding.beam import NEAREST, Decoded, Decoder
 from selfrag.decoding.confidence import Calibration
+from selfrag.decoding.non_answers import is_unfinished_sum
 from selfrag.decoding.tracing import demotions
 from selfrag.records import Answer, Event, Hit, Passage, Query, Segment
 from selfrag.segments import Generation, GenerationRequest, Probs, SelfSearchOutput, SelfSearchRequest
 from selfrag.self_search.rules import Verify
 from selfrag.settings.schema import DecodingSettings, SelfSearchSettings
+from selfrag.text.refusals import is_refusal
 from selfrag.text.words import coverage, stems
 
 T = TypeVar("T")
@@ -87,12 +89,16 @@ class Episode:
     def finish(
         self, segments: Sequence[Segment], probabilities: Sequence[float], discount: float = 1.0, **fields: Any
     ) -> Decoded:
-        """Build the answer, or abstain.
+        """Build the answer, or abstain if the model refused or confidence is low.
 
         Confidence is ``discount`` times the mean word probability or, if the model gives no probabilities, times the
         share of the answer that is quoted from its passages.
         """
-        nonempty = tuple(segment for segment in segments if segment.text)
+        nonempty = tuple(segment for segment in segments if segment.text and not is_unfinished_sum(segment.text))
+        # A closed set may hold a choice such as "not enough information".
+        if not self.tools.decoder.closed and is_refusal(text := " ".join(segment.text for segment in nonempty)):
+            self.log("refusal", f'The model declined to answer: "{text}"')
+            nonempty = ()
         quoted = [coverage(s.text, s.passage.text) if s.passage else 0.0 for s in nonempty]
         confidence = discount * fmean(probabilities or quoted) if nonempty else 0.0
         answer = Answer(" ".join(s.text for s in nonempty), False, confidence, 0.0, nonempty, **fields)
