@@ -109,7 +109,10 @@ class Run:
         settings: Mapping[str, Any] | None = None,
         trust_plugin_code: bool = False,
     ) -> dict[str, Any]:
-        """What ``selfrag eval --json`` prints. ``on`` is another run, whose test set and index are then used."""
+        """What ``selfrag eval --json`` prints. ``on`` is another run, whose test set and index are then used.
+
+        With ``questions`` or ``strategies``, a run that has only its index is scored too, on what needs no training.
+        """
         if baselines not in ("untrained", "all"):
             raise SettingsError(f'There are no baselines "{baselines}". Write "all" or "untrained".')
         overrides = nest(settings or {})
@@ -117,7 +120,9 @@ class Run:
         names = [name.strip() for name in (strategies.split(",") if isinstance(strategies, str) else strategies)]
         with ExitStack() as stack:
             folders = [folder_of(run) for run in ([self, on] if on else [self])]
-            opened = (open_run(folder, trust_plugin_code, overrides, untrained=bool(names)) for folder in folders)
+            opened = (
+                open_run(folder, trust_plugin_code, overrides, untrained=bool(names or file)) for folder in folders
+            )
             components = [stack.enter_context(closing(Components.of(run))) for run in opened]
             components[-1].indexes.require_current()
             from selfrag.commands.evaluate import EvalOptions, evaluate_run

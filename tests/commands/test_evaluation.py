@@ -81,3 +81,36 @@ def test_ask_gives_the_confidence_that_was_evaluated(finished):
     rows = list(read_rows(path / "eval" / "predictions.jsonl"))
     answers = selfrag.SelfRAG.from_pretrained(path).ask_many([row["question"] for row in rows])
     assert [answer.confidence for answer in answers] == pytest.approx([row["confidence"] for row in rows], abs=1e-4)
+
+
+def test_every_answer_is_listed_with_its_grade_and_none_is_stored_among_the_metrics(cli, copied):
+    run = selfrag.Run(copied[1])
+    found = json.loads(cli("eval", run.path, "--json", "--ablations"))
+    assert "no-reflection" in found["systems"]
+    for name, system in found["systems"].items():
+        grades = [row["systems"][name]["grade"] for row in found["answers"]]
+        shares = [100 * grades.count(grade) / len(grades) for grade in ("right", "wrong", "refused")]
+        assert [system["right"], system["wrong"], system["refused"]] == pytest.approx(shares)
+    assert found["answers"][0]["question"] not in json.dumps(run.metrics["eval"])
+    stored = [row["grades"]["top-passage"] for row in read_rows(run.path / "eval" / "predictions.jsonl")]
+    assert stored == [row["systems"]["top-passage"]["grade"] for row in found["answers"]]
+
+
+def test_a_loss_is_the_first_thing_that_eval_says(cli, copied, monkeypatch):
+    monkeypatch.setattr("selfrag.reporting.tables.loss_warning", lambda results: f"Behind on {results['metric']}.")
+    assert cli("eval", copied[1], "--questions", copied[0] / "questions.jsonl").startswith("Behind on f1.")
+
+
+def test_an_untrained_run_with_no_questions_scores_its_baselines_on_a_file(cli, make_domain, quick, tiny, tmp_path):
+    domain, file = make_domain(tmp_path / "clinic"), tmp_path / "asked.csv"
+    spec = domain / "domain.toml"
+    spec.write_text(spec.read_text().replace('questions = "questions.jsonl"', ""))
+    file.write_text("question,answer\nWhat causes cholera?,Vibrio cholerae\nWhat causes Ebola?,\n")
+    settings = quick | {"generator.model": tiny["llama"], "tune.wrong_cost": 2}
+    run = selfrag.adapt(domain, out=tmp_path / "run", profile="laptop", until="index", settings=settings)
+    found = run.evaluate(questions=file)
+    assert set(found["systems"]) == {"closed-book", "rag", "top-passage"}
+    assert found["baselines"]["rag"] == {"prompt": "system-message", "k": 3, "signal": "probability", "threshold": None}
+    out = cli("eval", run.path, "--questions", file)
+    assert all(words in out for words in ("gold: Vibrio cholerae", "rag [wrong]", "default prompt", "not trained"))
+    assert "selfrag run" in cli("eval", run.path, code=2)

@@ -10,14 +10,16 @@ from selfrag.cli import options
 
 def evaluate(
     run: options.RunName,
-    questions: Annotated[Path | None, typer.Option(metavar="FILE", help="Questions to use in place of test.")] = None,
+    questions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score these in place of test, and list each answer.")
+    ] = None,
     preset: options.Preset = None,
     baselines: Annotated[str, typer.Option(metavar="all", help="Also train and score rag-finetuned.")] = "untrained",
     strategies: Annotated[
         str | None, typer.Option(metavar="all|NAME,...", help="Compare these strategies on one table.")
     ] = None,
     ablations: Annotated[
-        bool, typer.Option("--ablations", help="Each weight at zero; always and never search.")
+        bool, typer.Option("--ablations", help="Each weight at zero, and all; always and never search.")
     ] = False,
     reflection: Annotated[bool, typer.Option("--reflection", help="The AUC of the model's IsRel and IsSup.")] = False,
     on: Annotated[str | None, typer.Option(metavar="RUN", help="Use this other run's test set and index.")] = None,
@@ -48,18 +50,45 @@ def evaluate(
     if as_json:
         say_json(results)
         return
-    say(f"{results['n']} answerable and {results['unanswerable']} unanswerable questions; 95% intervals")
+    if warning := tables.loss_warning(results):
+        say(f"{warning}\n")
+    if questions:
+        _list_answers(results)
+    say(tables.questions_line(results))
+    trained = "self-rag-tuned" in results["systems"]
     if strategies:
         say()
         say_table(tables.strategies_table(results))
         say("\n".join(["", *tables.strategy_notes(results), *results["caveats"]]))
-        if (baselines == "untrained" and not (ablations or reflection)) or "self-rag-tuned" not in results["systems"]:
+        if (baselines == "untrained" and not (ablations or reflection)) or not trained:
             return
-    say(f"self-rag-tuned is the {results['preset']} preset" + (f", with {' '.join(changes)}" if changes else ""))
-    for rows in (tables.results_table(results), tables.trust_table(results), tables.reflection_table(results)):
-        if rows:
+    if trained:
+        say(f"self-rag-tuned is the {results['preset']} preset" + (f", with {' '.join(changes)}" if changes else ""))
+    else:
+        say("This run is not trained, so only the baselines are scored.")
+    for table in (
+        tables.results_table,
+        tables.answerability_table,
+        tables.metric_table,
+        tables.trust_table,
+        tables.reflection_table,
+    ):
+        if rows := table(results):
             say()
             say_table(rows)
     say()
-    for line in (*tables.trust_notes(results), *results["caveats"]):
+    for line in (*(tables.trust_notes(results) if trained else ()), *results["caveats"]):
         say(line)
+
+
+def _list_answers(results: dict[str, Any]) -> None:
+    from selfrag.cli.output import say, say_wrapped
+
+    main = ("rag", "rag-finetuned", "self-rag-tuned", *results.get("strategies", ()))
+    for number, row in enumerate(results["answers"], 1):
+        say_wrapped(f"{number}. {row['question']}")
+        say_wrapped(f"gold: {' | '.join(row['gold']) or '(unanswerable)'}", "    ")
+        for name, given in row["systems"].items():
+            if name in main:
+                say_wrapped(f"{name} [{given['grade']}] {given['answer']}", "    ")
+        say()

@@ -47,7 +47,7 @@ def run(
 
 def _summarise(done: "Run", until: str, model_written: bool) -> None:
     from selfrag.cli.output import say, say_table
-    from selfrag.reporting.tables import caveats, results_table
+    from selfrag.reporting.tables import answerability_table, caveats, loss_warning, questions_line, results_table
     from selfrag.run.folder import RunFolder
     from selfrag.stages.registry import STAGES, position
 
@@ -58,15 +58,20 @@ def _summarise(done: "Run", until: str, model_written: bool) -> None:
         minutes, seconds = divmod(round(records[name].seconds), 60)
         state = "done" if name in done.ran else "up to date"
         rows.append([name, state, f"{minutes}:{seconds:02}", STAGES[name].summary(records[name].metrics)])
+    results = records["eval"].metrics if "eval" in reached else None
+    if results and (warning := loss_warning(results)):
+        say(f"\n{warning}")
     say()
     say_table(rows)
-    if "eval" in reached:
-        say()
-        say_table(results_table(records["eval"].metrics))
-        for caveat in caveats(
-            records["eval"].metrics, records["corpus"].metrics["overlap"], model_written=model_written, older=False
-        ):
+    if results:
+        say(f"\n{questions_line(results)}")
+        for table in filter(None, (results_table(results), answerability_table(results))):
+            say()
+            say_table(table)
+        for caveat in caveats(results, records["corpus"].metrics["overlap"], model_written=model_written, older=False):
             say(caveat)
+        if results["synthetic"]:
+            say(f"To measure it on real questions: selfrag eval {shlex.quote(str(done.path))} --questions FILE")
     say(f"\nThe run is in {done.path}" + (f", and its card is {done.path / 'README.md'}." if until == "card" else "."))
     if until != "card":
         say("Next: repeat the command without --until.")

@@ -1,4 +1,4 @@
-"""Evaluating a finished run in depth: other questions, another domain, ablations, and an independent judge."""
+"""Evaluating a run in depth: other questions, another domain, ablations, and an independent judge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -48,7 +48,7 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
     if host.run.settings.answer.choices != model.run.settings.answer.choices:
         raise SettingsError("These two runs differ in answer.choices, so neither can answer the other's questions.")
     if options.strategies and host is not model:
-        raise SettingsError("Strategies are compared on a run's config index. Leave out --on, or --strategies.")
+        raise SettingsError("Strategies are compared on a run's own index. Leave out --on, or --strategies.")
     trained = bool(model.run.folder.record("generator"))
     if not trained and (options.finetuned or options.ablations or options.reflection):
         model.run.folder.finished("generator")
@@ -71,7 +71,9 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         for name, preset in {"self-rag": paper, "self-rag-tuned": tuned, **others, **ablated}.items():
             comparison.add_self_rag(name, decoder, preset)
     rows = _add_strategies(strategy_eval, strategies, comparison) if strategy_eval else {}
-    results = {**comparison.metrics(), "preset": chosen}
+    reflection = {"reflection": _reflection(model, host, comparison)} if options.reflection else {}
+    model.models.unload()  # frees the generator before the judge loads
+    results = {**comparison.metrics(), "preset": chosen, **reflection}
     for name, row in rows.items():
         results["systems"][name] |= row
     if rows:
@@ -79,17 +81,16 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
     sample = not options.questions and host.run.task.data.model_written
     overlaps = 0 if options.questions else len(host.run.corpus.report.overlap)
     results["caveats"] = caveats(results, overlaps, model_written=sample, older=False)
-    if options.reflection:
-        examples, closed = answer_examples(host, test, "reflection"), bool(host.run.settings.answer.choices)
-        grade = model.models.generator().grades
-        results["reflection"] = reflection_metrics(
-            examples, comparison.retriever, grade, closed, model.run.settings.seed
-        )
     if judge:
-        model.models.unload()  # frees the generator before the judge loads
         results["judge"] = model.run.settings.eval.judge
         _add_citations(results["systems"], (*JUDGED, *others, *strategies), comparison, judge, model.run)
-    return results
+    return results | {"answers": comparison.graded.rows()}
+
+
+def _reflection(model: Components, host: Components, comparison: Comparison) -> dict[str, Any]:
+    examples = answer_examples(host, list(comparison.questions), "reflection")
+    grade, closed = model.models.generator().grades, bool(host.run.settings.answer.choices)
+    return reflection_metrics(examples, comparison.retriever, grade, closed, model.run.settings.seed)
 
 
 def _add_strategies(

@@ -8,11 +8,11 @@ from typing import Any
 
 from selfrag.commands.domain_index import fallback_of
 from selfrag.decoding.beam import Decoded
-from selfrag.domain.scorer import Scorer
 from selfrag.errors import RunError
 from selfrag.evaluation.compare import System
 from selfrag.evaluation.intervals import interval, resample
-from selfrag.evaluation.scoring import Prediction, choose_threshold
+from selfrag.evaluation.scoring import Prediction
+from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.progress import note, warn
 from selfrag.records import Query, Question
 from selfrag.run.answerer import ABSTAIN, Answerer
@@ -25,7 +25,7 @@ from selfrag.strategies.registry import SELF_RAG, STRATEGIES
 class StrategyEvaluation:
     def __init__(self, components: Components, preset: str | None, overrides: Sequence[str]) -> None:
         self._components, self._run, self._preset, self._overrides = components, components.run, preset, overrides
-        self._scorer, self._fallback = Scorer.of(self._run.task), fallback_of(self._run)
+        self._rule, self._fallback = SetupRule(components.grader(), self._run.settings), fallback_of(self._run)
         self._answerer = Answerer(components, overrides, self._fallback)
 
     def names(self, requested: Sequence[str]) -> list[str]:
@@ -73,16 +73,13 @@ class StrategyEvaluation:
         except RunError as error:
             warn(f"{name} keeps its default thresholds. {error}")
             return self._answerer.thresholds(name)
-        refuses = not all(question.answers for question in dev) and name != "self-search"
+        refuses = self._rule.abstains(dev) and name != "self-search"
         if len(grid) == 1 and not refuses:
             return grid[0]
         tried = [(point, [Prediction.of(d.answer) for d in self._decode(name, dev, point)]) for point in grid]
-        best, predictions = max(
-            tried,
-            key=lambda row: sum(self._scorer.score(p.text, q) for p, q in zip(row[1], dev, strict=True) if q.answers),
-        )
+        best, predictions = max(tried, key=lambda row: self._rule.merit(row[1], dev))
         if refuses:
-            best = best | {ABSTAIN: choose_threshold(predictions, dev, self._scorer, settings.tune.min_coverage)[0]}
+            best = best | {ABSTAIN: self._rule.threshold(predictions, dev)[0]}
         if not fixed:
             self._answerer.remember(name, best)
         return best

@@ -2,15 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 from selfrag.decoding.protocols import Retriever
-from selfrag.domain.scorer import Scorer
-from selfrag.evaluation.plain_rag import CLOSED_BOOK_PROMPTS, RAG_PROMPTS, Reading
-from selfrag.evaluation.scoring import Prediction, choose_threshold
+from selfrag.evaluation.plain_rag import (
+    CHAT_CLOSED_BOOK_PROMPTS,
+    CHAT_RAG_PROMPTS,
+    CLOSED_BOOK_PROMPTS,
+    RAG_PROMPTS,
+    SYSTEM_MESSAGES,
+    Reader,
+    Reading,
+)
+from selfrag.evaluation.scoring import Prediction
+from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.inference.plain import Reply
 from selfrag.records import Hit, Query, Question
-from selfrag.settings.schema import Settings
+from selfrag.text.refusals import is_refusal
 
 Read = Callable[[Sequence[Reading]], list[Reply]]
 
@@ -25,60 +34,79 @@ class Recipe:
     threshold: float | None = None
 
     @property
+    def name(self) -> str:
+        return f"{self.prompt}, k={self.k}"
+
+    @property
     def template(self) -> str:
-        return (RAG_PROMPTS if self.k else CLOSED_BOOK_PROMPTS)[self.prompt]
+        prompts = RAG_PROMPTS | CHAT_RAG_PROMPTS if self.k else CLOSED_BOOK_PROMPTS | CHAT_CLOSED_BOOK_PROMPTS
+        return prompts[self.prompt]
+
+    @property
+    def system(self) -> str:
+        return SYSTEM_MESSAGES.get(self.prompt, "")
+
+    @property
+    def may_refuse(self) -> bool:
+        return self.prompt in CHAT_RAG_PROMPTS | CHAT_CLOSED_BOOK_PROMPTS
 
 
 class Baselines:
+    """A ``finetuned`` model has learnt from answers alone, so it needs a threshold whatever its prompt allows."""
+
     def __init__(
-        self, read: Read, count: Callable[[Reading, str], int], retriever: Retriever, scorer: Scorer, settings: Settings
+        self, read: Read, reader: Reader, retriever: Retriever, rule: SetupRule, *, finetuned: bool = False
     ) -> None:
-        self._count = count
-        self._read, self._retriever, self._scorer, self._settings = read, retriever, scorer, settings
+        self._read, self._reader, self._retriever, self._rule = read, reader, retriever, rule
+        self._chat = bool(rule.wrong_cost) and reader.is_chat
+        self.refuses = self._chat and not finetuned and not reader.choices
 
     def choose(
         self, dev: Sequence[Question], ks: Sequence[int], prompt: str | None = None
     ) -> tuple[Recipe, dict[str, float]]:
-        """The best configuration on dev, and the score of each one tried.
+        """The best prompt and k on dev, and the answer metric of each pair tried.
 
-        It tries every prompt at the smallest k, then every other k with the best prompt.
+        It tries every prompt at the smallest k, then every other k with the best prompt. With no dev questions, it
+        takes the first prompt and the largest k.
         """
-        scores: dict[str, float] = {}
-        predictions_of: dict[Recipe, list[Prediction]] = {}
+        plain, chat = (RAG_PROMPTS, CHAT_RAG_PROMPTS) if min(ks) else (CLOSED_BOOK_PROMPTS, CHAT_CLOSED_BOOK_PROMPTS)
+        prompts = [prompt] if prompt else list(chat if self._chat else plain)
+        if not dev:
+            return Recipe(prompts[0], max(ks)), {}
+        questions, scores = self._rule.sample(dev), {}
 
-        def score(recipe: Recipe) -> float:
-            if recipe not in predictions_of:
-                predictions_of[recipe] = self.predict(recipe, dev)
-            pairs = [(p, q) for p, q in zip(predictions_of[recipe], dev, strict=True) if q.answers]
-            mean = 100 * sum(self._scorer.score(p.text, q) for p, q in pairs) / max(len(pairs), 1)
-            scores[f"{recipe.prompt}, k={recipe.k}"] = mean
-            return mean
+        @cache
+        def merit(recipe: Recipe) -> float:
+            predictions = self.predict(recipe, questions)
+            scores[recipe.name] = self._rule.score(predictions, questions)
+            return self._rule.merit(predictions, questions)
 
-        prompts = [prompt] if prompt else list(RAG_PROMPTS if min(ks) else CLOSED_BOOK_PROMPTS)
-        best = max((Recipe(name, min(ks)) for name in prompts), key=score)
-        best = max((replace(best, k=k) for k in sorted(ks)), key=score)
-        if all(question.answers for question in dev):
-            return best, scores
-        options = []
-        for recipe in [best, replace(best, signal="retriever")][: 2 if best.k else 1]:
-            predictions = self._with_confidence(recipe, predictions_of[best], dev)
-            threshold, total = choose_threshold(predictions, dev, self._scorer, self._settings.tune.min_coverage)
-            options.append((total, replace(recipe, threshold=threshold)))
-        return max(options, key=lambda option: option[0])[1], scores
+        best = max((Recipe(name, min(ks)) for name in prompts), key=merit)
+        return max((replace(best, k=k) for k in sorted(ks, reverse=bool(self._rule.wrong_cost))), key=merit), scores
+
+    def with_threshold(self, recipe: Recipe, dev: Sequence[Question]) -> Recipe:
+        """The same, with the confidence signal and the abstention threshold that do best on dev."""
+        if self.refuses or not self._rule.abstains(dev):
+            return recipe
+        predictions, options = self.predict(recipe, dev), []
+        for each in [recipe, replace(recipe, signal="retriever")][: 2 if recipe.k else 1]:
+            threshold, merit = self._rule.threshold(self._with_confidence(each, predictions, dev), dev)
+            options.append((merit, replace(each, threshold=threshold)))
+        return max(options, key=lambda option: option[0])[1]
 
     def predict(self, recipe: Recipe, questions: Sequence[Question]) -> list[Prediction]:
         """An answer is taken to cite every passage that its model read."""
         readings = [
-            Reading(recipe.template, question.text, tuple(hit.passage for hit in hits))
+            Reading(recipe.template, question.text, tuple(hit.passage for hit in hits), recipe.system)
             for question, hits in zip(questions, self._hits(questions, recipe.k), strict=True)
         ]
         predictions = [
             Prediction(
-                reply.text,
+                "" if recipe.may_refuse and is_refusal(reply.text) else reply.text,
                 reply.probability,
                 ((reply.text, reading.passages),),
                 bool(recipe.k),
-                self._count(reading, reply.text),
+                self._reader.count(reading, reply.text),
             )
             for reply, reading in zip(self._read(readings), readings, strict=True)
         ]

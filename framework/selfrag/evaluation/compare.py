@@ -20,12 +20,16 @@ from selfrag.settings.schema import Settings
 
 @dataclass(frozen=True)
 class System:
-    """``calibrated`` says that its confidences claim to be probabilities. ``costs`` have a value for each question."""
+    """``calibrated`` says that its confidences claim to be probabilities. ``costs`` have a value for each question.
+
+    A system that ``refuses`` abstains in its own words, and not by a threshold.
+    """
 
     predictions: Sequence[Prediction]
     threshold: float | None = None
     calibrated: bool = False
     costs: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    refuses: bool = False
 
     @classmethod
     def of(cls, decoded: Sequence[Decoded], threshold: float | None, *, calibrated: bool = False) -> "System":

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
+from selfrag.evaluation.baselines import Recipe
 from selfrag.evaluation.plain_rag import Reader, Reading
 from selfrag.labeling.examples import AnswerExample
 from selfrag.settings.schema import Settings
@@ -14,7 +15,7 @@ EVIDENCE_FIRST = 0.7
 
 
 def finetune(
-    reader: Reader, template: str, examples: Sequence[AnswerExample], settings: Settings, folder: Path
+    reader: Reader, recipe: Recipe, examples: Sequence[AnswerExample], settings: Settings, folder: Path
 ) -> None:
     """Train the base model on each k that dev may choose, and write its adapter into ``folder``."""
     rng = random.Random(settings.seed)
@@ -28,5 +29,5 @@ def finetune(
                 rng.shuffle(passages)
             # Only the segments that the shown passages support, or it would learn to hallucinate.
             answer = " ".join(segment.text for segment in example.segments if segment.passages[0] in evidence)
-            pairs.append((reader.prompt(Reading(template, example.question.text, tuple(passages))), answer))
-    train_plain(pairs, settings, folder)
+            pairs.append((reader.prompt(Reading(recipe.template, example.question.text, tuple(passages))), answer))
+    train_plain(pairs, settings, folder, recipe.system)

@@ -10,6 +10,7 @@ from selfrag.evaluation.citations import ENTAILED, Judge
 from selfrag.evaluation.statements import numbers, statement
 from selfrag.metrics import exact_match
 from selfrag.records import Question
+from selfrag.text.refusals import is_refusal
 from selfrag.text.sentences import claims_in
 
 Grade = Literal["right", "wrong", "refused"]
@@ -49,7 +50,7 @@ class Grader:
     closed: bool = False
 
     def grade(self, answers: Sequence[str], questions: Sequence[Question]) -> list[Grade]:
-        """An empty answer is a refusal. Any other answer to an unanswerable question is wrong."""
+        """An empty answer is a refusal, as is "I don't know". Any other answer to an unanswerable question is wrong."""
         rows = [self._verdicts(answer, question) for answer, question in zip(answers, questions, strict=True)]
         doubts = list({verdict.doubt: 0 for row in rows for verdict in row if verdict.doubt}.keys())
         judged = dict(zip(doubts, self.judge(doubts), strict=True)) if self.judge and doubts else {}
@@ -58,12 +59,12 @@ class Grader:
             return judged[verdict.doubt] >= ENTAILED if verdict.doubt in judged else verdict.right
 
         return [
-            "refused" if not answer.strip() else "right" if any(map(right, row)) else "wrong"
+            "refused" if _declines(answer) else "right" if any(map(right, row)) else "wrong"
             for answer, row in zip(answers, rows, strict=True)
         ]
 
     def _verdicts(self, answer: str, question: Question) -> list[_Verdict]:
-        if not answer.strip() or not question.answers:
+        if _declines(answer) or not question.answers:
             return []
         if self.closed:
             return [_Verdict(bool(self.scorer.exact(answer, question)))]
@@ -79,6 +80,10 @@ class Grader:
         if statement(answer) == statement(gold) and (statement(gold).terms or exact_match(answer, gold)):
             return _Verdict(True)
         return _content(answer, gold, question)
+
+
+def _declines(answer: str) -> bool:
+    return not answer.strip() or is_refusal(answer)
 
 
 def _polarity(answer: str, gold: str, question: str) -> _Verdict:

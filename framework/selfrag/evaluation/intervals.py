@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selfrag.metrics import auc
 from selfrag.records import Question
 
 MIN_DOCUMENTS = 5
@@ -43,3 +44,10 @@ def interval(values: Sequence[float] | np.ndarray, draws: np.ndarray) -> Interva
     """Pass differences between two systems' scores for a paired interval."""
     resampled = draws @ np.asarray(values, dtype=float) / draws.sum(1)
     return Interval.around(100 * float(np.mean(values)), 100 * resampled)
+
+
+def auc_interval(scores: np.ndarray, labels: np.ndarray, draws: np.ndarray) -> Interval:
+    """The ROC AUC. Both labels must occur, and resamples that lack one are left out."""
+    samples = [(scores, labels), *((scores.repeat(row), labels.repeat(row)) for row in draws)]
+    aucs = [100 * auc(x.tolist(), y.tolist()) for x, y in samples if y.any() and not y.all()]
+    return Interval.around(aucs[0], aucs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from selfrag.inference.plain import Reply, reply
 from selfrag.inference.protocol import Engine
@@ -22,6 +23,18 @@ CLOSED_BOOK_PROMPTS = {
     "plain": "Answer the question.\n\n{question}{options}",
     "in-full": "Answer this question with a complete sentence: {question}{options}",
 }
+_MAY_REFUSE = (
+    "Answer from the passages in one or two sentences. If they do not contain the answer, reply: I don't know."
+)
+# An instruct model's prompts, with leave to refuse. Of those that do equally well on dev, the first is taken.
+CHAT_RAG_PROMPTS = {
+    "system-message": "{context}\n\nQuestion: {question}{options}",
+    "user-turn": _MAY_REFUSE + "\n\n{context}\n\nQuestion: {question}{options}",
+}
+CHAT_CLOSED_BOOK_PROMPTS = {
+    "may-refuse": "Answer in one or two sentences. If you do not know, reply: I don't know.\n\n{question}{options}"
+}
+SYSTEM_MESSAGES = {"system-message": _MAY_REFUSE}
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,7 @@ class Reading:
     template: str
     question: str
     passages: tuple[Passage, ...]
+    system: str = ""
 
     def prompt(self, choices: Sequence[str], shown: Callable[[Passage], str] = lambda passage: passage.content) -> str:
         options = f"\n\nOptions: {', '.join(choices)}" if choices else ""
@@ -49,14 +63,22 @@ class Reader:
     choices: Sequence[str]
 
     def read(self, engine: Engine, readings: Sequence[Reading]) -> list[Reply]:
-        return reply(engine, [self.prompt(reading) for reading in readings], self.choices, "")
+        return [
+            each
+            for system, group in groupby(readings, lambda reading: reading.system)
+            for each in reply(engine, [self.prompt(reading) for reading in group], self.choices, "", system)
+        ]
+
+    @property
+    def is_chat(self) -> bool:
+        return isinstance(self.layout, DecoderOnly) and bool(self.layout.codec.tokenizer.chat_template)
 
     def prompt(self, reading: Reading) -> str:
         return reading.prompt(self.choices, lambda passage: self._truncated(passage, reading))
 
     def count(self, reading: Reading, answer: str) -> int:
         """The number of prompt and generated tokens."""
-        return len(self.layout.plain(self.prompt(reading))) + len(self.layout.codec.encode(answer))
+        return len(self.layout.plain(self.prompt(reading), reading.system)) + len(self.layout.codec.encode(answer))
 
     def _truncated(self, passage: Passage, reading: Reading) -> str:
         """The passage, truncated as for the trained generator, and to its share of a decoder's context window."""

@@ -10,10 +10,9 @@ import numpy as np
 from selfrag import tokens
 from selfrag.decoding.protocols import Retriever
 from selfrag.decoding.scores import s_rel, s_sup
-from selfrag.evaluation.intervals import Interval, resample
+from selfrag.evaluation.intervals import auc_interval, resample
 from selfrag.labeling.cases import Cases
 from selfrag.labeling.examples import AnswerExample
-from selfrag.metrics import auc
 from selfrag.records import Passage, Query, Question
 from selfrag.segments import Probs, Request
 from selfrag.text.perturb import perturbations
@@ -61,7 +60,7 @@ def reflection_metrics(
         labels = np.array([probes[index].kind == "gold" for index in indices])
         if len(set(labels)) == 2:
             draws = resample([probes[index].question for index in indices], RESAMPLES, seed)
-            metrics[name] = {**asdict(_auc(np.array(scores[group])[indices], labels, draws)), "n": len(indices)}
+            metrics[name] = {**asdict(auc_interval(np.array(scores[group])[indices], labels, draws)), "n": len(indices)}
     return metrics
 
 
@@ -72,9 +71,3 @@ def _probes(cases: Cases, retrieved: Sequence[Passage], rng: random.Random) -> I
     yield from (_Probe(question, "retrieved", passage, segment.text) for passage in negatives[:NEGATIVES])
     if perturbed := perturbations(segment.text, segment.passages[0].text, " ".join(p.text for p in negatives), rng):
         yield _Probe(question, "altered", segment.passages[0], rng.choice(list(perturbed.values())))
-
-
-def _auc(scores: np.ndarray, labels: np.ndarray, draws: np.ndarray) -> Interval:
-    samples = [(scores, labels), *((scores.repeat(row), labels.repeat(row)) for row in draws)]
-    aucs = [100 * auc(x.tolist(), y.tolist()) for x, y in samples if y.any() and not y.all()]
-    return Interval.around(aucs[0], aucs)

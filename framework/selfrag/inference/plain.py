@@ -14,7 +14,7 @@ class Reply:
     probability: float
 
 
-def reply(engine: Engine, prompts: Sequence[str], choices: Sequence[str], label: str) -> list[Reply]:
+def reply(engine: Engine, prompts: Sequence[str], choices: Sequence[str], label: str, system: str = "") -> list[Reply]:
     """Each prompt's greedy answer, with the geometric mean of its token probabilities. ``choices`` constrains it."""
     writer = TextWriter(engine.layout, choices)
 
@@ -22,4 +22,4 @@ def reply(engine: Engine, prompts: Sequence[str], choices: Sequence[str], label:
         text = yield from writer.write(scores)
         return Reply(writer.spell(text, prompt), math.exp(text.log_prob))
 
-    return engine.run([Job(engine.layout.plain(prompt), partial(script, prompt)) for prompt in prompts], label)
+    return engine.run([Job(engine.layout.plain(prompt, system), partial(script, prompt)) for prompt in prompts], label)

@@ -14,16 +14,73 @@ def spread(interval: Mapping[str, float], sign: str = "", digits: int = 1) -> st
     return "{} ({} to {})".format(*(f"{interval[key]:{sign}.{digits}f}" for key in ("score", "low", "high")))
 
 
+def is_graded(results: Mapping[str, Any]) -> bool:
+    """Metrics that an earlier release stored have no right, wrong and refused."""
+    return all("right" in system for system in results["systems"].values())
+
+
+def questions_line(results: Mapping[str, Any]) -> str:
+    """What the tables below it were measured on."""
+    counts = f"{results['n']} answerable and {results['unanswerable']} unanswerable"
+    if results["synthetic"]:
+        return f"{counts} SYNTHETIC questions, which say little about real ones; 95% intervals"
+    return f"{counts} questions; 95% intervals"
+
+
 def results_table(results: Mapping[str, Any]) -> list[list[str]]:
-    """A header and a row for each system, from the ``eval`` stage's metrics."""
+    """A header and a row for each system, from the ``eval`` stage's metrics. Shares are of all questions."""
+    if not is_graded(results):
+        return metric_table(results)
+    systems, rows = results["systems"], []
+    for name, system in systems.items():
+        row = {"system": name, **_grade_columns(system)}
+        if "self-rag-tuned" in systems and set(systems) - set(_USUAL):
+            row["right against self-rag-tuned"] = _difference(system, "right_versus_tuned")
+        row["median words"] = f"{system['median_words']:.0f}"
+        rows.append(row | {METRIC_NAMES[results["metric"]]: spread(system)})
+    return with_header(rows)
+
+
+def answerability_table(results: Mapping[str, Any]) -> list[list[str]]:
+    """The answerable and the unanswerable questions apart. Empty unless there are both."""
+    return with_header(
+        [
+            {
+                "system": name,
+                "answerable: right": f"{system['answerable']['right']:.1f}",
+                "wrong": f"{system['answerable']['wrong']:.1f}",
+                "refused": spread(system["answerable"]["refused_interval"]),
+                "unanswerable: refused": spread(system["unanswerable"]["refused_interval"]),
+            }
+            for name, system in results["systems"].items()
+            if "unanswerable" in system
+        ]
+    )
+
+
+def _grade_columns(system: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "right": spread(system["right_interval"]),
+        "wrong": spread(system["wrong_interval"]),
+        "refused": f"{system['refused']:.1f}",
+        "right against rag": _difference(system, "right_versus_rag"),
+    }
+
+
+def _difference(system: Mapping[str, Any], key: str) -> str:
+    return spread(system[key], "+") if key in system else ""
+
+
+def metric_table(results: Mapping[str, Any]) -> list[list[str]]:
+    """The metrics of published work, on the answerable questions."""
     closed, open_ended = results["metric"] == "accuracy", bool(results["unanswerable"])
     extended = bool(set(results["systems"]) - set(_USUAL))
     rows = []
     for name, system in results["systems"].items():
         row = {"system": name, METRIC_NAMES[results["metric"]]: spread(system)}
-        row["against rag"] = spread(system["versus_rag"], "+") if "versus_rag" in system else ""
+        row["against rag"] = _difference(system, "versus_rag")
         if extended:
-            row["against self-rag-tuned"] = spread(system["versus_tuned"], "+") if "versus_tuned" in system else ""
+            row["against self-rag-tuned"] = _difference(system, "versus_tuned")
         if "macro_f1" in system:
             row["macro-F1"] = f"{system['macro_f1']:.1f}"
         if not closed:
@@ -45,6 +102,8 @@ def trust_table(results: Mapping[str, Any]) -> list[list[str]]:
             row["tokens"] = f"{system['cost']:.0f}" if "cost" in system else ""
         for key in ("citation_precision", "citation_recall") if "judge" in results else ():
             row[key.replace("_", " ")] = spread(system[key]) if key in system else ""
+        if is_graded(results):
+            row["confidence AUC"] = spread(system["confidence_auc"]) if "confidence_auc" in system else ""
         row["confident half"] = spread(system["confident_half"], "+")
         row["calibration error"] = f"{system['calibration_error']:.3f}" if "calibration_error" in system else ""
         rows.append(row)
@@ -56,8 +115,9 @@ def strategies_table(results: Mapping[str, Any]) -> list[list[str]]:
     rows = []
     for name in results["strategies"]:
         system = results["systems"][name]
-        row = {"strategy": name, METRIC_NAMES[results["metric"]]: spread(system)}
-        row["against rag"] = spread(system["versus_rag"], "+") if "versus_rag" in system else ""
+        row = {"strategy": name, **{grade: f"{system[grade]:.1f}" for grade in ("right", "wrong", "refused")}}
+        row[METRIC_NAMES[results["metric"]]] = spread(system)
+        row["against rag"] = _difference(system, "versus_rag")
         if "judge" in results:
             row["citation support"] = spread(system["citation_recall"], digits=0) if "judged" in system else ""
         row["searches"] = spread(system["searches_interval"])
@@ -87,6 +147,10 @@ def trust_notes(results: Mapping[str, Any]) -> list[str]:
         '"Confident half" is how far the most confident half of the answers scores above all of them.',
         f"With so few questions, chance alone gives a calibration error of {chance:.3f}.",
     ]
+    if "confidence_auc" in tuned:
+        notes.append(
+            '"Confidence AUC" is how often a right answer is more confident than a wrong one, never abstaining.'
+        )
     if "judged" in tuned:
         notes.append(f"Citations were judged by {results['judge']}, on {tuned['judged']} answers.")
     return notes
@@ -116,15 +180,42 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
 
 
+def loss_warning(results: Mapping[str, Any]) -> str:
+    """Empty unless real questions show the adapted model behind its untrained base model."""
+    systems = results["systems"]
+    if results["synthetic"] or "self-rag-tuned" not in systems:
+        return ""
+    tuned, rag = systems["self-rag-tuned"], systems["rag"]
+    if cost := results.get("wrong_cost"):
+        behind = cost * (tuned["wrong"] - rag["wrong"]) + tuned["refused"] - rag["refused"] > 1e-9
+        ours, theirs = (
+            "{right:.1f}% right, {wrong:.1f}% wrong, {refused:.1f}% refused".format_map(s) for s in (tuned, rag)
+        )
+        figures = f"{ours}, against {theirs}, where a wrong answer costs {cost:g} refusals"
+    else:
+        behind = tuned["score"] < rag["score"]
+        figures = f"{METRIC_NAMES[results['metric']]} {tuned['score']:.1f} against {rag['score']:.1f}"
+    if not behind:
+        return ""
+    return (
+        f"On {results['n'] + results['unanswerable']} real questions, the adapted model is behind its untrained base "
+        f"model (rag): {figures}. Tune it on other real questions with `selfrag tune RUN --questions FILE`, or answer "
+        "with `--strategy one-step` on a run that stops at `--until index`."
+    )
+
+
 def caveats(results: Mapping[str, Any], overlaps: int, *, model_written: bool, older: bool) -> list[str]:
     """What a reader must know before trusting the table."""
     systems = results["systems"]
-    against = {name: row["versus_tuned"] for name, row in systems.items() if "versus_tuned" in row}
+    prefix, unit = ("right_", " in right answers") if is_graded(results) else ("", "")
+    against = {name: row[key] for name, row in systems.items() if (key := f"{prefix}versus_tuned") in row}
     guesses = "majority" in against and against["majority"]["high"] >= 0
     ahead = [name for name, row in against.items() if name in BASELINES and row["low"] > 0]
-    gain = systems.get("self-rag-tuned", {}).get("versus_rag")
+    gain = systems.get("self-rag-tuned", {}).get(f"{prefix}versus_rag")
+    no_dev = results.get("baselines_on_dev", {}).get("rag") == {}
     notes = {
-        f"The difference from plain RAG, {gain and spread(gain, '+')}, is within noise.": gain
+        "With no dev questions to choose on, rag has the default prompt and the largest k of eval.rag_k.": no_dev,
+        f"The difference from plain RAG{unit}, {gain and spread(gain, '+')}, is within noise.": gain
         and gain["low"] <= 0 <= gain["high"],
         f"It scores clearly below {' and '.join(ahead)}.": ahead,
         "It is not clearly better than always giving the commonest answer. Try a larger generator.model.": guesses,

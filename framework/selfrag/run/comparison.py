@@ -9,12 +9,14 @@ from typing import Any
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.protocols import Retriever
 from selfrag.domain.scorer import Scorer
+from selfrag.errors import RunError
 from selfrag.evaluation.baselines import Baselines, Recipe
 from selfrag.evaluation.compare import System, compare, majority
 from selfrag.evaluation.finetuned import finetune
+from selfrag.evaluation.graded import GradedAnswers
 from selfrag.evaluation.plain_rag import Reader, Reading
 from selfrag.evaluation.recall import recall
-from selfrag.evaluation.scoring import choose_threshold
+from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.files import fingerprint
 from selfrag.inference.factory import open_base_engine
 from selfrag.inference.plain import Reply
@@ -34,7 +36,9 @@ _REPLY = CallKind[Reading, Reply](
     Reply,
     64,
     "baseline",
-    key=lambda reading: fingerprint(reading.template, reading.question, [passage.id for passage in reading.passages]),
+    key=lambda reading: fingerprint(
+        reading.system + reading.template, reading.question, [passage.id for passage in reading.passages]
+    ),
     sort_key=lambda reading: -sum(len(passage.text) for passage in reading.passages),
 )
 
@@ -50,6 +54,7 @@ class Comparison:
         self.systems: dict[str, System] = {}
         self._run = self.components.run
         self._settings, self._scorer = self._run.settings, Scorer.of(self._run.task)
+        self._rule = SetupRule(self.components.grader(), self._settings)
         self._recipes: dict[str, Recipe] = {}
         self._on_dev: dict[str, dict[str, float]] = {}
 
@@ -59,7 +64,18 @@ class Comparison:
 
     @cached_property
     def _dev(self) -> list[Question]:
-        return self._run.questions("dev", self._settings.tune.questions)
+        """A run that has only its index may have none."""
+        try:
+            return self._run.questions("dev", self._settings.tune.questions)
+        except RunError:
+            if self._run.folder.record("generator"):
+                raise
+            return []
+
+    @cached_property
+    def graded(self) -> GradedAnswers:
+        """After the last system is added."""
+        return GradedAnswers(self.systems, self.questions, self._rule.grader)
 
     def add_self_rag(self, name: str, decoder: Decoder, preset: Preset) -> None:
         queries = [Query(question.text, question.filter) for question in self.questions]
@@ -67,21 +83,22 @@ class Comparison:
         self.systems[name] = System.of(decoded, preset.weights.abstain_below, calibrated=True)
 
     def baselines_on_dev(self) -> dict[str, float]:
-        """The scores of the untrained model's best recipes, never abstaining."""
+        """The scores of the untrained model's best recipes, with no threshold."""
         baselines, ks = self._baselines("base", None), {"closed-book": (0,), "rag": self._settings.eval.rag_k}
-        return {name: max(baselines.choose(self._dev, ks[name])[1].values()) for name in ks}
+        chosen = {name: baselines.choose(self._dev, ks[name]) for name in ks}
+        return {name: scores[recipe.name] for name, (recipe, scores) in chosen.items()}
 
     def add_baselines(self) -> None:
         baselines = self._baselines("base", None)
         self._add("closed-book", baselines, [0])
         self._add("rag", baselines, self._settings.eval.rag_k)
         if self._settings.answer.style == "closed":
-            self.systems["majority"] = majority(self._run.questions("train"), self.questions)
+            if self._dev:
+                self.systems["majority"] = majority(self._run.questions("train"), self.questions)
             return
         threshold = None
-        if not all(question.answers for question in self._dev):
-            copied, floor = baselines.top_passage(self._dev), self._settings.tune.min_coverage
-            threshold, _ = choose_threshold(copied, self._dev, self._scorer, floor)
+        if self._rule.abstains(self._dev):
+            threshold, _ = self._rule.threshold(baselines.top_passage(self._dev), self._dev)
         self.systems["top-passage"] = System(baselines.top_passage(self.questions), threshold)
 
     @property
@@ -104,13 +121,19 @@ class Comparison:
                     self.components, self._run.questions("train", settings.annotate.questions), "annotate"
                 )
                 workspace = folder.workspace(FINETUNED, version)
-                finetune(self._reader, rag.template, examples, settings, workspace / version)
+                finetune(self._reader, rag, examples, settings, workspace / version)
                 folder.commit(FINETUNED, workspace)
         self._add(FINETUNED, self._baselines(FINETUNED, adapter), settings.eval.rag_k, rag.prompt)
 
     def metrics(self) -> dict[str, Any]:
+        """They hold no question and no answer, as they are stored where a private export takes them along."""
+        settings = self._settings
+        results = compare(self.systems, self.questions, self._scorer, settings)
+        for name, row in results["systems"].items():
+            row |= self.graded.metrics(name, settings.eval.resamples, settings.seed)
         return {
-            **compare(self.systems, self.questions, self._scorer, self._settings),
+            **results,
+            "wrong_cost": self._rule.wrong_cost,
             "baselines": {name: asdict(recipe) for name, recipe in self._recipes.items()},
             "baselines_on_dev": self._on_dev,
             "recall": {level: asdict(result) for level, result in recall(self.retriever, self.questions).items()},
@@ -118,10 +141,10 @@ class Comparison:
 
     def _add(self, name: str, baselines: Baselines, ks: Sequence[int], prompt: str | None = None) -> None:
         recipe, self._on_dev[name] = baselines.choose(self._dev, ks, prompt)
-        self._recipes[name] = recipe
+        self._recipes[name] = recipe = baselines.with_threshold(recipe, self._dev)
         predictions = baselines.predict(recipe, self.questions)
         costs = {"cost": [p.tokens for p in predictions], "searches": [int(p.searched) for p in predictions]}
-        self.systems[name] = System(predictions, recipe.threshold, costs=costs)
+        self.systems[name] = System(predictions, recipe.threshold, costs=costs, refuses=baselines.refuses)
 
     def _baselines(self, name: str, adapter: Path | None) -> Baselines:
         engine = cache(partial(open_base_engine, self._settings, adapter))
@@ -130,14 +153,12 @@ class Comparison:
             partial(versions.baseline, self._run, adapter.name if adapter else None),
             lambda readings: self._reader.read(engine(), readings),
         )
-        return Baselines(read, self._reader.count, self.retriever, self._scorer, self._settings)
+        return Baselines(read, self._reader, self.retriever, self._rule, finetuned=bool(adapter))
 
     def live(self, name: str) -> Callable[[Question], object]:
         """A baseline with no cache, for timing."""
         read = partial(self._reader.read, open_base_engine(self._settings))
-        baselines = Baselines(
-            read, self._reader.count, self.components.indexes.retriever(), self._scorer, self._settings
-        )
+        baselines = Baselines(read, self._reader, self.components.indexes.retriever(), self._rule)
         return lambda question: baselines.predict(self._recipes[name], [question])
 
     @cached_property

@@ -28,7 +28,7 @@ def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
 def require_independent_judge(judge: str, settings: Settings) -> None:
     for key, used in models_in_use(settings, training=True).items():
         if used.partition("@")[0] == judge.partition("@")[0]:
-            raise SettingsError(f"eval.judge is also this run's {key}, and would judge its config work. Set another.")
+            raise SettingsError(f"eval.judge is also this run's {key}, and would judge its own work. Set another.")
 
 
 def _require_reflection_tokens(base: str) -> None:

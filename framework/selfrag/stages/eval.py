@@ -19,7 +19,9 @@ def _inputs(components: Components) -> Any:
     run, presets = components.run, Presets(components.run)
     weights = stable(run.settings.model_copy(update={"decoding": presets[None].weights}), "decoding")
     finetuned = sorted(path.name for path in (run.folder / FINETUNED).glob("*"))
-    return tune_inputs(components), stable(run.settings, "eval", exclude=JUDGING), presets.default, weights, finetuned
+    # Where errors have a cost, the grader's judge has a part in setting up the baselines.
+    ignored = ("timed",) if run.settings.tune.wrong_cost else JUDGING
+    return tune_inputs(components), stable(run.settings, "eval", exclude=ignored), presets.default, weights, finetuned
 
 
 def _evaluate(components: Components, out: Path, _: DistributedState) -> Metrics:
@@ -34,6 +36,7 @@ def _evaluate(components: Components, out: Path, _: DistributedState) -> Metrics
     decoder = components.decoder(comparison.retriever)
     comparison.add_self_rag("self-rag", decoder, presets["paper"])
     comparison.add_self_rag("self-rag-tuned", decoder, presets[None])
+    components.models.unload()  # frees the generator before the judge loads
     texts = {name: system.texts for name, system in comparison.systems.items()}
     tuned, scorer = comparison.systems["self-rag-tuned"], Scorer.of(run.task)
     rows = (
@@ -42,6 +45,7 @@ def _evaluate(components: Components, out: Path, _: DistributedState) -> Metrics
             "question": question.text,
             "gold": question.answers,
             "answers": {name: answers[index] for name, answers in texts.items()},
+            "grades": {name: grades[index] for name, grades in comparison.graded.grades.items()},
             "filter": question.filter,
             "confidence": tuned.predictions[index].confidence,
             "score": scorer.score(texts["self-rag-tuned"][index], question),
@@ -56,7 +60,8 @@ def _evaluate(components: Components, out: Path, _: DistributedState) -> Metrics
 
 
 def _summary(metrics: Metrics) -> str:
-    return f"{metrics['n'] + metrics['unanswerable']} test questions; 95% intervals below"
+    kind = "synthetic test" if metrics["synthetic"] else "test"
+    return f"{metrics['n'] + metrics['unanswerable']} {kind} questions; 95% intervals below"
 
 
-STAGE = Stage("eval", _evaluate, _inputs, _summary, after=("index", "label", "generator", "tune"), salt=4)
+STAGE = Stage("eval", _evaluate, _inputs, _summary, after=("index", "label", "generator", "tune"), salt=4, revision=2)

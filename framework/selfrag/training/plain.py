@@ -15,7 +15,7 @@ from selfrag.training.setup import TrainingSetup
 from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
 
-def train_plain(pairs: Sequence[tuple[str, str]], settings: Settings, folder: Path) -> None:
+def train_plain(pairs: Sequence[tuple[str, str]], settings: Settings, folder: Path, system: str = "") -> None:
     """Train the fine-tuned RAG baseline on (prompt, answer) pairs, and write its adapter into ``folder``."""
     config, setup = settings.generator, TrainingSetup(settings, DistributedState())
     backbone = Backbone.load(
@@ -26,7 +26,7 @@ def train_plain(pairs: Sequence[tuple[str, str]], settings: Settings, folder: Pa
     adapted = add_lora(backbone.model, config)
     examples = []
     for text, answer in pairs:
-        prompt = layout.plain(text)
+        prompt = layout.plain(text, system)
         examples.append(example := TokenizedExample(prompt.source))
         example.add(prompt.target, 0.0)
         example.add([*codec.encode(answer)[: backbone.max_new_tokens], codec.tokenizer.eos_token_id], 1.0)
