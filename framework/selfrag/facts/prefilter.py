@@ -6,7 +6,7 @@ about a sentence on the fact's subject that has something else where the fact ha
 
 import re
 
-from selfrag.text.words import keywords, words
+from selfrag.text.words import keywords, terms, words
 
 MIN_SHARED = 3
 # With no number, name or negation to tell them apart, two texts must be this alike to be about one thing.
@@ -74,11 +74,7 @@ def _of_another_kind(fact: str, sentence: str, context: str) -> bool:
 
 def _subject(text: str) -> set[str]:
     """The text's stemmed keywords. Numbers are left out: they are what two texts on one subject disagree in."""
-    return {
-        re.sub(r"(?<=...)(?:ing|ed|es|e|s)$", "", word)[:7]
-        for word in keywords(text)
-        if not (word.isdigit() or word in _SPELLED)
-    }
+    return terms(" ".join(word for word in keywords(text) if not (word.isdigit() or word in _SPELLED)))
 
 
 def _numbers(text: str) -> set[tuple[str, str]]:

@@ -12,7 +12,7 @@ from selfrag.records import Case
 from selfrag.segments import Probs
 from selfrag.text.grounding import lacking, unsupported_mentions
 from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standalone_claim
-from selfrag.text.words import stems, words
+from selfrag.text.words import terms, words
 
 CHUNK_WORDS = 120
 MAX_CHUNKS = 8
@@ -80,8 +80,8 @@ def _cases(sample: Sample) -> Iterator[Case]:
 def _chunks(passage: str, question: str) -> list[str]:
     """The chunks of whole sentences that share most words with the question."""
     chunks = pack_sentences(rough_sentences(passage), CHUNK_WORDS)
-    question_stems = stems(question)
-    return sorted(chunks, key=lambda chunk: -len(question_stems & stems(chunk)))[:MAX_CHUNKS]
+    question_terms = terms(question)
+    return sorted(chunks, key=lambda chunk: -len(question_terms & terms(chunk)))[:MAX_CHUNKS]
 
 
 def _grade(sample: Sample, predictions: Sequence[tuple[Case, Probs]], verify: Verify | None, grounded: bool) -> Grade:

@@ -4,7 +4,7 @@ from selfrag.records import Passage, Question
 from selfrag.self_search.steps import FINAL
 from selfrag.text.highlight import supporting_spans
 from selfrag.text.sentences import sentence_around, sentence_spans
-from selfrag.text.words import keywords, stems
+from selfrag.text.words import keywords, terms
 
 MAX_CONCEPTS, HEADING_WORDS = 4, 8
 
@@ -31,7 +31,7 @@ def worked_steps(question: Question, passage: Passage | None, max_words: int) ->
 def best_window(text: str, question: str, max_words: int) -> str:
     """Up to ``max_words`` words, starting at the sentence that shares most words with the question."""
     start, _ = max(
-        sentence_spans(text), key=lambda span: len(stems(text[slice(*span)]) & stems(question)), default=(0, 0)
+        sentence_spans(text), key=lambda span: len(terms(text[slice(*span)]) & terms(question)), default=(0, 0)
     )
     return _truncate(text[start:], max_words)
 

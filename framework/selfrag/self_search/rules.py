@@ -8,7 +8,7 @@ from itertools import combinations
 
 from selfrag.self_search.steps import CONCEPTS, EVIDENCE, MEMORY, STEPS, SYNTHESIS, VERIFY, Steps, substance
 from selfrag.text.sentences import rough_sentences
-from selfrag.text.words import stems, words
+from selfrag.text.words import terms, words
 
 Verify = Callable[[str, str], Sequence[str]]
 PASSING = 0.5
@@ -92,11 +92,11 @@ def _consistent(_: str, steps: Steps) -> float:
 
 
 def _roots(text: str) -> set[str]:
-    return {word[:5] for word in substance(text)}
+    return terms(" ".join(substance(text)))
 
 
 def _frame(sentence: list[str]) -> set[str]:
-    return stems(" ".join(word for word in sentence if word not in _NEGATIONS and not word.isdigit()))
+    return terms(" ".join(word for word in sentence if word not in _NEGATIONS and not word.isdigit()))
 
 
 def _stance(sentence: list[str]) -> tuple[bool, set[str]]:

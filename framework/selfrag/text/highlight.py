@@ -3,7 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
-from selfrag.text.words import stems
+from selfrag.text.words import terms
 
 _WORD = re.compile(r"\w+")
 RUN_WORDS = 3
@@ -20,7 +20,7 @@ def supporting_spans(sentence: str, passage: str) -> list[tuple[int, int]]:
         (passage_words[start].start(), passage_words[start + size - 1].end())
         for offset, start, size in matcher.get_matching_blocks()
         if size
-        and (size >= min(RUN_WORDS, len(sentence_words)) or stems(" ".join(sentence_words[offset : offset + size])))
+        and (size >= min(RUN_WORDS, len(sentence_words)) or terms(" ".join(sentence_words[offset : offset + size])))
     ]
     # Scripts that are written without spaces make one word of a whole clause.
     if not spans and (quote := sentence.strip()) and not quote.isascii() and quote in passage:

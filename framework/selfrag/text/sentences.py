@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from selfrag.text.words import stems, words
+from selfrag.text.words import terms, words
 
 SENTENCE_WORDS = 60
 WINDOW_WORDS = 100
@@ -62,25 +62,25 @@ def evidence_window(passage: str, claim: str) -> str:
 
     Small NLI models are less accurate on long premises, so the window stops near ``WINDOW_WORDS`` words.
     """
-    sentences, claim_stems = rough_sentences(passage), stems(claim)
-    overlaps = [claim_stems & stems(sentence) for sentence in sentences]
-    counts = Counter(stem for overlap in overlaps for stem in overlap)
+    sentences, claim_terms = rough_sentences(passage), terms(claim)
+    overlaps = [claim_terms & terms(sentence) for sentence in sentences]
+    counts = Counter(term for overlap in overlaps for term in overlap)
     quoted = " ".join(claim.split()).lower()
-    missing, chosen, budget = set(claim_stems), list[int](), WINDOW_WORDS
+    missing, chosen, budget = set(claim_terms), list[int](), WINDOW_WORDS
 
     def gain(index: int) -> float:
         """Rare words count most, and words that are already covered a little."""
-        shared = sum((1.0 if stem in missing else 0.3) / counts[stem] ** 0.5 for stem in sorted(overlaps[index]))
+        shared = sum((1.0 if term in missing else 0.3) / counts[term] ** 0.5 for term in sorted(overlaps[index]))
         return shared + 100 * (quoted in sentences[index].lower())
 
     while len(chosen) < len(sentences):
         best = max((index for index in range(len(sentences)) if index not in chosen), key=gain)
         budget -= len(sentences[best].split())
-        new_stems = overlaps[best] & missing
-        if chosen and (budget < 0 or not missing or not overlaps[best] or (len(chosen) >= 3 and not new_stems)):
+        new_terms = overlaps[best] & missing
+        if chosen and (budget < 0 or not missing or not overlaps[best] or (len(chosen) >= 3 and not new_terms)):
             break
         chosen.append(best)
-        missing -= new_stems
+        missing -= new_terms
     return " ".join(sentences[index] for index in sorted(chosen))
 
 

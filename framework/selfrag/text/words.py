@@ -48,7 +48,10 @@ def _english_analyzer() -> Callable[[str], list[str]]:
 
 
 def stems(text: str) -> set[str]:
-    """Five-letter prefixes, as a rough stemmer. ASCII words of up to three letters are dropped; numbers are kept."""
+    """Five-letter prefixes, without ASCII words of up to three letters. Use ``terms`` for anything new.
+
+    Stored calibrations and studies were fitted on these.
+    """
     return {word[:5] for word in words(text) if len(word) > 3 or not (word.isascii() and word.isalpha())}
 
 
