@@ -23,6 +23,7 @@ from selfrag.run.open import locate_run, open_run
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.trust import came_with_a_run, require_trust
 from selfrag.settings.layers import nest
+from selfrag.settings.schema import Settings
 
 if TYPE_CHECKING:
     from selfrag.commands.preview import Previewed
@@ -208,6 +209,11 @@ class SelfRAG:
         self._answerer = Answerer(self._components, overrides, fallback_of(run))
         if run.folder.record("generator") and not run.settings.strategies.url:
             self._components.models.generator()
+
+    @property
+    def settings(self) -> Settings:
+        """The run's settings, with any overrides."""
+        return self._components.run.settings
 
     @classmethod
     def from_pretrained(

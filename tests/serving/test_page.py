@@ -69,6 +69,16 @@ def test_markup_stays_text_and_marks_fall_on_their_words(page, url):
     assert page.locator("img, main script").count() == 0
 
 
+def test_doubt_stands_under_the_answer_and_an_abstention_shows_the_nearest_passages(page, start):
+    with start(settings={"tune.wrong_cost": 2}) as (url, _):
+        page.goto(url)
+        ask(page, "What causes cholera?")
+        expect(page.locator(".answer + .doubt")).to_contain_text("Doubtful: confidence is low")
+        page.get_by_label("Abstain below").press("End")
+        expect(page.get_by_role("heading", name="Among the nearest passages").first).to_be_visible()
+        expect(page.locator("#caveat")).to_have_count(0)
+
+
 def test_a_locked_server_asks_for_its_key(page, start):
     with start(api_key="k-1") as (url, _):
         page.goto(url)

@@ -76,6 +76,29 @@ def test_the_openai_client_lists_presets_and_gets_citations_whole_or_streamed(ur
         client.chat.completions.create(model="gpt-4", messages=USER)
 
 
+def chat_texts(url):
+    """The same reply, whole and streamed."""
+    chat = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0).chat.completions
+    whole, chunks = (chat.create(model="paper", messages=USER, stream=stream) for stream in (False, True))
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == whole.choices[0].message.content
+    return whole, whole.choices[0].message.content
+
+
+def test_doubt_is_in_the_chat_text_in_the_words_of_ask(start, http):
+    with start(settings={"tune.wrong_cost": 2}) as (url, _):
+        found = http.post(f"{url}/ask", json={"question": QUESTION, "preset": "paper"}).json()
+        whole, text = chat_texts(url)
+    assert found["doubtful"] and whole.doubtful and found["caveat"].startswith("Doubtful: confidence is low")
+    assert f"\n\n{found['caveat']}\n\n[1] " in text
+
+
+def test_an_abstention_lists_the_nearest_passages_in_the_chat_text_and_cites_none(start):
+    with start(settings={"decoding.abstain_below": 1}) as (url, _):
+        whole, text = chat_texts(url)
+    assert (whole.abstained, whole.doubtful, whole.citations) == (True, False, [])
+    assert "The nearest passages, which may not answer it:\n- " in text and "(cholera.md" in text and "[1]" not in text
+
+
 @pytest.mark.parametrize(
     ("body", "status", "said"),
     [

@@ -88,6 +88,12 @@ def test_a_refusal_abstains_and_cites_nothing(name):
     assert (answer.abstained, answer.answer, answer.segments, answer.nearest) == (True, "", (), (A, B))
 
 
+@pytest.mark.parametrize(("days", "support"), [(14, None), (30, 0)])
+def test_a_number_that_the_cited_passage_lacks_is_unsupported(days, support):
+    answer = World(reading=f"It:0.9 takes:0.9 {days}:0.9 days.:0.9").run("adaptive-rag").answer
+    assert [(segment.passage, segment.support) for segment in answer.segments] == [(A, support)]
+
+
 def test_refrag_accepts_backed_words_overrules_others_and_searches_for_each():
     decoded = World().run("refrag")
     assert (decoded.answer.answer, decoded.answer.segments[0].passage) == ("It takes 14 days.", A)

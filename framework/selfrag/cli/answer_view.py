@@ -3,13 +3,12 @@
 from selfrag.cli.output import say, say_passage, say_wrapped
 from selfrag.decoding.signals import TRACED_VALUES
 from selfrag.records import Answer, Event, Option
-from selfrag.reporting.answers import I_DO_NOT_KNOW, marked_segments
+from selfrag.reporting.answers import I_DO_NOT_KNOW, caveat, marked_segments
+from selfrag.settings.schema import Settings
 from selfrag.text.highlight import supporting_spans
 
-DOUBTFUL = 0.2
 
-
-def show(answer: Answer, *, trace: bool = False) -> None:
+def show(answer: Answer, settings: Settings | None = None, *, trace: bool = False) -> None:
     if answer.abstained:
         say(f"{I_DO_NOT_KNOW[:-1]} (confidence {answer.confidence:.2f}).")
         if not answer.nearest:
@@ -18,21 +17,21 @@ def show(answer: Answer, *, trace: bool = False) -> None:
             say()
             say_passage(number, passage, "among the nearest passages")
     else:
-        _show_cited(answer, trace)
+        _show_cited(answer, caveat(answer, settings).text, trace)
     if trace:
         say(f"\nTrace (confidence {answer.confidence:.2f})")
         for number, event in enumerate(answer.trace, 1):
             _show_event(number, event)
 
 
-def _show_cited(answer: Answer, marked: bool) -> None:
+def _show_cited(answer: Answer, warning: str, marked: bool) -> None:
     texts, cited = marked_segments(answer)
     say_wrapped(" ".join(texts))
     for other in answer.alternatives:
         sources = ", ".join(dict.fromkeys(s.passage.doc for s in other.segments if s.passage)) or "no source"
         say_wrapped(f"Or (confidence {other.confidence:.2f}; {sources}): {other.answer}")
-    if answer.confidence < DOUBTFUL:
-        say(f"Doubtful (confidence {answer.confidence:.2f}): check it before you rely on it.")
+    if warning:
+        say_wrapped(warning)
     for number, passage in enumerate(cited, 1):
         segments = [s for s in answer.segments if s.passage and s.passage.id == passage.id]
         grades = {

@@ -54,7 +54,7 @@ def ask(
         if as_json:
             print(to_json({"question": text, **answer.to_dict()}))
         else:
-            show(answer, trace=trace)
+            show(answer, model.settings, trace=trace)
             say()
 
     if question is None and questions is None:
@@ -66,7 +66,7 @@ def ask(
         for text, answer in zip(texts, answers, strict=True):
             if questions:
                 say_wrapped(f"Q: {text}")
-            show(answer, trace=trace)
+            show(answer, model.settings, trace=trace)
             if questions:
                 say()
 

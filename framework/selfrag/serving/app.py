@@ -110,7 +110,8 @@ def _add_routes(app: FastAPI, service: Service) -> None:
         weights = body.weights.model_dump(exclude_none=True)
         served = await serve(Asked(body.question, body.filter, body.preset, body.strategy, weights), request)
         costs = {"model_calls": served.model_calls, "seconds": round(served.seconds, 4)}
-        return {"question": body.question, **served.decoded.answer.to_dict(), **costs}
+        doubt = {"doubtful": served.caveat.doubtful, "caveat": served.caveat.text}
+        return {"question": body.question, **served.decoded.answer.to_dict(), **doubt, **costs}
 
     app.include_router(openai_routes(service, serve))
 

@@ -11,8 +11,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from selfrag.errors import DataError, suggest
-from selfrag.records import Answer
-from selfrag.reporting.answers import I_DO_NOT_KNOW, marked_segments
+from selfrag.records import Answer, Passage
+from selfrag.reporting.answers import I_DO_NOT_KNOW, Caveat, marked_segments
 from selfrag.serving import schemas
 from selfrag.serving.service import Asked, Served, Service
 
@@ -70,7 +70,7 @@ class Citation(schemas.Passage):
     number: int
 
 
-class Completion(BaseModel):
+class Completion(schemas.Caveated):
     id: str
     object: Literal["chat.completion"]
     created: int
@@ -114,7 +114,7 @@ def openai_routes(service: Service, serve: Callable[[Asked, Request], Awaitable[
             served.decoded.answer,
             {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": chat.model},
         )
-        pieces, extra_fields = _content(answer)
+        pieces, extra_fields = _content(answer, served.caveat)
         completion_tokens = min(len(answer.answer.split()), served.decoded.tokens)
         usage = {
             "prompt_tokens": served.decoded.tokens - completion_tokens,
@@ -142,16 +142,24 @@ def _question(chat: Chat) -> str:
     return "\n".join(part.text for part in content)
 
 
-def _content(answer: Answer) -> tuple[list[str], dict[str, Any]]:
-    """The message in chunks, ending with its sources for clients that show nothing else; and the extra fields."""
+def _content(answer: Answer, caveat: Caveat) -> tuple[list[str], dict[str, Any]]:
+    """The message in chunks, and the extra fields. Clients drop those, so the caveat and sources are in the text."""
     segments, cited = marked_segments(answer)
     pieces = [" " * bool(place) + text for place, text in enumerate(segments)] or [I_DO_NOT_KNOW]
+    if caveat.text:
+        pieces.append(f"\n\n{caveat.text}")
     for number, passage in enumerate(cited, 1):
-        pieces.append("\n" * (1 + (number == 1)) + " ".join(f"[{number}] {passage.heading} ({passage.place})".split()))
+        pieces.append("\n" * (1 + (number == 1)) + f"[{number}] {_source(passage)}")
+    if nearest := dict.fromkeys(map(_source, answer.nearest)):
+        pieces.append("\n\nThe nearest passages, which may not answer it:" + "".join(f"\n- {s}" for s in nearest))
     citations = [{"number": number, **passage.citation()} for number, passage in enumerate(cited, 1)]
-    return pieces, {"citations": citations} | {
+    return pieces, {"citations": citations, "doubtful": caveat.doubtful, "caveat": caveat.text} | {
         key: getattr(answer, key) for key in ("confidence", "abstained", "from_memory")
     }
+
+
+def _source(passage: Passage) -> str:
+    return " ".join(f"{passage.heading} ({passage.place})".split())
 
 
 def _events(

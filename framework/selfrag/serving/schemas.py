@@ -102,7 +102,12 @@ class Answer(BaseModel):
     trace: list[Event]
 
 
-class Answered(Answer):
+class Caveated(BaseModel):
+    doubtful: bool = Field(description="Its confidence is low, or a cited passage does not support it.")
+    caveat: str = Field(description="To show beside the answer: why it is doubtful, or that it rests on no document.")
+
+
+class Answered(Caveated, Answer):
     question: str
     model_calls: int = Field(description="Results that a model or the index had to compute; 0 if all were cached.")
     seconds: float

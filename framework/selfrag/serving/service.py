@@ -12,6 +12,7 @@ from selfrag.corpus.questions.limits import check_questions
 from selfrag.decoding.beam import Decoded
 from selfrag.files import to_json
 from selfrag.records import Query
+from selfrag.reporting.answers import Caveat, caveat
 from selfrag.run.answerer import Answerer
 from selfrag.run.components import Components
 from selfrag.run.folder import RECORD
@@ -35,6 +36,7 @@ class Asked:
 @dataclass(frozen=True)
 class Served:
     decoded: Decoded
+    caveat: Caveat
     model_calls: int
     seconds: float
 
@@ -87,7 +89,7 @@ class Service:
         with self._batcher.serving(ticket):
             queries = self._indexes.resolve_filters([Query(asked.question.strip(), dict(asked.filter))])
             (decoded,) = self.answerer.answer(queries, asked.preset, asked.strategy or self.strategy, asked.weights)
-        return Served(decoded, ticket.computed, time.perf_counter() - began)
+        return Served(decoded, caveat(decoded.answer, self.run.settings), ticket.computed, time.perf_counter() - began)
 
     def _index_stamp(self) -> str:
         paths = self.run.documents / "index" / RECORD, self.run.documents / "facts" / "index.json"

@@ -14,8 +14,9 @@ from selfrag.records import Answer, Event, Hit, Passage, Query, Segment
 from selfrag.segments import Generation, GenerationRequest, Probs, SelfSearchOutput, SelfSearchRequest
 from selfrag.self_search.rules import Verify
 from selfrag.settings.schema import DecodingSettings, SelfSearchSettings
+from selfrag.text.grounding import unsupported_mentions
 from selfrag.text.refusals import is_refusal
-from selfrag.text.words import coverage, stems
+from selfrag.text.words import coverage, terms
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -99,6 +100,7 @@ class Episode:
         if not self.tools.decoder.closed and is_refusal(text := " ".join(segment.text for segment in nonempty)):
             self.log("refusal", f'The model declined to answer: "{text}"')
             nonempty = ()
+        nonempty = tuple(map(self._checked, nonempty))
         quoted = [coverage(s.text, s.passage.text) if s.passage else 0.0 for s in nonempty]
         confidence = discount * fmean(probabilities or quoted) if nonempty else 0.0
         answer = Answer(" ".join(s.text for s in nonempty), False, confidence, 0.0, nonempty, **fields)
@@ -110,6 +112,13 @@ class Episode:
             answer = Answer("", True, confidence, 0.0, nearest=tuple(hit.passage for hit in self.hits[:NEAREST]))
         return Decoded(replace(answer, trace=tuple(self.events)), self.tokens, self.searches, self.query.text)
 
+    def _checked(self, segment: Segment) -> Segment:
+        """With no support, if its passage lacks one of its numbers, dates or names."""
+        if self.tools.decoder.closed or not (self.tools.weights.grounded and segment.passage):
+            return segment
+        ungrounded = unsupported_mentions(segment.text, segment.passage.content, self.query.text)
+        return replace(segment, support=0.0) if ungrounded else segment
+
     def delegated(self, decoded: Decoded) -> Decoded:
         """Return another decoder's answer, with this episode's trace and costs added."""
         answer = replace(decoded.answer, trace=(*self.events, *decoded.answer.trace))
@@ -120,7 +129,7 @@ class Episode:
 
 def cited(text: str, passages: Sequence[Passage]) -> Segment:
     """A segment that cites whichever of the passages covers most of its text."""
-    best = max(passages, key=lambda p: (coverage(text, p.text), len(stems(text) & stems(p.text))), default=None)
+    best = max(passages, key=lambda p: (coverage(text, p.text), len(terms(text) & terms(p.text))), default=None)
     return Segment(text, best is not None, None, None, best)
 
 

@@ -85,14 +85,15 @@ function show(answer) {
   const origin = answer.from_memory ? " From the model’s memory: nothing was searched, and nothing is cited." : "";
   const parts = [
     make("p", { className: "answer" }, answer.abstained ? "I don’t know: the documents do not seem to answer this." : answer.answer),
-    make("p", { className: origin || answer.confidence < 0.2 ? "warning" : "quiet" }, `Confidence ${answer.confidence.toFixed(2)}.${origin}`),
+    ...(answer.caveat ? [make("p", { id: "caveat", className: answer.doubtful ? "doubt warning" : "quiet" }, answer.caveat)] : []),
+    make("p", { className: origin ? "warning" : "quiet" }, `Confidence ${answer.confidence.toFixed(2)}.${origin}`),
     ...answer.segments.map((scored, place) => segment(scored, place, answer.trace)),
     ...answer.nearest.map((near) => make("section", {}, make("h3", {}, "Among the nearest passages"), passage({ passage: near }))),
     folded("trace", "Every step", make("ol", {}, answer.trace.map((event, place) => step(event, place, answer)))),
   ];
   $("result").replaceChildren(...parts);
   const cost = answer.model_calls ? `${answer.seconds.toFixed(1)} s` : "re-ranked with no model call";
-  say(`${answer.abstained ? "Abstained" : "Answered"}: ${cost}.`);
+  say(`${answer.abstained ? "Abstained" : answer.doubtful ? "Answered, with doubt" : "Answered"}: ${cost}.`);
 }
 
 // While a request runs, further moves of a slider wait, and only the last of them is sent.
