@@ -62,6 +62,7 @@ class Run:
     def tune(
         self,
         *,
+        questions: str | Path | None = None,
         trials: int | None = None,
         objectives: Sequence[str] = (),
         constraints: Sequence[str] = (),
@@ -69,12 +70,16 @@ class Run:
         settings: Mapping[str, Any] | None = None,
         trust_plugin_code: bool = False,
     ) -> dict[str, Any]:
-        """Add trials to the run's study, choose its presets anew, and return what ``selfrag tune --json`` prints."""
+        """Add trials to the run's study, choose its presets anew, and return what ``selfrag tune --json`` prints.
+
+        ``questions`` is a file of real questions to tune and calibrate on. The run keeps them for later calls.
+        """
         from selfrag.commands.tune import tune_run
 
         wanted = {"tune.objectives": objectives, "tune.constraints": constraints}
         criteria = {key: [given] if isinstance(given, str) else list(given) for key, given in wanted.items() if given}
-        return tune_run(folder_of(self), trials, storage, nest({**(settings or {}), **criteria}), trust_plugin_code)
+        overrides, path = nest({**(settings or {}), **criteria}), None if questions is None else Path(questions)
+        return tune_run(folder_of(self), trials, storage, overrides, trust_plugin_code, path)
 
     def presets(
         self,

@@ -1,6 +1,7 @@
 """``selfrag tune``"""
 
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,9 @@ from selfrag.cli import options
 
 def tune(
     run: options.RunName,
+    questions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Real questions to tune and calibrate on. The run keeps them.")
+    ] = None,
     trials: Annotated[int | None, typer.Option(metavar="N", help="Trials to add. Default: tune.trials.")] = None,
     objective: Annotated[
         list[str] | None,
@@ -34,6 +38,7 @@ def tune(
 
     path = locate_run(run).path
     results = Run(path).tune(
+        questions=questions,
         trials=trials,
         objectives=objective or (),
         constraints=constraint or (),
@@ -44,8 +49,9 @@ def tune(
     if as_json:
         say_json(results)
         return
+    dev = f"{results['questions']} {'synthetic ' * results['synthetic']}dev questions"
     say(
-        f"{results['trials']:,} trials on {results['questions']} dev questions; {results['added']:,} added in "
+        f"{results['trials']:,} trials on {dev}; {results['added']:,} added in "
         f"{results['seconds']:.0f} s, of which {results['model_seconds']:.0f} s was model time."
     )
     bounds = f", with {' and '.join(results['constraints'])}" if results["constraints"] else ""
@@ -55,4 +61,7 @@ def tune(
     say_wrapped(f"{legend(results)} {selection_note(results)}")
     name = shlex.quote(str(path))
     say(f"\nThe report is {results['report']}")
-    say(f"Next: selfrag presets {name} --add NAME=TRIAL, or selfrag eval {name} --preset all")
+    if questions:
+        say(f"Next: selfrag card {name}, to measure the default preset and write the card anew")
+    else:
+        say(f"Next: selfrag presets {name} --add NAME=TRIAL, or selfrag eval {name} --preset all")

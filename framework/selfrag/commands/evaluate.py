@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from selfrag.commands.presets import EVERY_PRESET
+from selfrag.commands.question_file import read_question_file, with_evidence
 from selfrag.commands.strategy_evaluation import StrategyEvaluation, latency
-from selfrag.corpus.questions.limits import check_questions
-from selfrag.corpus.questions.prepare import prepare_questions
-from selfrag.corpus.questions.reader import read_questions
-from selfrag.errors import DataError, SettingsError
+from selfrag.errors import SettingsError
 from selfrag.evaluation.ablations import ABLATIONS
 from selfrag.evaluation.citations import Judge, citation_metrics
 from selfrag.evaluation.reflection import reflection_metrics
@@ -80,6 +78,8 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         results["strategies"] = list(rows)
     sample = not options.questions and host.run.task.data.model_written
     overlaps = 0 if options.questions else len(host.run.corpus.report.overlap)
+    if not options.questions and host.run.tests_in_sample:
+        results["in_sample"] = True
     results["caveats"] = caveats(results, overlaps, model_written=sample, older=False)
     if judge:
         results["judge"] = model.run.settings.eval.judge
@@ -125,16 +125,9 @@ def _add_citations(
 
 def _file_questions(model: StoredRun, host: StoredRun, path: Path) -> list[Question]:
     """Every row of the file is a test question, whatever split it names."""
-    settings = host.settings
-    read = [replace(question, split="test") for question in read_questions(path, settings.questions)]
-    if not any(question.answers for question in read):
-        raise DataError(f"{path.name} has no question with an answer, so nothing can be scored. Add answers.")
-    check_questions([question.text for question in read])
-    prepared = prepare_questions(read, host.corpus.passages, settings)
-    if prepared.unresolved:
-        warn(f"Evidence was not found for {len(prepared.unresolved)} of the questions. {prepared.unresolved[0]}")
+    read = with_evidence([replace(question, split="test") for question in read_question_file(path, host)], host)
     used = model.questions if model.folder.record("label") else model.corpus.questions
     seen = {normalise(question.text) for split in ("train", "dev") for question in used(split)}
     if repeats := sum(normalise(question.text) in seen for question in read):
         warn(f"{repeats} of these {len(read)} questions were used to train or tune, so the scores may be too high.")
-    return list(prepared.questions)
+    return read

@@ -5,12 +5,15 @@ import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from selfrag.commands.card import update_card
 from selfrag.commands.presets import list_presets
+from selfrag.commands.question_file import tuning_questions
 from selfrag.errors import RunError, SettingsError
 from selfrag.files import fingerprint
 from selfrag.progress import warn
@@ -20,6 +23,7 @@ from selfrag.run.folder import STUDY_DETAILS, RunFolder
 from selfrag.run.indexes import ranked_hits
 from selfrag.run.open import open_run
 from selfrag.run.stored_run import StoredRun
+from selfrag.run.tuning_questions import TuningQuestions
 from selfrag.settings.schema import Settings
 from selfrag.stages.runner import amend_stage, upstream_outputs
 from selfrag.stages.tune import STAGE, open_study, write_study
@@ -29,9 +33,14 @@ _CHANGEABLE = ("device", "seed", "tune", "eval.judge", "decoding.k", "decoding.b
 
 
 def tune_run(
-    folder: RunFolder, trials: int | None, url: str | None, overrides: Mapping[str, Any], trusted: bool
+    folder: RunFolder,
+    trials: int | None,
+    url: str | None,
+    overrides: Mapping[str, Any],
+    trusted: bool,
+    questions: Path | None = None,
 ) -> dict[str, Any]:
-    """Only the last step, which writes the presets and the report, takes the run's lock."""
+    """Only the last step, which writes the presets, the report and any new questions, takes the run's lock."""
     began = time.perf_counter()
     if trials is not None and trials < 0:
         raise SettingsError(f"Cannot add {trials} trials. Give 0 or more; 0 only chooses the presets again.")
@@ -41,24 +50,40 @@ def tune_run(
         _check_overrides(overrides, stored.run.settings, changed.run.settings)
         changed.indexes.require_current()
         inputs = upstream_outputs(STAGE, folder)
+        earlier = stored.run.tuning_questions
+        given = tuning_questions(questions, stored) if questions else earlier
+        stored, changed = (replace(each, run=replace(each.run, given=given)) for each in (stored, changed))
         with _worker(folder, url) as worker, open_study(changed, url) as (study, anchors):
             more = max((changed.run.settings.tune.trials if trials is None else trials) - anchors, 0)
             study.add(more, worker)
             with folder.writing(wait=True):
                 if upstream_outputs(STAGE, folder) != inputs:
                     raise RunError(f"{folder.path} was retrained or refreshed during the study. Repeat the command.")
+                if TuningQuestions.read(folder) not in (earlier, given):
+                    raise RunError(f"{folder.path} was given other questions during the study. Repeat the command.")
                 # Plain RAG's dev score costs more than the study, so it comes from the stage or not at all.
                 last = folder.record("tune")
-                alike = last and last.after == inputs and _dev(stored.run) == _dev(changed.run)
-                alike = alike and not changed.run.settings.tune.wrong_cost
+                same = last and last.after == inputs and given == earlier
+                alike = same and _dev(stored.run) == _dev(changed.run) and not changed.run.settings.tune.wrong_cost
                 baselines = last.metrics.get("baselines", {}) if last and alike else {}
                 amend_stage("tune", stored, lambda out: write_study(changed, study, baselines, out))
+                if given and given != earlier:
+                    _store(given, earlier, folder)
                 update_card(stored)
                 results = _results(stored.run)
-                if last and last.after == inputs:
+                if last and same:
                     _say_if_replaced(last.metrics, results)
     timing = {"seconds": round(time.perf_counter() - began, 2), "model_seconds": round(changed.cache.seconds, 2)}
     return {**results, "added": anchors + more, **timing}
+
+
+def _store(given: TuningQuestions, earlier: TuningQuestions | None, folder: RunFolder) -> None:
+    given.write(folder)
+    if earlier:
+        warn(
+            f"These {len(given.questions)} questions replace the {len(earlier.questions)} that came from "
+            f"{earlier.source}. To go back to those and their study, give that file again."
+        )
 
 
 def _results(run: StoredRun) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from selfrag.run.folder import (
 from selfrag.run.manifest import EXPORT_FORMAT, ExportInfo
 from selfrag.run.presets import USER_PRESETS
 from selfrag.run.stored_run import StoredRun
+from selfrag.run.tuning_questions import TUNING_QUESTIONS
 from selfrag.settings.layers import RETIRED
 from selfrag.settings.schema import Settings
 from selfrag.stages.card import summarise
@@ -39,13 +40,14 @@ _ALWAYS = (
     *("plugin/plugin.py", USER_PRESETS, "strategies.json", "tune/front.png", "eval/risk-coverage.png"),
     "self_search/rewards.png",
 )
-_PUBLIC = ("plugin/prompts/*.jinja", "tune/report.html", "tune/trials.csv", f"eval/{PREDICTIONS}")
+_PUBLIC = ("plugin/prompts/*.jinja", "tune/trials.csv")
+_QUOTING = ("tune/report.html", f"eval/{PREDICTIONS}")
 _CORPUS = (
     *(f"corpus/{name}" for name in (snapshot.SUMMARY, snapshot.PASSAGES, snapshot.GLOSSARY)),
     "plugin/facts.jsonl",
 )
 _STUDY_AGGREGATES = ("trials", "front", "importances", "by_threshold", "by_w_sup")
-_QUESTIONS = (f"corpus/{snapshot.QUESTIONS}", f"label/{SYNTHETIC_QUESTIONS}")
+_QUESTIONS = (f"corpus/{snapshot.QUESTIONS}", f"label/{SYNTHETIC_QUESTIONS}", TUNING_QUESTIONS)
 
 
 @dataclass
@@ -74,6 +76,13 @@ class Contents:
     def command(self) -> str:
         return shared_command(self.run.manifest.command, self.run.task.domain.name, self.local_models)
 
+    @cached_property
+    def may_quote(self) -> bool:
+        """Whether dev and test questions may be quoted. A user's own may be only where they are exported too."""
+        records = self.run.folder.records().values()
+        own = self.run.tuning_questions or any("tuned_on" in record.metrics for record in records)
+        return self.run.task.data.public and (self.with_corpus or not own)
+
     def name_of(self, model: str) -> str:
         """A Hub id stays as it is. A folder becomes that of its copy, within the export."""
         key = next((key for key, path in self.local_models.items() if path == Path(model)), "")
@@ -84,13 +93,14 @@ class Contents:
         self._copy(
             [*_ALWAYS, *_PUBLIC * public, *_CORPUS * self.with_corpus, *_QUESTIONS * (public and self.with_corpus)]
         )
+        self._copy(_QUOTING * self.may_quote)
         self._write_models()
         self._write_plugin()
         for name, record in self.run.folder.records().items():
             shared = replace(record, settings=self._settings(record.settings), metrics=without_paths(record.metrics))
             write_record(self.target / name, shared)
         study = read_json(self.run.folder / "tune" / STUDY_DETAILS)
-        if not public:  # the changes quote dev questions and their answers
+        if not self.may_quote:  # the changes quote dev questions and their answers
             study = {key: study[key] for key in _STUDY_AGGREGATES} | {"changes": {"count": 0, "shown": []}}
         write_json(self.target / "tune" / STUDY_DETAILS, study)
         if self.with_corpus:
@@ -114,7 +124,7 @@ class Contents:
     def write_card(self) -> list[str]:
         """Write the model card, and return its licence warnings."""
         task, summary = self.run.task, summarise(self.components)
-        quoted = summary.predictions if task.data.public else []
+        quoted = summary.predictions if self.may_quote else []
         metrics = without_paths(summary.metrics)
         shared = replace(summary, metrics=metrics, command=self.command, predictions=quoted, has_index=self.with_corpus)
         write_text(self.target / CARD, render_card(task, shared))

@@ -222,6 +222,9 @@ def caveats(results: Mapping[str, Any], overlaps: int, *, model_written: bool, o
         "Measured on synthetic questions, which a model wrote from the documents. Real ones are harder.": results[
             "synthetic"
         ],
+        "These are in-sample dev figures: it was tuned on these very questions. Expect less on new ones.": results.get(
+            "in_sample"
+        ),
         f"With fewer than {FEW} answerable questions, the intervals are too narrow to trust.": results["n"] < FEW,
         "Measured on model-written sample data: this shows that the stages work, and not how well.": model_written,
         "These metrics are older than the documents, which have changed since. Run again to measure anew.": older,

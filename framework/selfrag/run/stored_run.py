@@ -1,8 +1,10 @@
 """An opened run: its task, its folder and its questions. It loads no model and opens no index."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from selfrag.corpus.questions.prepare import locate_questions
+from selfrag.corpus.questions.splits import wording
 from selfrag.corpus.snapshot import QUESTIONS, Corpus
 from selfrag.domain.plugin import Task
 from selfrag.errors import DataError, RunError
@@ -10,17 +12,23 @@ from selfrag.files import fingerprint, read_rows
 from selfrag.records import SPLITS, Question, Split, question_from_row
 from selfrag.run.folder import SYNTHETIC_QUESTIONS, RunFolder
 from selfrag.run.manifest import Manifest
+from selfrag.run.tuning_questions import TuningQuestions
 from selfrag.settings.schema import Settings
 
 
 @dataclass(frozen=True)
 class StoredRun:
-    """``other_documents`` is another run, whose documents are searched in place of this one's."""
+    """``other_documents`` is another run, whose documents are searched in place of this one's.
+
+    ``given`` are tuning questions that take the place of any that the folder holds.
+    """
 
     task: Task
     folder: RunFolder
     manifest: Manifest
     other_documents: RunFolder | None = None
+    given: TuningQuestions | None = None
+    _relocated: dict[tuple[str, str], TuningQuestions] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def settings(self) -> Settings:
@@ -36,11 +44,41 @@ class StoredRun:
         """Read anew on each use, as a stage or a refresh may have replaced it."""
         return Corpus(self.documents / "corpus")
 
+    @property
+    def tuning_questions(self) -> TuningQuestions | None:
+        return self.given or TuningQuestions.read(self.folder)
+
+    @property
+    def tests_in_sample(self) -> bool:
+        """Whether the only real questions are those that were tuned on, so that they serve as test too."""
+        given = self.tuning_questions
+        return bool(given and not given.of("test") and not self.corpus.report.questions["test"])
+
     def rng(self, purpose: str) -> random.Random:
         return random.Random(f"{self.settings.seed}/{purpose}")
 
     def questions(self, split: Split, limit: int | None = None) -> list[Question]:
-        """A split's real questions, or else its synthetic ones; a seeded sample if there are more than ``limit``."""
+        """The questions that tune and measure. The tuning questions are dev, and test unless the domain has its own."""
+        given = self.tuning_questions
+        if not given or split == "train" or (split == "test" and self.corpus.report.questions["test"]):
+            return self.domain_questions(split, limit)
+        given, tested = self._in_present_corpus(given), set(map(wording, self.corpus.questions("test")))
+        questions = given.of(split) or given.of("dev")
+        return self.sample([question for question in questions if wording(question) not in tested], split, limit)
+
+    def _in_present_corpus(self, given: TuningQuestions) -> TuningQuestions:
+        """An edited passage has another id, so the gold passages are found anew once the documents have changed."""
+        key = given.digest, self.corpus.digest
+        if given.corpus != self.corpus.digest and key not in self._relocated:
+            located = locate_questions(given.questions, self.corpus.passages, self.settings)
+            self._relocated[key] = replace(given, questions=located.questions)
+        return self._relocated.get(key, given)
+
+    def domain_questions(self, split: Split, limit: int | None = None) -> list[Question]:
+        """A split's real questions, or else its synthetic ones; a seeded sample if there are more than ``limit``.
+
+        Training reads these, so that tuning questions never change a model.
+        """
         if self.manifest.export and not (self.folder / "corpus" / QUESTIONS).is_file():
             raise RunError(
                 f"{self.folder.path} is an export without its questions, which this needs. Use its run: an export "

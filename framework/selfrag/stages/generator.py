@@ -44,7 +44,9 @@ def _contradicting(components: Components, rows: list[Annotated]) -> list[Contra
 
     run = components.run
     trained = {question.doc for question in run.questions("train")}
-    held_out = {q.doc for split in ("dev", "test") for q in run.questions(split) if q.doc and q.doc not in trained}
+    held_out = {
+        q.doc for split in ("dev", "test") for q in run.domain_questions(split) if q.doc and q.doc not in trained
+    }
     verifier = replace(components.verifier(), withheld=frozenset(held_out))
     note("  finding answers that contradict the facts")
     return contradicting_answers(rows, components.indexes.retriever(rerank=False), verifier, run.rng("contradicting"))

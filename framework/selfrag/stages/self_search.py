@@ -56,7 +56,7 @@ def _train(components: Components, out: Path, distributed: DistributedState) -> 
     run = components.run
     config = run.settings.self_search
     train = [question for question in run.questions("train", config.questions) if question.answers]
-    dev = [question for question in run.questions("dev", run.settings.strategies.questions) if question.answers]
+    dev = [question for question in run.domain_questions("dev", run.settings.strategies.questions) if question.answers]
     warm = _warm_start(run, train, dev, out / "warm", distributed)
     if not (out / DONE).is_file():
         began, steps = time.monotonic(), []

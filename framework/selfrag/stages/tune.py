@@ -31,7 +31,8 @@ def tune_inputs(components: Components) -> Any:
     engine = stable(settings, "engine", exclude=("rows", "cache_mb", "requests"))
     search = stable(settings, "search"), identity(settings.search.reranker), _facts_version(components)
     tune = stable(settings, "tune", exclude=("preset",))
-    return question_inputs(run), tune, judge, engine, stable(settings, "decoding"), search
+    inputs = question_inputs(run), tune, judge, engine, stable(settings, "decoding"), search
+    return (*inputs, given.digest) if (given := run.tuning_questions) else inputs
 
 
 def _tune(components: Components, out: Path, _: DistributedState) -> Metrics:
@@ -89,6 +90,8 @@ def write_study(components: Components, study: "Study", baselines: dict[str, flo
 
     domain, (summary, details) = components.run.task.domain, summarise(study)
     summary = {"study": study.storage.name, **summary, "baselines": baselines}
+    if given := components.run.tuning_questions:
+        summary["tuned_on"] = given.digest
     write_json(out / STUDY_DETAILS, details)
     write_report(domain.spec.card.title or domain.name, summary, details, out)
     return summary

@@ -51,6 +51,15 @@ def prepare_questions(
     )
 
 
+def locate_questions(
+    questions: Sequence[Question], passages: Callable[[], Iterable[Passage]], settings: Settings
+) -> Prepared:
+    """``prepare_questions``, but every question is kept, and its split is left as it is."""
+    prepared = prepare_questions([replace(question, split="test") for question in questions], passages, settings)
+    pairs = zip(prepared.questions, questions, strict=True)
+    return Prepared(tuple(replace(located, split=given.split) for located, given in pairs), prepared.unresolved, ())
+
+
 def _label(question: Question) -> str:
     text = " ".join(question.text.split())
     return f'Question {question.id} ("{text if len(text) <= 80 else text[:79] + "…"}")'

@@ -50,6 +50,20 @@ def assign_splits(questions: Sequence[Question], docs: Sequence[str | None], set
     return Assignment(splits, by_document)
 
 
+def hold_out(questions: Sequence[Question], share: float, seed: int) -> list[bool]:
+    """Whether each question is among about ``share`` of them, drawn by document unless one would outweigh that."""
+    wordings = [wording(question) for question in questions]
+    groups = _groups(wordings, [question.doc or question.filter.get("doc") for question in questions])
+    if max(Counter(groups).values()) > share * len(questions):
+        groups = wordings
+    sizes, held, missing = Counter(groups), set(), share * len(questions)
+    for group in sorted(sizes, key=lambda group: fingerprint(seed, group)):
+        if sizes[group] < 2 * missing:
+            held.add(group)
+            missing -= sizes[group]
+    return [group in held for group in groups]
+
+
 def overlaps(questions: Sequence[Question], docs: Sequence[str | None]) -> list[str]:
     """One line for each question's text, and each of ``docs``, that is in more than one split."""
     seen: dict[str, tuple[str, set[Split | None]]] = {}
