@@ -26,6 +26,29 @@ def test_the_hubs_own_classes_read_its_metadata_and_its_plots_exist(finished):
     assert len(plots) == 2 and all((run.path / plot).is_file() for plot in plots)
 
 
+def rendered(run, **changes):
+    """The card of a run whose stages had recorded these metrics as well."""
+    opened = open_run(RunFolder(run.path), False, {})
+    summary = summarise(Components.of(opened))
+    metrics = {stage: values | changes.get(stage, {}) for stage, values in summary.metrics.items()}
+    return ModelCard(render_card(opened.task, replace(summary, metrics=metrics)))
+
+
+@pytest.mark.parametrize(("theirs", "behind"), [(100.0, True), (0.0, False)])
+def test_real_questions_lead_and_a_loss_comes_before_them(theirs, behind, finished):
+    systems = finished[1].metrics["eval"]["systems"]
+    text = rendered(finished[1], eval={"systems": systems | {"rag": systems["rag"] | {"score": theirs}}}).text
+    assert ("behind its untrained base model" in text.strip().split("\n\n")[1]) == behind
+    assert re.search(r"On \d+ real test questions: \d+% right, \d+% wrong and \d+% refused", text.partition("\n## ")[0])
+    assert text.index("| system | right | wrong | refused |") < text.index("## Use")
+
+
+def test_a_generator_that_learnt_from_its_own_answers_is_described_so(finished):
+    text = rendered(finished[1], generator={"format": "chat", "text_kept": 99.5}).text
+    assert "learnt reflection from its own answers" in text and "chat template" in text and "99.5%" in text
+    assert "own answers" not in rendered(finished[1]).text
+
+
 def test_its_usage_snippet_runs(finished, monkeypatch, capsys):
     path = finished[1].path
     snippet = re.search(r"```python\n(.*?)```", (path / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]

@@ -16,7 +16,7 @@ def write_card(folder: RunFolder, trusted: bool) -> Path:
     with folder.writing(), closing(Components.of(open_run(folder, trusted, {}))) as components:
         components.indexes.require_current()
         for name in ("eval", "card") if folder.is_tuned() else ("tune", "eval", "card"):
-            run_stage(name, components)
+            run_stage(name, components, upgrade=name == "card")
         publish_card(folder)
     return folder / CARD
 

@@ -70,9 +70,7 @@ def _unseen(questions: list[Question], run: StoredRun, path: Path) -> list[Quest
     if not unseen:
         raise DataError(f"Every question of {path.name} is in the domain's train or test split. Give other questions.")
     if repeats := len(questions) - len(unseen):
-        warn(
-            f"Leaving out {repeats} of these {len(questions)} questions, as the domain trains or tests on them."
-        )
+        warn(f"Leaving out {repeats} of these {len(questions)} questions, as the domain trains or tests on them.")
     return unseen
 
 

@@ -4,21 +4,25 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from selfrag.domain.plugin import Task
 from selfrag.evaluation.scoring import CORRECT
 from selfrag.metrics import token_f1
+from selfrag.records import HIDDEN, user_filter
 from selfrag.reporting.card_metadata import with_metadata
-from selfrag.reporting.study_tables import presets_table, selection_note, settings_table
+from selfrag.reporting.study_tables import cost_note, legend, presets_table, selection_note, settings_table
 from selfrag.reporting.tables import (
     METRIC_NAMES,
+    answerability_table,
     caveats,
+    is_graded,
+    loss_warning,
     markdown,
+    metric_table,
     results_table,
     trust_notes,
     trust_table,
@@ -64,12 +68,20 @@ def model_name(pinned: str) -> str:
 
 def render_card(task: Task, summary: Summary) -> str:
     environment = Environment(
-        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+        loader=PackageLoader(__package__, ""),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
     )
     environment.filters.update(plain=plain, model=model_name, short=_short, nearest=_nearest, literal=_literal)
-    metrics = summary.metrics
-    results = metrics["eval"]
-    body = environment.from_string(files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")).render(
+    environment.filters.update(user_filter=user_filter)
+    metrics, preset = summary.metrics, summary.presets[summary.default]
+    results, tune = metrics["eval"], metrics["tune"]
+    sample = task.data.model_written and not results.get("users_questions")
+    real, in_sample = not (results["synthetic"] or sample), bool(results.get("in_sample"))
+    results = results if real else _without_baselines(results)
+    body = environment.get_template("card.md.jinja").render(
         metrics,
         run=summary,
         task=task,
@@ -78,20 +90,57 @@ def render_card(task: Task, summary: Summary) -> str:
         trained=task.settings.generator.train,
         here=HERE,
         metric=METRIC_NAMES[results["metric"]],
-        table=markdown(results_table(results)),
+        real=real,
+        in_sample=in_sample,
+        split="dev" if in_sample else "test",
+        graded=is_graded(results),
+        chat=metrics["generator"].get("format") == "chat",
+        hidden=HIDDEN,
+        loss=real and loss_warning(results),
+        headline=real and _headline(results),
+        cost_note=cost_note(tune),
+        threshold=preset["abstain_below"],
+        tables=_tables(results),
         trust=markdown(trust_table(results)),
         presets=markdown(settings_table(summary.presets)),
-        on_dev=markdown(presets_table(metrics["tune"], metrics["tune"]["dev"])),
-        selection_note=selection_note(metrics["tune"]),
-        outdated=results["params"] != summary.presets[summary.default],
+        on_dev=markdown(presets_table(tune, tune["dev"])),
+        legend=legend(tune),
+        selection_note=selection_note(tune),
+        outdated=results["params"] != preset and results.get("tuned_on") == tune.get("tuned_on"),
+        retuned=results.get("tuned_on") != tune.get("tuned_on"),
         weak=weak_critics(metrics["critic"], metrics["critic"]),
         trust_notes=trust_notes(results),
         examples=examples(summary.predictions),
-        caveats=caveats(
-            results, metrics["corpus"]["overlap"], model_written=task.data.model_written, older=summary.older
-        ),
+        caveats=caveats(results, metrics["corpus"]["overlap"], model_written=sample, older=summary.older),
     )
-    return with_metadata(body, task, results)
+    return with_metadata(body, task, results if real and not in_sample else None)
+
+
+def _without_baselines(results: Mapping[str, Any]) -> dict[str, Any]:
+    """A gain on questions that a model wrote has turned into a loss on real ones, so a card shows none."""
+    systems = {
+        name: {key: value for key, value in results["systems"][name].items() if "versus" not in key}
+        for name in ("self-rag", "self-rag-tuned")
+    }
+    return {**results, "systems": systems}
+
+
+def _headline(results: Mapping[str, Any]) -> str:
+    graded, metric = is_graded(results), METRIC_NAMES[results["metric"]]
+    figures = "{right:.0f}% right, {wrong:.0f}% wrong and {refused:.0f}% refused" if graded else metric + " {score:.1f}"
+    ours, theirs = (figures.format_map(results["systems"][name]) for name in ("self-rag-tuned", "rag"))
+    count = results["n"] + results["unanswerable"] * graded
+    questions = f"{count} real test questions"
+    if results.get("in_sample"):
+        questions = f"the {count} real dev questions that it was tuned on, and so in-sample"
+    return f"**On {questions}: {ours}.** Plain RAG with its base model: {theirs}."
+
+
+def _tables(results: Mapping[str, Any]) -> list[str]:
+    """Right, wrong and refused come first, where they were measured. A column with no value is left out."""
+    tables = [results_table(results), answerability_table(results)] * is_graded(results) + [metric_table(results)]
+    columns = ([column for column in zip(*table, strict=True) if any(column[1:])] for table in tables if table)
+    return [markdown(list(zip(*kept, strict=True))) for kept in columns]
 
 
 def examples(predictions: Sequence[Mapping[str, Any]]) -> list[tuple[str, Mapping[str, Any]]]:
@@ -102,11 +151,14 @@ def examples(predictions: Sequence[Mapping[str, Any]]) -> list[tuple[str, Mappin
     right, grade = [row for row in answered if row["score"] >= RIGHT], "Right"
     if not right:
         right, grade = [row for row in answered if row["score"] >= CORRECT], "Near the gold answer"
+    wrong = [row for row in answered if not row["score"]] or [row for row in answered if row["score"] < CORRECT]
+    if all("grades" in row for row in rows):
+        grade = "Right"
+        right, wrong = ([r for r in answered if r["grades"]["self-rag-tuned"] == each] for each in ("right", "wrong"))
     kinds = {
         f"{grade}, of median confidence": right[len(right) // 2 :],
         f"{grade}, and most confident": right[: len(right) // 2],
-        "Wrong, and most confident": [row for row in answered if not row["score"]]
-        or [row for row in answered if row["score"] < CORRECT],
+        "Wrong, and most confident": wrong,
         "Abstained": [row for row in reversed(rows) if not row["answers"]["self-rag-tuned"]],
     }
     return [(kind, matches[0]) for kind, matches in kinds.items() if matches]

@@ -77,4 +77,6 @@ def _licences(run: StoredRun) -> dict[str, str]:
     return licences
 
 
-STAGE = Stage("card", _write, _inputs, lambda _: CARD, after=("critic", "generator", "tune", "eval"), salt=2)
+STAGE = Stage(
+    "card", _write, _inputs, lambda _: CARD, after=("critic", "generator", "tune", "eval"), salt=2, revision=2
+)
