@@ -78,8 +78,7 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         results["strategies"] = list(rows)
     sample = not options.questions and host.run.task.data.model_written
     overlaps = 0 if options.questions else len(host.run.corpus.report.overlap)
-    if not options.questions and host.run.tests_in_sample:
-        results["in_sample"] = True
+    results |= {} if options.questions else host.run.test_origin()
     results["caveats"] = caveats(results, overlaps, model_written=sample, older=False)
     if judge:
         results["judge"] = model.run.settings.eval.judge

@@ -48,7 +48,7 @@ def tuning_questions(path: Path, components: Components) -> TuningQuestions:
     dev, test = given.of("dev"), given.of("test")
     if not any(question.answers for question in dev):
         raise DataError(f'{path.name} leaves no question with an answer to tune on. Give some the split "dev".')
-    if run.corpus.report.questions["test"]:
+    if run.has_real_test:
         measured = "The domain's own test questions stay the test."
     elif not test:
         measured = (
@@ -77,7 +77,7 @@ def _unseen(questions: list[Question], run: StoredRun, path: Path) -> list[Quest
 def _split(questions: list[Question], run: StoredRun) -> list[Question]:
     """Nothing is trained here, so rows that the file calls train serve only if it has no others to tune on."""
     stated = {question.split for question in questions}
-    if stated == {None} and len(questions) >= ENOUGH_TO_HOLD_OUT and not run.corpus.report.questions["test"]:
+    if stated == {None} and len(questions) >= ENOUGH_TO_HOLD_OUT and not run.has_real_test:
         pairs = zip(questions, hold_out(questions, HELD_OUT, run.settings.seed), strict=True)
         return [replace(question, split="test" if held else "dev") for question, held in pairs]
     test = [question for question in questions if question.split == "test"]

@@ -101,7 +101,7 @@ def render_card(task: Task, summary: Summary) -> str:
         cost_note=cost_note(tune),
         threshold=preset["abstain_below"],
         tables=_tables(results),
-        trust=markdown(trust_table(results)),
+        trust=_filled(trust_table(results)),
         presets=markdown(settings_table(summary.presets)),
         on_dev=markdown(presets_table(tune, tune["dev"])),
         legend=legend(tune),
@@ -137,10 +137,15 @@ def _headline(results: Mapping[str, Any]) -> str:
 
 
 def _tables(results: Mapping[str, Any]) -> list[str]:
-    """Right, wrong and refused come first, where they were measured. A column with no value is left out."""
+    """Right, wrong and refused come first, where they were measured."""
     tables = [results_table(results), answerability_table(results)] * is_graded(results) + [metric_table(results)]
-    columns = ([column for column in zip(*table, strict=True) if any(column[1:])] for table in tables if table)
-    return [markdown(list(zip(*kept, strict=True))) for kept in columns]
+    return [_filled(table) for table in tables if table]
+
+
+def _filled(table: Sequence[Sequence[str]]) -> str:
+    """The table in Markdown, less any column with no value."""
+    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
+    return markdown(list(zip(*columns, strict=True)))
 
 
 def examples(predictions: Sequence[Mapping[str, Any]]) -> list[tuple[str, Mapping[str, Any]]]:

@@ -213,6 +213,7 @@ def caveats(results: Mapping[str, Any], overlaps: int, *, model_written: bool, o
     ahead = [name for name, row in against.items() if name in BASELINES and row["low"] > 0]
     gain = systems.get("self-rag-tuned", {}).get(f"{prefix}versus_rag")
     no_dev = results.get("baselines_on_dev", {}).get("rag") == {}
+    model_written = model_written and not results.get("users_questions")
     notes = {
         "With no dev questions to choose on, rag has the default prompt and the largest k of eval.rag_k.": no_dev,
         f"The difference from plain RAG{unit}, {gain and spread(gain, '+')}, is within noise.": gain

@@ -49,10 +49,16 @@ class StoredRun:
         return self.given or TuningQuestions.read(self.folder)
 
     @property
-    def tests_in_sample(self) -> bool:
-        """Whether the only real questions are those that were tuned on, so that they serve as test too."""
-        given = self.tuning_questions
-        return bool(given and not given.of("test") and not self.corpus.report.questions["test"])
+    def has_real_test(self) -> bool:
+        """Whether the domain has test questions of its own that are not model-written."""
+        return bool(self.corpus.report.questions["test"]) and not self.task.data.model_written
+
+    def test_origin(self) -> dict[str, str | bool]:
+        """What results on test must say of the tuning questions: whether they are the test, and if so in-sample."""
+        if not (given := self.tuning_questions):
+            return {}
+        own = not self.has_real_test
+        return {"tuned_on": given.digest, "users_questions": own, "in_sample": own and not given.of("test")}
 
     def rng(self, purpose: str) -> random.Random:
         return random.Random(f"{self.settings.seed}/{purpose}")
@@ -60,7 +66,7 @@ class StoredRun:
     def questions(self, split: Split, limit: int | None = None) -> list[Question]:
         """The questions that tune and measure. The tuning questions are dev, and test unless the domain has its own."""
         given = self.tuning_questions
-        if not given or split == "train" or (split == "test" and self.corpus.report.questions["test"]):
+        if not given or split == "train" or (split == "test" and self.has_real_test):
             return self.domain_questions(split, limit)
         given, tested = self._in_present_corpus(given), set(map(wording, self.corpus.questions("test")))
         questions = given.of(split) or given.of("dev")

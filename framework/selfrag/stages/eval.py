@@ -55,9 +55,7 @@ def _evaluate(components: Components, out: Path, _: DistributedState) -> Metrics
     )
     write_rows(out / PREDICTIONS, rows)
     results = {**comparison.metrics(), "preset": presets.default, "params": presets.params[presets.default]}
-    if given := run.tuning_questions:
-        own = not run.corpus.report.questions["test"]
-        results |= {"tuned_on": given.digest, "users_questions": own, "in_sample": run.tests_in_sample}
+    results |= run.test_origin()
     plot_risk_coverage(results, out / "risk-coverage.png")
     return results
 
