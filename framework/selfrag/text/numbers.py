@@ -54,7 +54,7 @@ def numbers_in(text: str) -> Iterator[Number]:
         total, group = Decimal(0), Decimal((found["digits"] or "0").replace(",", ""))
         for word in re.findall("[a-z]+", found[0].lower()):
             if word in SCALES:
-                group = (group or 1) * SCALES[word]
+                group = (group or Decimal(1)) * SCALES[word]
                 total, group = (total + group, Decimal(0)) if SCALES[word] >= 1000 else (total, group)
             else:
                 group += SPELLED.get(word, 0)
