@@ -71,7 +71,7 @@ class Baselines:
         """
         plain, chat = (RAG_PROMPTS, CHAT_RAG_PROMPTS) if min(ks) else (CLOSED_BOOK_PROMPTS, CHAT_CLOSED_BOOK_PROMPTS)
         prompts = [prompt] if prompt else list(chat if self._chat else plain)
-        if not dev:
+        if not dev or (self._rule.wrong_cost and len(prompts) == len(ks) == 1):
             return Recipe(prompts[0], max(ks)), {}
         questions, scores = self._rule.sample(dev), {}
 

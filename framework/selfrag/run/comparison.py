@@ -86,7 +86,7 @@ class Comparison:
         """The scores of the untrained model's best recipes, with no threshold."""
         baselines, ks = self._baselines("base", None), {"closed-book": (0,), "rag": self._settings.eval.rag_k}
         chosen = {name: baselines.choose(self._dev, ks[name]) for name in ks}
-        return {name: scores[recipe.name] for name, (recipe, scores) in chosen.items()}
+        return {name: scores[recipe.name] for name, (recipe, scores) in chosen.items() if scores}
 
     def add_baselines(self) -> None:
         baselines = self._baselines("base", None)

@@ -69,7 +69,7 @@ class Components:
         return Verifier(self.indexes.facts, settings.facts, settings.device, self.models.critic_probabilities)
 
     def judge(self) -> Judge:
-        """The entailment model that scores citations. It has no part in labelling or training."""
+        """The entailment model that judges citations and answers. It has no part in labelling or training."""
         name = pin(self.run.settings.eval.judge)
         require_independent_judge(name, self.run.settings)
 
