@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -114,3 +115,16 @@ def test_an_untrained_run_with_no_questions_scores_its_baselines_on_a_file(cli, 
     out = cli("eval", run.path, "--questions", file)
     assert all(words in out for words in ("gold: Vibrio cholerae", "rag [wrong]", "default prompt", "not trained"))
     assert "selfrag run" in cli("eval", run.path, code=2)
+
+
+def test_a_chat_models_baseline_may_refuse_and_its_finetuned_one_has_a_threshold(
+    cli, make_domain, quick, judging, tiny, tmp_path
+):
+    settings = quick | {"generator.model": tiny["llama"], "tune.wrong_cost": 2, "eval.setup_questions": 4}
+    settings |= {"eval.rag_k": "[1]", "eval.judge": judging["eval.judge"], "eval.judged": 2}
+    changes = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+    out = cli("run", make_domain(tmp_path / "clinic"), "--out", "run", "--profile", "laptop", *changes)
+    assert re.search(r"^system +right +wrong +refused .* token F1$", out, re.MULTILINE)
+    found = selfrag.Run(tmp_path / "run").evaluate(baselines="all")
+    assert set(found["baselines_on_dev"]["rag"]) == {"system-message, k=1", "user-turn, k=1"}
+    assert [found["baselines"][name]["threshold"] is None for name in ("rag", "rag-finetuned")] == [True, False]
