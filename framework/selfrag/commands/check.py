@@ -1,4 +1,4 @@
-"""Everything that can be recalls wrong with a domain before any training."""
+"""Everything that can be found wrong with a domain before any training."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -51,7 +51,7 @@ def check_task(task: Task) -> Findings:
 def _examine(components: Components, errors: list[str]) -> Findings:
     from selfrag.commands.estimate import estimate_seconds
     from selfrag.commands.preview import teacher_tokens
-    from selfrag.labeling.synthetic.questions import choose_answers
+    from selfrag.labeling.synthetic.evidence import choose_evidence
 
     run = components.run
     report = run.corpus.report
@@ -69,7 +69,12 @@ def _examine(components: Components, errors: list[str]) -> Findings:
         open_splits: list[Split] = [split for split in SPLITS if split not in (*empty, "test")]
         components.indexes.check_question_filters()
         if empty:
-            choose_answers(run.corpus.passages(), [], load_nlp(run.task.hooks), run.settings)
+            choose_evidence(
+                run.corpus.passages(),
+                run.settings.questions.synthetic_count,
+                load_nlp(run.task.hooks),
+                run.settings.seed,
+            )
         asked = [question for split in reversed(open_splits) for question in run.questions(split)]
         note("measuring recall")
         recalls = recall(

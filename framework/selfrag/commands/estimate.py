@@ -52,7 +52,7 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
     pair = min(question + passage, s.generator.max_tokens)
     counts = dict(run.corpus.report.questions)
     empty = [split for split in SPLITS if not counts[split]]
-    written = SYNTHETIC_KEPT * (s.questions.synthetic_count + s.questions.rearranged_count)
+    written = SYNTHETIC_KEPT * s.questions.synthetic_count
     for split in empty:
         counts[split] = round(written * SHARES[split] / sum(SHARES[e] for e in empty))
     train, dev, test = min(counts["train"], s.annotate.questions), min(counts["dev"], s.tune.questions), counts["test"]

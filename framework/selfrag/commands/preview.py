@@ -11,12 +11,14 @@ from selfrag.domain.prompts import Prompts
 from selfrag.errors import SettingsError, suggest
 from selfrag.labeling.cases import Cases
 from selfrag.labeling.prompted import REPLY_TOKENS, PromptedTeacher
-from selfrag.labeling.synthetic.questions import choose_answers
+from selfrag.labeling.synthetic.evidence import choose_evidence
 from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN, CachedChat
 from selfrag.progress import note
-from selfrag.records import Case
+from selfrag.records import Case, Question
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
+from selfrag.run.synthetic import synthesize
+from selfrag.text.sentences import shortened
 
 STAND_IN = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SAMPLE = 40
@@ -39,7 +41,9 @@ def preview_task(task: Task, count: int, group: str | None) -> list[Previewed]:
     if problems := prompts.problems():
         raise SettingsError("\n".join(problems))
     with indexed(task) as components:
-        groups = [cases for name, cases in _sample(components, max(count, SAMPLE)).items() if group in (None, name)]
+        size = max(count, SAMPLE)
+        questions = components.run.corpus.questions("train") or synthesize(components, ["train"], size)
+        groups = [cases for name, cases in _sample(components, questions, size).items() if group in (None, name)]
     cases = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
     if not config.model:
         note(f"No teacher.model is set, so a run does not read these prompts. {STAND_IN}, a weak teacher, stands in.")
@@ -53,20 +57,29 @@ def preview_task(task: Task, count: int, group: str | None) -> list[Previewed]:
 def teacher_tokens(components: Components) -> int:
     """About how many tokens a prompted teacher reads and writes if it is asked ``teacher.rows`` of each group."""
     prompts = Prompts(components.run.task.domain.folder)
-    sizes = [[len(prompts.render(case)) for case in cases] for cases in _sample(components, SAMPLE).values() if cases]
+    questions = components.run.corpus.questions("train") or _stand_ins(components)
+    sizes = [
+        [len(prompts.render(case)) for case in cases]
+        for cases in _sample(components, questions, SAMPLE).values()
+        if cases
+    ]
     each = sum(sum(group) / len(group) / CHARACTERS_PER_TOKEN + REPLY_TOKENS for group in sizes)
     return round(each * components.run.settings.teacher.rows)
 
 
-def _sample(components: Components, count: int) -> dict[str, list[Case]]:
-    """Cases as the ``label`` stage makes them. Rearranged sentences stand for questions that are yet to be written."""
-    settings, questions = components.run.settings, components.run.corpus.questions("train")
-    if not questions:
-        few = settings.questions.model_copy(update={"synthetic_count": SAMPLE, "rearranged_count": count})
-        nlp = load_nlp(components.run.task.hooks)
-        _, questions = choose_answers(
-            components.run.corpus.passages(), [], nlp, settings.model_copy(update={"questions": few})
-        )
+def _stand_ins(components: Components) -> list[Question]:
+    """Each asks for a sentence by its first words. That gives a synthetic question's size, and needs no model."""
+    run = components.run
+    evidence = choose_evidence(run.corpus.passages(), SAMPLE, load_nlp(run.task.hooks), run.settings.seed)
+    return [
+        Question(str(index), shortened(item.text, 10), (item.text,), item.passage.doc, gold=(item.passage.id,))
+        for index, item in enumerate(evidence)
+    ]
+
+
+def _sample(components: Components, questions: list[Question], count: int) -> dict[str, list[Case]]:
+    """Cases as the ``label`` stage makes them."""
+    settings = components.run.settings
     examples = answer_examples(components, components.run.sample(questions, "train", count), "label")
     closed = settings.answer.style == "closed"
     return {

@@ -12,10 +12,10 @@ from selfrag.inference.remote import Completer, RemoteEngine
 from selfrag.inference.vllm import VllmCompleter
 from selfrag.models.adapter import load_adapted, merged, read_config
 from selfrag.models.backbone import Backbone
+from selfrag.models.chat_format import format_of
 from selfrag.models.device import in_bfloat16
 from selfrag.models.export.merged import write_merged
 from selfrag.models.loading import fetch, load_config, load_tokenizer
-from selfrag.models.prompt_format import prompt_format_for
 from selfrag.models.tokenizer import Codec
 from selfrag.settings.schema import Settings
 
@@ -51,7 +51,9 @@ def open_engine(folder: Path, settings: Settings, version: str) -> Engine:
             write_merged(folder, weights)
         completer = VllmCompleter(weights, config, bfloat16=in_bfloat16(config.precision, settings.device))
     return RemoteEngine(
-        prompt_format_for(load_config(generator["base"]), codec, generator["max_tokens"], limit), completer, config.rows
+        format_of(load_config(generator["base"]), codec, generator["max_tokens"], limit, generator["chat"]),
+        completer,
+        config.rows,
     )
 
 

@@ -91,9 +91,9 @@ class _Scores:
     def of(self, ids: Sequence[int]) -> np.ndarray:
         return self._log_probs[ids]
 
-    def best_word(self) -> int:
+    def best_word(self, banned: Sequence[int] = ()) -> int:
         words = self._log_probs[: self._vocabulary].copy()
-        words[self._control] = -np.inf
+        words[self._control] = words[list(banned)] = -np.inf
         return int(words.argmax())
 
     def sample(self, quantile: float, temperature: float) -> int:

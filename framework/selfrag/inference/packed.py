@@ -13,6 +13,7 @@ from selfrag.models.prompt_format import Prompt
 # Chunked prefill: this many tokens at a time, whose activations stay in the processor's cache.
 PREFILL_TOKENS = 768
 CACHE_GROWTH = 64
+SHARED_PREFILL_TOKENS = 64  # a pass of its own must save at least so many
 
 
 class PrefixCache:
@@ -59,6 +60,7 @@ class PackedBatch:
 
     def prefill(self) -> dict[int, torch.Tensor]:
         """Fill the KV caches from the prompts, and return each row's next-token logits."""
+        self._cache_shared_prefix()
         for rows in _chunks({row: len(prompt.source) for row, prompt in enumerate(self._prompts)}):
             cross_kvs = self._network.encode([self._prompts[row].source for row in rows])
             self._rows |= {row: self._open(row, cross_kv) for row, cross_kv in zip(rows, cross_kvs, strict=True)}
@@ -83,6 +85,17 @@ class PackedBatch:
         state = self._rows.pop(row)
         if state.cross_kv is None:
             self._prefixes.add(tuple(state.ids), state.cache)
+
+    def _cache_shared_prefix(self) -> None:
+        """Prefill once what all rows begin with, such as a system message."""
+        columns = zip(*(prompt.target[:-1] for prompt in self._prompts), strict=False)
+        shared = tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
+        cached = self._prefixes.longest(shared)
+        missing = len(shared) - (0 if cached is None else cached.shape[1])
+        if missing * (len(self._prompts) - 1) >= SHARED_PREFILL_TOKENS and not self._prompts[0].source:
+            self._rows[0] = self._open(0, None)
+            self._append({0: shared[len(self._rows[0].ids) :]})
+            self.finish(0)
 
     def _open(self, row: int, cross_kv: CrossAttentionKV | None) -> _RowState:
         target = self._prompts[row].target

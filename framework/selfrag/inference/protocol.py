@@ -17,8 +17,8 @@ class Scores(Protocol):
     def of(self, ids: Sequence[int]) -> np.ndarray:
         """The log-probability of each of ``ids``."""
 
-    def best_word(self) -> int:
-        """The likeliest token that is no control token."""
+    def best_word(self, banned: Sequence[int] = ()) -> int:
+        """The likeliest token that is no control token, and not ``banned``."""
 
     def stopping(self) -> float:
         """The log of the total probability of the control tokens, any of which ends a text."""

@@ -65,12 +65,16 @@ class _ReportedScores:
             raise _ScoresMissing(None, [(self.prompt, token) for token in missing])
         return np.array([known[token] for token in ids])
 
-    def best_word(self) -> int:
+    def best_word(self, banned: Sequence[int] = ()) -> int:
         if self.top_logprobs is None:
             raise _ScoresMissing(CompletionRequest(self.prompt, TOKENS_AT_ONCE))
-        words = {token: score for token, score in self.top_logprobs.items() if token not in self.control}
+        words = {
+            token: score
+            for token, score in self.top_logprobs.items()
+            if token not in self.control and token not in banned
+        }
         if (word := max(words, key=words.__getitem__, default=self.word)) is None:
-            raise _ScoresMissing(CompletionRequest(self.prompt, 1, tuple(self.control)))
+            raise _ScoresMissing(CompletionRequest(self.prompt, 1, (*self.control, *banned)))
         return word
 
     def stopping(self) -> float:

@@ -18,10 +18,9 @@ _WORD_STARTS = ("▁", "Ġ", "Ċ")
 def reflective_prompt(layout: PromptFormat, request: GenerationRequest) -> Prompt:
     """The prompt after which a trained generator's text starts. It reads one passage, so several are joined."""
     if not request.passages:
-        return layout.prompt(Request(request.instruction, (), tokens.NO_RETRIEVAL))
+        return layout.text_prompt(Request(request.instruction, (), tokens.NO_RETRIEVAL))
     joined = replace(request.passages[0], text=" ".join(passage.text for passage in request.passages))
-    prompt = layout.prompt(Request(request.instruction, (), tokens.RETRIEVAL, joined))
-    return Prompt(prompt.source, (*prompt.target, layout.codec.token(tokens.RELEVANT)))
+    return layout.text_prompt(Request(request.instruction, (), tokens.RETRIEVAL, joined))
 
 
 class WordWriter:

@@ -4,6 +4,7 @@ The rows are parameters of their own. PEFT's ``trainable_token_indices`` would c
 their whole gradient at every step, and an untied LM head needs its rows trained too.
 """
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from safetensors.torch import load_file, save_file
 from selfrag.errors import RunError
 from selfrag.files import read_json, write_json
 from selfrag.models.backbone import Backbone
+from selfrag.models.chat_format import ChatPrompts
 from selfrag.models.loading import load_config, located
 from selfrag.settings.schema import Lora
 
@@ -52,33 +54,56 @@ class _TokenRows(torch.nn.Module):
         self._scale = max(4 * float(table[:1000].std()), 1.0)
         self.change = torch.nn.Parameter(torch.zeros_like(self._start))
 
+    def restart(self, rows: torch.Tensor, scale: float) -> None:
+        self._start, self._scale = rows.to(self._start), scale
+
     def forward(self) -> torch.Tensor:
         return self._start + self._scale * self.change
 
 
 class GeneratorAdapter(torch.nn.Module):
-    """Adds LoRA and trainable reflection-token embeddings to ``backbone``, in place."""
+    """Adds LoRA and trainable reflection-token embeddings to ``backbone``, in place.
 
-    def __init__(self, backbone: Backbone, settings: Lora) -> None:
+    LoRA adapts the ``top_layers``, or all layers.
+    """
+
+    def __init__(self, backbone: Backbone, settings: Lora, top_layers: int = 0) -> None:
         super().__init__()
         backbone.add_reflection_tokens()
         self._backbone = backbone
-        self._peft = add_lora(backbone.model, settings)
+        layers = range(backbone.model.config.get_text_config().num_hidden_layers)
+        options = {"layers_to_transform": list(layers[-top_layers:])} if top_layers else {}
+        self._peft = add_lora(backbone.model, settings, **options)
         inputs, outputs = backbone.tables()
         self._ids = torch.nn.Buffer(torch.tensor(backbone.token_ids, device=inputs.device))
         self._inputs = _TokenRows(inputs, self._ids)
         self._outputs = self._inputs if outputs is inputs else _TokenRows(outputs, self._ids)
-        # An encoder never reads a reflection token.
+        # An encoder never reads a reflection token, and nor does a model in the chat format.
         for module in (backbone.model.get_decoder() if backbone.has_encoder else backbone.model).modules():
-            if isinstance(module, torch.nn.Embedding) and module.weight is inputs:
+            if isinstance(module, torch.nn.Embedding) and module.weight is inputs and not backbone.chat:
                 module.register_forward_hook(self._embed)
         backbone.model.get_output_embeddings().register_forward_hook(self._score)
+
+    def output_rows(self) -> torch.Tensor:
+        """The LM head's rows of the reflection tokens, in the order of ``tokens.ALL_TOKENS``."""
+        return self._outputs()
+
+    def start_output_rows(self, rows: torch.Tensor, step_scale: float) -> None:
+        self._outputs.restart(rows, step_scale)
+
+    def disabled(self) -> AbstractContextManager[None]:
+        """A context in which LoRA is off."""
+        return self._peft.disable_adapter()
 
     def save(self, folder: Path, base: str) -> None:
         save_lora(self._peft, folder, base)
         rows = {"inputs": self._inputs(), "outputs": self._outputs()}
         save_file({name: tensor.detach().cpu().clone() for name, tensor in rows.items()}, folder / ROWS_FILE)
-        write_json(folder / CONFIG_FILE, {"base": base, "max_tokens": self._backbone.max_tokens})
+        chat = self._backbone.chat
+        write_json(
+            folder / CONFIG_FILE,
+            {"base": base, "max_tokens": self._backbone.max_tokens} | ({"chat": chat} if chat else {}),
+        )
 
     def _embed(self, module: torch.nn.Module, arguments: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
         hits = arguments[0][..., None] == self._ids
@@ -98,18 +123,20 @@ def adopt(folder: Path, base: str, max_tokens: int) -> str:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """A generator's ``base``, ``max_tokens`` and whether it has an ``adapter``. Raises if a file is missing."""
+    """A generator's ``base``, ``max_tokens``, ``chat`` prompts and whether it has an ``adapter``, which must exist."""
     config = {"adapter": True} | (read_json(folder / CONFIG_FILE) if (folder / CONFIG_FILE).is_file() else {})
     for name in (CONFIG_FILE, ROWS_FILE, "adapter_config.json", "adapter_model.safetensors"):
         if config["adapter"] and not (folder / name).is_file():
             raise RunError(f"{folder / name} is missing. Copy the whole run, or delete {folder} and run again.")
-    return config | {"base": located(str(config["base"]), folder.parent)}
+    chat = ChatPrompts(**config["chat"]) if "chat" in config else None
+    return config | {"base": located(str(config["base"]), folder.parent), "chat": chat}
 
 
 def load_adapted(folder: Path, max_new_tokens: int) -> Backbone:
     """The base model with the adapter merged in, in float32 on the CPU: an ordinary ``transformers`` model."""
     config = read_config(folder)
     backbone = Backbone.load(config["base"], "cpu", config["max_tokens"], max_new_tokens)
+    backbone.chat = config["chat"]
     backbone.add_reflection_tokens()
     if config["adapter"]:
         rows = load_file(folder / ROWS_FILE)

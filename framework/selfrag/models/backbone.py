@@ -8,8 +8,9 @@ import torch
 
 from selfrag import tokens
 from selfrag.models.batching import map_batches, pad
+from selfrag.models.chat_format import ChatPrompts, format_of
 from selfrag.models.loading import Weights, load_config, load_model, load_tokenizer
-from selfrag.models.prompt_format import PromptFormat, prompt_format_for
+from selfrag.models.prompt_format import PromptFormat
 from selfrag.models.tokenizer import Codec
 
 ENCODER_BATCH = 8
@@ -39,6 +40,7 @@ class Backbone:
     codec: Codec
     max_tokens: int
     max_new_tokens: int
+    chat: ChatPrompts | None = None  # set where it answers in the chat format
 
     @classmethod
     def load(
@@ -58,7 +60,7 @@ class Backbone:
 
     @property
     def layout(self) -> PromptFormat:
-        return prompt_format_for(self.model.config, self.codec, self.max_tokens, self.max_new_tokens)
+        return format_of(self.model.config, self.codec, self.max_tokens, self.max_new_tokens, self.chat)
 
     @property
     def token_ids(self) -> list[int]:

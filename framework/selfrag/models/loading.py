@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from selfrag.errors import ModelError, require
-from selfrag.files import cache_dir, fingerprint
+from selfrag.files import cache_dir, fingerprint, read_json
 from selfrag.models.device import flush_denormals, pick_device
 from selfrag.progress import note
 
@@ -114,6 +114,16 @@ def load_tokenizer(name: str) -> Any:
     """A tokenizer that reads text such as ``</s>`` or ``[SEP]`` as ordinary characters."""
     with _loading(name) as transformers:
         return transformers.AutoTokenizer.from_pretrained(fetch(name), split_special_tokens=True)
+
+
+def is_instruct(name: str) -> bool:
+    """Whether it is a decoder-only model with a chat template. This spares the slow import of transformers."""
+    folder = fetch(name)
+    config, tokenizer = (
+        read_json(p) if p.is_file() else {} for p in (folder / "config.json", folder / "tokenizer_config.json")
+    )
+    has_template = "chat_template" in tokenizer or (folder / "chat_template.jinja").is_file()
+    return has_template and not config.get("is_encoder_decoder")
 
 
 def load_model(name: str, auto_class: str, device: str, weights: Weights = "float32") -> Any:

@@ -1,4 +1,4 @@
-"""Forward passes over packed sequences, with no padding, for T5 and the Llama family on a CPU.
+"""Forward passes over packed sequences, with no padding, for T5, Granite and the Llama family on a CPU.
 
 The tokens of all sequences lie end to end, so that each layer is a few large matrix products, and attention runs
 sequence by sequence. The model's own modules do the arithmetic, adapters included. A GPU is better served by padding,
@@ -58,7 +58,10 @@ def packed_network(model: Any) -> PackedModel | None:
         return _T5(model)
     # Rotary scaling of the dynamic kinds depends on the longest sequence in the batch.
     if config.model_type in LLAMA_FAMILY and model.model.rotary_emb.rope_type in ("default", "llama3", "linear"):
-        return None if getattr(config, "sliding_window", None) else _Llama(model)
+        return None if getattr(config, "sliding_window", None) else PackedDecoder(model)
+    if config.model_type == "granitemoehybrid" and config.position_embedding_type == "rope":
+        dense = all(block.mamba is None and not block.has_experts for block in model.model.layers)
+        return PackedDecoder(model) if dense and model.model.rotary_emb.rope_type == "default" else None
     return None
 
 
@@ -164,16 +167,29 @@ class _T5:
         return list(zip(keys, values, strict=True))
 
 
-class _Llama:
+class PackedDecoder:
+    """The Llama family, and Granite, which adds constant multipliers to it."""
+
     def __init__(self, model: Any) -> None:
         self._model, self._features = model, model.model.layers[0].self_attn.head_dim
+        self._residual = getattr(model.config, "residual_multiplier", 1.0)
 
     def encode(self, sources: Sequence[Sequence[int]]) -> Sequence[None]:
         return [None] * len(sources)
 
     def states(self, sequences: Sequence[PackedSequence]) -> torch.Tensor:
+        return self.norm(self.through(self.embed(sequences), sequences, slice(None)))
+
+    def embed(self, sequences: Sequence[PackedSequence]) -> torch.Tensor:
+        x = self._model.model.embed_tokens(_pack([sequence.ids for sequence in sequences]))
+        return x * getattr(self._model.config, "embedding_multiplier", 1.0)
+
+    def norm(self, x: torch.Tensor) -> torch.Tensor:
+        return self._model.model.norm(x)
+
+    def through(self, x: torch.Tensor, sequences: Sequence[PackedSequence], layers: slice) -> torch.Tensor:
+        """The residual stream ``x`` after those of the model's layers."""
         body = self._model.model
-        x = body.embed_tokens(_pack([sequence.ids for sequence in sequences]))
         positions = torch.cat([sequence.positions[-len(sequence.ids) :] for sequence in sequences])
         cos, sin = (angles[0, :, None] for angles in body.rotary_emb(x, positions[None]))
         half = self._features // 2
@@ -182,20 +198,22 @@ class _Llama:
             x.new_zeros(sequence.attention_mask.shape).where(sequence.attention_mask, -torch.inf)
             for sequence in sequences
         ]
-        attend = _SelfAttention(sequences, masks, self._features**-0.5)
-        for layer, block in enumerate(body.layers):
+        attend = _SelfAttention(sequences, masks, body.layers[0].self_attn.scaling)
+        for layer, block in list(enumerate(body.layers))[layers]:
             attention, normed = block.self_attn, block.input_layernorm(x)
             projections = attention.q_proj, attention.k_proj, attention.v_proj
             q, k, v = (project(normed).view(len(x), -1, self._features) for project in projections)
             if hasattr(attention, "q_norm"):
                 q, k = attention.q_norm(q), attention.k_norm(k)
             q, k = (torch.addcmul(heads * cos, heads.roll(half, -1), sin) for heads in (q, k))
-            x = x + attention.o_proj(attend(layer, q, k, v))
-            x = x + block.mlp(block.post_attention_layernorm(x))
-        return body.norm(x)
+            x = x.add(attention.o_proj(attend(layer, q, k, v)), alpha=self._residual)
+            mlp = block.shared_mlp if hasattr(block, "shared_mlp") else block.mlp
+            x = x.add(mlp(block.post_attention_layernorm(x)), alpha=self._residual)
+        return x
 
     def logits(self, states: torch.Tensor) -> torch.Tensor:
-        return self._model.lm_head(states).float()
+        logits = self._model.lm_head(states).float()
+        return logits / scaling if (scaling := getattr(self._model.config, "logits_scaling", None)) else logits
 
     def empty_cache(self, tokens: int) -> torch.Tensor:
         config = self._model.config

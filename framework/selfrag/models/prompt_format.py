@@ -76,6 +76,9 @@ class PromptFormat(Protocol):
     def prompt(self, request: Request) -> Prompt:
         """The prompt after which a segment's IsRel token or text comes."""
 
+    def text_prompt(self, request: Request) -> Prompt:
+        """The prompt after which a segment's text comes, if its passage is relevant."""
+
     def tokenize(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
         """The training sequences of an annotated answer. Empty if it overflows the context window."""
 
@@ -93,6 +96,11 @@ def passage_ids(codec: Codec, passage: Passage, room: int) -> list[int]:
     """A passage's heading and text, truncated to ``room`` tokens. The question is never truncated."""
     heading = codec.encode(passage.heading + "\n")[:HEADING_TOKENS]
     return (heading + codec.encode(passage.text))[: max(room, MIN_PASSAGE_TOKENS)]
+
+
+def _after_relevant(layout: PromptFormat, request: Request) -> Prompt:
+    prompt = layout.prompt(request)
+    return Prompt(prompt.source, (*prompt.target, layout.codec.token(tokens.RELEVANT))) if request.passage else prompt
 
 
 def _joined(system: str, text: str) -> str:
@@ -129,6 +137,9 @@ class DecoderOnly:
     def prompt(self, request: Request) -> Prompt:
         steps = [*request.prefix, Step(request.mode, "", request.passage)]
         return self._checked(self._tokenize_steps(request.instruction, steps, 0.0, False).target)
+
+    def text_prompt(self, request: Request) -> Prompt:
+        return _after_relevant(self, request)
 
     def tokenize(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
         example = self._tokenize_steps(row.instruction, row.steps, reflection_weight, row.decoy)
@@ -185,6 +196,9 @@ class EncoderDecoder:
     def prompt(self, request: Request) -> Prompt:
         source = self._source(request.instruction, request.prefix, request.passage)
         return Prompt(source, (self.start, self.codec.token(request.mode)))
+
+    def text_prompt(self, request: Request) -> Prompt:
+        return _after_relevant(self, request)
 
     def tokenize(self, row: Annotated, reflection_weight: float) -> list[TokenizedExample]:
         examples = []

@@ -32,19 +32,22 @@ class Codec:
     def encode(self, text: str) -> list[int]:
         return [index for index, _ in self._pieces(text)]
 
-    def chat(self, text: str, system: str = "") -> list[int]:
+    def chat(self, text: str, system: str = "", examples: Sequence[tuple[str, str]] = ()) -> list[int]:
         """``text`` as a user's turn in the chat template. Only the template's own markers become control tokens.
 
-        ``system`` is our own text. Without it, the template's default applies.
+        ``system`` and the ``examples``, earlier turns with their replies, are our own text.
         """
-        turn = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": _SLOT}]
+        turn = [{"role": "system", "content": system}] * bool(system)
+        for request, reply in examples:
+            turn += [{"role": "user", "content": request}, {"role": "assistant", "content": reply}]
+        turn.append({"role": "user", "content": _SLOT})
         options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
         try:
             head, _, tail = self.tokenizer.apply_chat_template(turn, **options).partition(_SLOT)
         except TemplateError:
             if not system:
                 raise
-            return self.chat(f"{system}\n\n{text}")  # some templates have no system role
+            return self.chat(f"{system}\n\n{text}", "", examples)  # some templates have no system role
         # The words between the nearest markers and the text are encoded with it, as they were in training.
         start = max((head.rfind(mark) + len(mark) for mark in self._markers.values() if mark in head), default=0)
         end = min((tail.find(mark) for mark in self._markers.values() if mark in tail), default=len(tail))

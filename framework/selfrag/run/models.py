@@ -13,6 +13,7 @@ from selfrag.segments import Generation, GenerationRequest, Probs
 from selfrag.strategies.plans import Batch
 
 if TYPE_CHECKING:
+    from selfrag.inference.chat_generator import ChatGenerator
     from selfrag.inference.generator import ReflectiveGenerator
     from selfrag.inference.protocol import Engine
     from selfrag.inference.self_search import SelfSearchModel
@@ -31,10 +32,8 @@ class Models:
         """The trained generator, on the engine that the settings name."""
         return self._once("engine", self._open_engine)
 
-    def generator(self) -> "ReflectiveGenerator":
-        from selfrag.inference.generator import ReflectiveGenerator
-
-        return self._once("generator", lambda: ReflectiveGenerator(self.engine(), self._settings.answer.choices))
+    def generator(self) -> "ReflectiveGenerator | ChatGenerator":
+        return self._once("generator", self._open_generator)
 
     def critic(self) -> "Critic | None":
         """None where none was trained."""
@@ -81,6 +80,16 @@ class Models:
         from selfrag.inference.factory import open_engine
 
         return open_engine(self._run.folder / "generator", self._settings, fingerprint(*versions.weights(self._run)))
+
+    def _open_generator(self) -> "ReflectiveGenerator | ChatGenerator":
+        from selfrag.inference.chat_generator import ChatGenerator
+        from selfrag.inference.generator import ReflectiveGenerator
+        from selfrag.models.chat_format import ChatFormat
+
+        engine, choices = self.engine(), self._settings.answer.choices
+        if isinstance(engine.layout, ChatFormat):
+            return ChatGenerator(engine, engine.layout, choices)
+        return ReflectiveGenerator(engine, choices)
 
     def _open_critic(self) -> "Critic | None":
         from selfrag.models.critic import Critic

@@ -6,7 +6,7 @@ from pathlib import Path
 from selfrag import tokens
 from selfrag.errors import ModelError, SettingsError, require
 from selfrag.files import read_json
-from selfrag.models.loading import fetch, load_tokenizer, pin
+from selfrag.models.loading import fetch, is_instruct, load_tokenizer, pin
 from selfrag.settings.layers import merge, nest
 from selfrag.settings.schema import SelfSearchSettings, Settings
 
@@ -23,6 +23,11 @@ def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
             names |= {"critic.model": settings.critic.model, "critic.support_model": settings.critic.support_model}
             names |= {"teacher.model": "" if teacher.url else teacher.model} if teacher.model else small
     return {key: name for key, name in names.items() if name}
+
+
+def learns_from_own_answers(settings: Settings) -> bool:
+    """Whether the generator is trained in the chat format, and not on gold answers."""
+    return settings.generator.train and settings.reflection.enabled and is_instruct(settings.generator.model)
 
 
 def require_independent_judge(judge: str, settings: Settings) -> None:

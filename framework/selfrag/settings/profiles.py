@@ -12,6 +12,7 @@ _LARGE = {"model": _INSTRUCT, "learning_rate": 2e-4, "max_tokens": 1024, "batch_
 PROFILES: dict[str, dict[str, Any]] = {
     "laptop": {},
     "extractive": {
+        "questions": {"synthetic_count": 600},
         "generator": {"model": "google/flan-t5-small"},
         "reflection": {"enabled": False},
         "tune": {"judged": 50},

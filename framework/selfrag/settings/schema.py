@@ -79,10 +79,9 @@ class QuestionSettings(Table):
     # "train" and "train-and-dev" put written questions in place of those splits' real ones.
     synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
     min_real: PositiveInt = 200
-    synthetic_count: NonNegativeInt = 320
+    synthetic_count: NonNegativeInt = 260
     # The share of synthetic questions that are also asked with their evidence hidden from the search.
     unanswerable: Share = 0.5
-    rearranged_count: NonNegativeInt = 500
     writer: str = GRANITE
 
 
@@ -190,9 +189,9 @@ class ReflectionSettings(Table):
     """
 
     enabled: bool = True
-    questions: PositiveInt = 100
+    questions: PositiveInt = 64
     layers: NonNegativeInt = 4  # LoRA adapts this many top layers; 0 is all
-    learning_rate: PositiveFloat = 1e-4
+    learning_rate: PositiveFloat = 3e-4
     epochs: PositiveInt = 2
     batch_size: PositiveInt = 2  # questions, each with all its candidates
     kl_weight: NonNegativeFloat = 10.0
@@ -221,7 +220,7 @@ class EngineSettings(Table):
     kind: Literal["transformers", "vllm", "server"] = "transformers"
     precision: Precision = "float32"
     rows: PositiveInt = 96
-    cache_mb: PositiveInt = 1024
+    cache_mb: PositiveInt = 512
     url: Url = ""
     model: str = ""
     requests: PositiveInt = 8

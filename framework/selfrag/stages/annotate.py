@@ -9,38 +9,48 @@ from selfrag import tokens
 from selfrag.files import file_sha256, write_rows
 from selfrag.labeling.human_labels import imported_rows, row_files
 from selfrag.released import generator_row
+from selfrag.run import versions
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples, everyday_examples
 from selfrag.run.folder import TRAINING_TEXTS
+from selfrag.run.pins import learns_from_own_answers
+from selfrag.segments import Annotated
 from selfrag.settings.fingerprints import stable
 from selfrag.stages.stage import Metrics, Stage, question_inputs
 from selfrag.training.distributed import DistributedState
+
+# The number of questions, their rows, and how many labels came from the critic and from gold data.
+_Annotation = tuple[int, list[Annotated], Counter[str]]
 
 
 def _inputs(components: Components) -> Any:
     run, settings = components.run, components.run.settings
     imported = [file_sha256(path) for path in row_files(run.task)]
-    return question_inputs(run), stable(settings, "annotate"), settings.engine.precision, imported
+    inputs = question_inputs(run), stable(settings, "annotate"), settings.engine.precision, imported
+    if not learns_from_own_answers(settings):
+        return inputs
+    writing = versions.baseline(run, None), settings.decoding.max_new_tokens
+    return inputs, writing, versions.search(run), settings.decoding.k, settings.reflection.questions
 
 
 def _annotate(components: Components, out: Path, distributed: DistributedState) -> Metrics:
-    from selfrag.training.annotate import annotate_drafts
-
     run, settings = components.run, components.run.settings
     if not settings.generator.train:
         return {}
-    questions = run.questions("train", settings.annotate.questions)
-    examples = answer_examples(components, questions, "annotate")
-    examples += everyday_examples(run, examples)
-    rows, label_sources = distributed.run_on_all(
-        annotate_drafts, examples, settings, run.folder / "critic", run.rng("negatives")
-    )
+    own = learns_from_own_answers(settings)
+    questions, rows, label_sources = (_from_own_answers if own else _from_gold_answers)(components, distributed)
     rows += (imported := imported_rows(run.task))
     write_rows(out / TRAINING_TEXTS, ({**generator_row(row, run.task.data_name), **asdict(row)} for row in rows))
-    counts = Counter(token for row in rows for s in row.steps for token in (s.mode, s.relevance, s.written_support))
+    counts = Counter(
+        token
+        for row in rows
+        for s in row.steps
+        for token in (s.mode, s.relevance, s.support if own else s.written_support)
+    )
     counts.update(row.utility for row in rows)
     return {
-        "questions": len(questions),
+        **({"own_answers": True} if own else {}),
+        "questions": questions,
         "texts": len(rows),
         "imported": len(imported),
         "verdicts": dict(label_sources),
@@ -48,11 +58,33 @@ def _annotate(components: Components, out: Path, distributed: DistributedState) 
     }
 
 
+def _from_gold_answers(components: Components, distributed: DistributedState) -> _Annotation:
+    from selfrag.training.annotate import annotate_examples
+
+    run = components.run
+    questions = run.questions("train", run.settings.annotate.questions)
+    examples = answer_examples(components, questions, "annotate")
+    examples += everyday_examples(run, examples)
+    arguments = run.settings, run.folder / "critic", run.rng("negatives")
+    return len(questions), *distributed.run_on_all(annotate_examples, examples, *arguments)
+
+
+def _from_own_answers(components: Components, distributed: DistributedState) -> _Annotation:
+    from selfrag.run.own_answers import gate_rows, own_answers, training_questions
+    from selfrag.training.annotate import annotate_own_answers
+
+    run, questions = components.run, training_questions(components.run)
+    answers = own_answers(components, questions, distributed)
+    arguments = run.settings, run.folder / "critic", run.rng("negatives")
+    rows, label_sources = distributed.run_on_all(annotate_own_answers, answers, *arguments)
+    return len(questions), rows + gate_rows(run, questions), label_sources
+
+
 def _summary(metrics: Metrics) -> str:
     return f"{metrics['texts']:,} texts from {metrics['questions']:,} questions" if metrics else "nothing to train"
 
 
-_RECIPE = ("run.examples", "labeling.examples", "labeling.annotate")
+_RECIPE = ("run.examples", "labeling.examples", "labeling.annotate", "run.own_answers", "labeling.own_answers")
 STAGE = Stage(
     "annotate", _annotate, _inputs, _summary, after=("index", "label", "critic"), salt=3, revision=2, recipe=_RECIPE
 )

@@ -10,6 +10,7 @@ from selfrag.models.loading import identity
 from selfrag.progress import note
 from selfrag.run.components import Components
 from selfrag.run.folder import TRAINING_TEXTS
+from selfrag.run.pins import learns_from_own_answers
 from selfrag.segments import Annotated, Contradicting, annotated_from_row
 from selfrag.settings.fingerprints import stable
 from selfrag.stages.stage import Metrics, Stage, training_inputs
@@ -18,19 +19,24 @@ from selfrag.training.distributed import DistributedState
 
 def _inputs(components: Components) -> Any:
     settings, digest = components.run.settings, components.indexes.facts_digest
-    facts = (digest, stable(settings, "facts")) if digest and settings.facts.loss_weight else ()
+    extra: tuple[Any, ...] = (digest, stable(settings, "facts")) if digest and settings.facts.loss_weight else ()
+    if learns_from_own_answers(settings):
+        extra = (stable(settings, "reflection"),)
     model = stable(settings, "generator"), identity(settings.generator.model)
-    return *model, settings.decoding.max_new_tokens, training_inputs(settings), *facts
+    return *model, settings.decoding.max_new_tokens, training_inputs(settings), *extra
 
 
 def _train(components: Components, out: Path, distributed: DistributedState) -> Metrics:
     from selfrag.models.adapter import adopt
     from selfrag.training.generator import train_generator
+    from selfrag.training.reflection import train_reflection
 
     run, settings = components.run, components.run.settings
     if not settings.generator.train:
         return {"family": adopt(out, settings.generator.model, settings.generator.max_tokens)}
     rows = [annotated_from_row(row) for row in read_rows(run.folder / "annotate" / TRAINING_TEXTS)]
+    if learns_from_own_answers(settings):
+        return asdict(distributed.run_on_all(train_reflection, rows, settings, out))
     if not (components.indexes.facts_digest and settings.facts.loss_weight):
         return asdict(distributed.run_on_all(train_generator, rows, settings, out))
     wrong = _contradicting(components, rows)
@@ -55,8 +61,16 @@ def _contradicting(components: Components, rows: list[Annotated]) -> list[Contra
 def _summary(metrics: Metrics) -> str:
     if "steps" not in metrics:
         return "nothing to train"
-    return f"{metrics['steps']} steps, loss {metrics['first_loss']:.2f} to {metrics['last_loss']:.2f}"
+    kept = f"; {metrics['text_kept']:.1f}% of the base model's tokens kept" if "text_kept" in metrics else ""
+    return f"{metrics['steps']} steps, loss {metrics['first_loss']:.2f} to {metrics['last_loss']:.2f}{kept}"
 
 
-_RECIPE = ("training.generator", "training.trainer", "models.prompt_format", "facts.negatives")
+_RECIPE = (
+    "training.generator",
+    "training.trainer",
+    "models.prompt_format",
+    "facts.negatives",
+    "training.reflection",
+    "training.linear_probe",
+)
 STAGE = Stage("generator", _train, _inputs, _summary, after=("annotate",), recipe=_RECIPE)

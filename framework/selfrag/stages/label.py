@@ -5,16 +5,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from selfrag.corpus.chunking.sentences import load_nlp
 from selfrag.domain.prompts import Prompts
 from selfrag.files import read_rows, write_rows
 from selfrag.labeling.human_labels import human_labels, imported_rows, labels_identity
 from selfrag.models.loading import identity
-from selfrag.records import Question, question_from_row
+from selfrag.records import question_from_row
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
 from selfrag.run.folder import LABELS, SYNTHETIC_QUESTIONS
-from selfrag.run.pins import pin_once
+from selfrag.run.pins import learns_from_own_answers
+from selfrag.run.synthetic import synthesize
 from selfrag.settings.fingerprints import stable
 from selfrag.stages.stage import Metrics, Stage, question_inputs
 from selfrag.training.distributed import DistributedState
@@ -29,6 +29,8 @@ def _inputs(components: Components) -> Any:
         Prompts(run.task.domain.folder).digest if settings.teacher.model else None,
         identity(settings.teacher.model),
         settings.generator.train and labels_identity(run.task),
+        # Synthetic answers are whole sentences for such a generator, and spans for any other.
+        *(["sentences"] if learns_from_own_answers(settings) else []),
     )
 
 
@@ -40,7 +42,10 @@ def _label(components: Components, out: Path, _: DistributedState) -> Metrics:
     human = human_labels(run.task) if settings.generator.train else []
     imported_rows(run.task)  # a fault in them should not wait for the critic's training
     if not (out / SYNTHETIC_QUESTIONS).exists():
-        write_rows(out / SYNTHETIC_QUESTIONS, _synthesize(components))
+        write_rows(
+            out / SYNTHETIC_QUESTIONS,
+            synthesize(components, run.synthetic_splits(), settings.questions.synthetic_count),
+        )
     synthetic = [question_from_row(row) for row in read_rows(out / SYNTHETIC_QUESTIONS)]
     counts = dict(Counter(question.split for question in synthetic))
     if not settings.generator.train:
@@ -57,26 +62,6 @@ def _label(components: Components, out: Path, _: DistributedState) -> Metrics:
     }
 
 
-def _synthesize(components: Components) -> list[Question]:
-    from selfrag.labeling.synthetic.questions import synthesize_questions
-    from selfrag.models.chat_cache import CachedChat
-
-    run, settings, corpus = components.run, components.run.settings, components.run.corpus
-    if not (splits := run.synthetic_splits()):
-        return []
-    real = [question for split in ("train", "dev") for question in corpus.questions(split)]
-    lengths = [len(question.answers[0].split()) for question in real if question.answers]
-    teacher = settings.teacher
-    if teacher.url or not settings.questions.synthetic_count:
-        chat = CachedChat(teacher.model, teacher.url, settings.device)
-    else:
-        chat = CachedChat(
-            pin_once("questions.writer", settings.questions.writer, run.manifest.models), "", settings.device
-        )
-    nlp, retriever = load_nlp(run.task.hooks), components.indexes.retriever(rerank=False)
-    return synthesize_questions(corpus.passages(), splits, lengths, chat, nlp, retriever, settings)
-
-
 def _summary(metrics: Metrics) -> str:
     if "labels" not in metrics:
         return "nothing to train"
@@ -84,5 +69,11 @@ def _summary(metrics: Metrics) -> str:
     return f"{metrics['labels']:,} labels" + (f"; {synthetic} synthetic questions" if synthetic else "")
 
 
-_RECIPE = ("run.examples", "labeling.examples", "labeling.teachers", "labeling.synthetic.questions")
+_RECIPE = (
+    "run.examples",
+    "labeling.examples",
+    "labeling.teachers",
+    "labeling.synthetic.questions",
+    "labeling.synthetic.evidence",
+)
 STAGE = Stage("label", _label, _inputs, _summary, after=("index",), salt=2, revision=2, recipe=_RECIPE)

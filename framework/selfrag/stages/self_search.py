@@ -134,7 +134,7 @@ def _choose_confidence(
     sampled: Sequence[SelfSearchOutput],
     right: list[bool],
 ) -> dict[str, Any]:
-    """By how well each tells right answers from wrong ones. With no right one on dev, the max_words wary is taken."""
+    """By how well each tells right answers from wrong ones. With no right one on dev, the most cautious is taken."""
     verify = None if run.settings.answer.choices else run.task.hooks.get("verify")
     rules = [
         fmean(v.score for v in judge(q.text, parse(output.text), verify)) for q, output in zip(dev, greedy, strict=True)

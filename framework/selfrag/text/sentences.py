@@ -34,6 +34,14 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
     return spans
 
 
+def whole_sentences(text: str) -> str:
+    """A text that was cut short, less its unfinished last sentence. If that is its only one, it is marked as cut."""
+    spans = sentence_spans(text)
+    if not spans or text.rstrip("\"')”").endswith((".", "!", "?")):
+        return text
+    return text[: spans[-2][1]] if len(spans) > 1 else f"{text} …"
+
+
 def sentence_around(text: str, start: int, end: int) -> str:
     """The whole sentences that hold ``text[start:end]``."""
     return " ".join(text[first:last] for first, last in sentence_spans(text) if first < end and start < last)

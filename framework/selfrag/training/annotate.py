@@ -4,13 +4,19 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from selfrag.inference.chat_generator import write_answers
+from selfrag.inference.local import LocalEngine
 from selfrag.labeling.annotate import GoldOverride, annotate
 from selfrag.labeling.examples import AnswerExample
+from selfrag.labeling.own_answers import OwnAnswer, label_own_answers
+from selfrag.models.backbone import Backbone
+from selfrag.models.chat_format import ChatPrompts
 from selfrag.models.critic import Critic
 from selfrag.records import Case
-from selfrag.segments import Annotated
+from selfrag.segments import Annotated, Request
 from selfrag.settings.schema import Settings
 from selfrag.training.distributed import DistributedState
 
@@ -30,8 +36,8 @@ def shared_critic(folder: Path, settings: Settings, distributed: DistributedStat
     return SharedCritic(Critic(folder, settings.critic, settings.device, settings.engine.precision), distributed)
 
 
-def annotate_drafts(
-    drafts: Sequence[AnswerExample],
+def annotate_examples(
+    examples: Sequence[AnswerExample],
     settings: Settings,
     critic_folder: Path,
     rng: random.Random,
@@ -40,4 +46,25 @@ def annotate_drafts(
     """The annotated answers, and how many labels came from the critic and from gold data."""
     closed = settings.answer.style == "closed"
     judge = GoldOverride(shared_critic(critic_folder, settings, distributed), closed, settings.annotate)
-    return annotate(drafts, judge, settings.annotate.negatives, closed, rng), judge.counts
+    return annotate(examples, judge, settings.annotate.negatives, closed, rng), judge.counts
+
+
+def answer_sharded(settings: Settings, requests: Sequence[Request], distributed: DistributedState) -> list[str]:
+    """The base model's answer to each request, in the chat format."""
+    limits = settings.generator.max_tokens, settings.decoding.max_new_tokens
+    backbone = Backbone.load(settings.generator.model, "cpu", *limits)
+    backbone.chat = ChatPrompts.for_answers(settings.answer)
+    engine = LocalEngine(backbone, settings.engine, settings.device)
+    return distributed.map(partial(write_answers, engine, settings.answer.choices), requests)
+
+
+def annotate_own_answers(
+    answers: Sequence[OwnAnswer],
+    settings: Settings,
+    critic_folder: Path,
+    rng: random.Random,
+    distributed: DistributedState,
+) -> tuple[list[Annotated], Counter[str]]:
+    """As ``annotate_examples``, for answers that the generator wrote."""
+    critic = shared_critic(critic_folder, settings, distributed)
+    return label_own_answers(answers, critic, settings.answer.style == "closed", rng)

@@ -60,14 +60,14 @@ def _packed_logits(
 ) -> torch.Tensor:
     sequences, paths, start = list[PackedSequence](), list[list[int]](), 0
     for group, cross_kv in zip(groups, network.encode([group[0].source for group in groups]), strict=True):
-        sequence, tree_paths = _prefix_tree(group, cross_kv)
+        sequence, tree_paths = prefix_tree(group, cross_kv)
         paths += [[start + node for node in path] for path in tree_paths]
         sequences.append(sequence)
         start += len(sequence.ids)
     return network.logits(network.states(sequences)[[paths[row][position - 1] for row, position in labelled]])
 
 
-def _prefix_tree(group: ExampleGroup, cross_kv: CrossAttentionKV | None) -> tuple[PackedSequence, list[list[int]]]:
+def prefix_tree(group: ExampleGroup, cross_kv: CrossAttentionKV | None) -> tuple[PackedSequence, list[list[int]]]:
     """Merge the examples into a prefix tree, so that a shared prefix is computed once. Also returns each one's path."""
     nodes: dict[tuple[int, int, int], int] = {}
     paths: list[list[int]] = []

@@ -1,119 +1,170 @@
-"""Questions written from the documents, for the splits that have no real ones."""
+"""Synthetic questions: a model asks about a piece of evidence, answers from it, and filters keep the sound pairs."""
 
-import heapq
-import math
 import random
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 
-from selfrag.corpus.chunking.sentences import split_sentences
 from selfrag.decoding.protocols import Retriever
-from selfrag.errors import DataError
 from selfrag.files import fingerprint
-from selfrag.labeling.synthetic.rearranged import rearrangements
-from selfrag.labeling.synthetic.spans import Span, choose_span, draw_length, is_prose, run_of_sentences
-from selfrag.models.chat import Chat
-from selfrag.records import Passage, Query, Question, Split
-from selfrag.settings.schema import Settings
-from selfrag.text.words import coverage, normalise, words
+from selfrag.inference.instruct import Instruct, Turn
+from selfrag.labeling.own_answers import agreement
+from selfrag.labeling.synthetic.evidence import Evidence, require_enough
+from selfrag.labeling.synthetic.typing_habits import retyped
+from selfrag.models.chat_format import ChatPrompts
+from selfrag.records import HIDDEN, Query, Question, Split
+from selfrag.settings.schema import AnswerSettings, Settings
+from selfrag.text.grounding import ungrounded
+from selfrag.text.refusals import is_refusal
+from selfrag.text.words import normalise, terms, words
 
-SHARES: dict[Split, float] = {"train": 0.7, "dev": 0.15, "test": 0.15}
-MIN_QUESTIONS = 10
-FOUND_WITHIN = 5
-_TRIES_PER_PASSAGE = 8
+SHARES: dict[Split, float] = {"train": 0.48, "dev": 0.35, "test": 0.17}
+QUESTION_TOKENS, ANSWER_TOKENS = 28, 64
+QUESTION_WORDS = range(4, 21)
+LONGEST_QUOTE = 8  # words in a row that a question may share with its evidence
+SEARCH_DEPTH = 20
+ENTAILED = 0.5
+HOLDS_THE_ANSWER = 0.6
+ON_TOPIC = 0.5  # the share of a question's terms that its source must have
+_ASKING = (
+    "You are given an answer. Write the short question that it answers, as a person would ask it. Name the subject."
+)
+_REQUEST = "Page: {topic}\nAnswer: {text}"
+# Model-written.
+_EXAMPLES = tuple(
+    (_REQUEST.format(topic=topic, text=text), question)
+    for topic, text, question in (
+        (
+            "Expenses > Trips",
+            "Receipts must be submitted within 30 days.",
+            "How long do I have to hand in trip receipts?",
+        ),
+        ("Kestrel", "The bird hovers because a steady head lets it spot voles.", "Why do kestrels hover?"),
+        ("Backups", "To restore a snapshot, choose Restore in the console.", "How do I get a snapshot back?"),
+        ("Ferries", "Bicycles are not carried on the night crossing.", "Can I take a bicycle on the night ferry?"),
+        ("The Glass Harbour", "The film was directed by Ana Ruiz.", "Who directed The Glass Harbour?"),
+        ("Office > Keys", "The last person out must lock the gate.", "Do I have to lock the gate if I leave last?"),
+        ("Tea", "Green tea contains catechins, which taste bitter.", "What makes green tea bitter?"),
+    )
+)
 _ABOUT_THE_TEXT = re.compile(
-    r"\b(main idea|most likely|title|passage|the (text|article|author|sentence|following)|best summary)\b", re.I
+    r"\b(?:passage|mentioned|according to|the (?:text|article|author|sentence|following|above|study|document))\b"
+    r"|\b(?:this|these|those)\b|^\w+(?: \w+)? (?:it|they|he|she)\b",
+    re.IGNORECASE,
 )
 
-
-def synthesize_questions(
-    passages: Iterable[Passage],
-    splits: Sequence[Split],
-    lengths: Sequence[int],
-    chat: Chat,
-    nlp: Any,
-    retriever: Retriever,
-    settings: Settings,
-) -> list[Question]:
-    """Choose answers first, at the ``lengths`` of real ones if any are known, and then find their questions."""
-    spans, rearranged = choose_answers(passages, lengths, nlp, settings)
-    prompts = [_prompt(span, passage) for span, passage in spans.items()]
-    replies = chat.complete(prompts, max_tokens=32, label="writing questions")
-    written: dict[str, Question] = {}
-    for (span, passage), reply in zip(spans.items(), replies, strict=True):
-        text = reply.strip().partition("\n")[0].removeprefix("Question:").strip()
-        if _is_usable(text, span):
-            written.setdefault(normalise(text), _question(text, span.answer, span.context, passage))
-    for question in rearranged:
-        written.setdefault(normalise(question.text), question)
-    questions = _specific(list(written.values()), retriever)
-    _require_enough(len(questions))
-    return _dealt(questions, splits)
+Entail = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
 
 
-def choose_answers(
-    passages: Iterable[Passage], lengths: Sequence[int], nlp: Any, settings: Settings
-) -> tuple[dict[Span, Passage], list[Question]]:
-    """From a seeded sample of the passages: answers for the writer to ask about, and rearranged sentences."""
-    rng, own, style = random.Random(settings.seed), settings.questions, settings.answer.style
-    size = 3 * own.synthetic_count + 2 * own.rearranged_count
-    sample = heapq.nsmallest(size, passages, key=lambda passage: fingerprint(settings.seed, passage.id))
-    split = [(passage, split_sentences(nlp, passage.text)) for passage in sample]
-    spans: dict[Span, Passage] = {}
-    for passage, parts in split * _TRIES_PER_PASSAGE:
-        if len(spans) < own.synthetic_count and (span := choose_span(parts, draw_length(lengths, style, rng), rng)):
-            spans.setdefault(span, passage)
-    rearranged: dict[str, Question] = {}
-    for passage, parts in split[::-1] * _TRIES_PER_PASSAGE:
-        if len(rearranged) < own.rearranged_count and (
-            question := _rearranged(passage, parts, draw_length(lengths, style, rng), style)
-        ):
-            rearranged.setdefault(question.text, question)
-    _require_enough(len(spans) + len(rearranged))
-    return spans, list(rearranged.values())
+@dataclass(frozen=True)
+class QuestionWriter:
+    """``entail`` gives P(entailment) of each (premise, claim). With ``extractive`` the answers are evidence spans."""
+
+    model: Instruct
+    entail: Entail
+    retriever: Retriever
+    settings: Settings
+    extractive: bool = False
+
+    def write(self, evidence: Sequence[Evidence], splits: Sequence[Split]) -> list[Question]:
+        """The questions that pass every filter, dealt to ``splits``, and unanswerable twins of some."""
+        rng = random.Random(self.settings.seed)
+        answered = self._answered(self._findable(self._asked(evidence)))
+        questions = {}
+        for item, text, answer in answered:
+            typed, passage = retyped(text, rng), item.passage
+            reference = _span(answer, text, item.text, self.settings.answer) if self.extractive else answer
+            key = f"written-{fingerprint(passage.id, typed)}"
+            question = Question(key, typed, (reference,), passage.doc, (item.text,), gold=(passage.id,), synthetic=True)
+            questions[normalise(typed)] = question
+        require_enough(len(questions))
+        dealt = _dealt(list(questions.values()), splits)
+        return dealt + self._unanswerable([q for q in dealt if rng.random() < self.settings.questions.unanswerable])
+
+    def _asked(self, evidence: Sequence[Evidence]) -> list[tuple[Evidence, str]]:
+        turns = [
+            Turn(_ASKING, _REQUEST.format(topic=_topic(e), text=e.text), e.kind.openings, _EXAMPLES) for e in evidence
+        ]
+        distinct: dict[str, tuple[Evidence, str]] = {}
+        for item, reply in zip(evidence, self.model(turns, QUESTION_TOKENS, "writing questions"), strict=True):
+            text = "".join(reply.strip().removeprefix("Question:").strip().partition("?")[:2])
+            if _is_usable(text, item):
+                distinct.setdefault(normalise(text), (item, text))
+        return list(distinct.values())
+
+    def _findable(self, asked: list[tuple[Evidence, str]]) -> list[tuple[Evidence, str]]:
+        """A question that does not lead to its passage is too vague to have one answer."""
+        results = self.retriever.retrieve([Query(text) for _, text in asked], SEARCH_DEPTH // 2)
+        return [
+            pair
+            for pair, hits in zip(asked, results, strict=True)
+            if any(h.passage.id == pair[0].passage.id for h in hits)
+        ]
+
+    def _answered(self, asked: list[tuple[Evidence, str]]) -> list[tuple[Evidence, str, str]]:
+        """The model reads the evidence alone, so its later answer on the whole passage can still differ."""
+        prompts = ChatPrompts.for_answers(AnswerSettings())
+        sources = [f"{_topic(item)}\n{item.text}" for item, _ in asked]
+        turns = [Turn(prompts.with_passage, prompts.user_turn(q, s)) for (_, q), s in zip(asked, sources, strict=True)]
+        answers = [reply.strip() for reply in self.model(turns, ANSWER_TOKENS, "answering them")]
+        rows = [(*pair, a, s) for pair, a, s in zip(asked, answers, sources, strict=True) if _is_sound(a, pair[1], s)]
+        chances = self.entail([(source.replace("\n", ". ", 1), _claim(answer)) for _, _, answer, source in rows])
+        return [row[:3] for row, chance in zip(rows, chances, strict=True) if chance >= ENTAILED]
+
+    def _unanswerable(self, questions: Sequence[Question]) -> list[Question]:
+        """The same questions, with their passage and any other that seems to hold the answer hidden from the search."""
+        results = self.retriever.retrieve([Query(question.text) for question in questions], SEARCH_DEPTH)
+        twins = []
+        for question, hits in zip(questions, results, strict=True):
+            stated = _claim(question.answers[0]), question.evidence[0]
+            holding = [
+                hit.passage.id
+                for hit in hits
+                if any(agreement(hit.passage.content, text, question.text) >= HOLDS_THE_ANSWER for text in stated)
+            ]
+            hidden = sorted({*question.gold, *holding})
+            # Where most hits hold it, the answer is all over the documents, and no hiding makes it go away.
+            if len(hidden) <= len(hits) / 3:
+                changes = {"answers": (), "evidence": (), "gold": (), "filter": {HIDDEN: " ".join(hidden)}}
+                twins.append(replace(question, id=f"{question.id}-hidden", **changes))  # type: ignore[arg-type]
+        return twins
 
 
-def _rearranged(passage: Passage, sentences: Sequence[str], length: int, style: str) -> Question | None:
-    """The question whose answer is nearest to ``length`` words. A long answer is its sentence and those after it."""
-    options = []
-    for index, sentence in enumerate(sentences):
-        for asked in rearrangements(sentence) if is_prose(sentence) else ():
-            whole = run_of_sentences(sentences, index, length)
-            options.append((asked.question, *((whole, whole) if style == "long" else (asked.answer, sentence))))
-    best = min(options, key=lambda option: abs(math.log(len(option[1].split()) / max(length, 1))), default=None)
-    return _question(best[0], best[1], best[2], passage) if best else None
+def _topic(evidence: Evidence) -> str:
+    return " ".join(evidence.passage.heading.split()[:16])
 
 
-def _question(text: str, answer: str, context: str, passage: Passage) -> Question:
-    key = f"written-{fingerprint(passage.id, text)}"
-    return Question(key, text, (answer,), passage.doc, (context,), gold=(passage.id,), synthetic=True)
+def _claim(answer: str) -> str:
+    return re.sub(r"^(?:yes|no)\b[,.]? *", "", answer, flags=re.IGNORECASE) or answer
 
 
-def _specific(questions: list[Question], retriever: Retriever) -> list[Question]:
-    """Those by which a search finds their passage. A vague one would teach that any passage may be the right one."""
-    found = retriever.retrieve([Query(question.text) for question in questions], FOUND_WITHIN)
-    return [q for q, hits in zip(questions, found, strict=True) if any(hit.passage.id in q.gold for hit in hits)]
+def _is_usable(question: str, evidence: Evidence) -> bool:
+    """It stands alone, is about this evidence, and is in other words."""
+    asked, source = words(question), words(evidence.text)
+    if not question.endswith("?") or len(asked) not in QUESTION_WORDS or _ABOUT_THE_TEXT.search(question):
+        return False
+    quoted = SequenceMatcher(None, asked, source, autojunk=False).find_longest_match().size
+    asked_terms = terms(question)
+    on_topic = len(asked_terms & terms(f"{_topic(evidence)} {evidence.text}")) >= ON_TOPIC * len(asked_terms)
+    return quoted <= LONGEST_QUOTE and on_topic and len(asked_terms & terms(evidence.text)) > 1
 
 
-def _require_enough(count: int) -> None:
-    if count < MIN_QUESTIONS:
-        raise DataError(
-            f"These documents yield {count} usable questions to train on, and a run needs {MIN_QUESTIONS}. Add English "
-            "prose, or train on real questions: give a question file and --set questions.synthetic=never."
-        )
+def _is_sound(answer: str, question: str, source: str) -> bool:
+    """A whole answer that invents nothing, and that says yes, no, or something from the evidence."""
+    adds = (terms(answer) - terms(question)) & terms(source)
+    is_polar = _claim(answer) != answer
+    finished = answer.endswith((".", "!")) or len(answer.split()) < ANSWER_TOKENS / 4
+    return finished and bool(adds or is_polar) and not is_refusal(answer) and not ungrounded(answer, source)
 
 
-def _prompt(span: Span, passage: Passage) -> str:
-    topic = " ".join((passage.section or passage.title).split()[-12:])
-    return f'{topic}: {span.context}\n\nWrite a question about this text whose answer is "{span.focus}".'
-
-
-def _is_usable(question: str, span: Span) -> bool:
-    """A real question, about the matter and not the text, which does not give its answer away."""
-    asks = question.endswith("?") and len(words(question)) >= 4 and not _ABOUT_THE_TEXT.search(question)
-    return asks and coverage(span.answer, question) < 0.5
+def _span(answer: str, question: str, evidence: str, settings: AnswerSettings) -> str:
+    """The run of the evidence's words that holds what the answer adds to its question; else the whole evidence."""
+    added, parts = terms(answer) - terms(question), evidence.split()
+    places = [index for index, part in enumerate(parts) if terms(part) & added]
+    if settings.style == "long" or _claim(answer) != answer or not places:
+        return evidence
+    return " ".join(parts[places[0] : places[-1] + 1]).rstrip(".,;")
 
 
 def _dealt(questions: list[Question], splits: Sequence[Split]) -> list[Question]:
