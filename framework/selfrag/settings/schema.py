@@ -79,7 +79,7 @@ class QuestionSettings(Table):
     # "train" and "train-and-dev" put written questions in place of those splits' real ones.
     synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
     min_real: PositiveInt = 200
-    synthetic_count: NonNegativeInt = 260
+    synthetic_count: NonNegativeInt = 300
     # The share of synthetic questions that are also asked with their evidence hidden from the search.
     unanswerable: Share = 0.5
     writer: str = GRANITE

@@ -17,8 +17,15 @@ MIN_QUESTIONS = 10
 SENTENCE_WORDS = range(4, 51)
 # A folder with fewer sentences than questions gets this many kinds of question on each.
 KINDS_PER_SENTENCE = 3
-_REFERS_BACK = re.compile(r"(?:it|its|this|these|that|those|they|their|he|she|his|her|such|then|however|also)\b", re.I)
-_POINTS_ELSEWHERE = re.compile(r"\b(?:for more information|see also|the following|shown below|https?://)", re.I)
+_REFERS_BACK = re.compile(
+    r"(?:it|its|this|these|that|those|they|their|he|she|his|her|such|then|however|also|and|but|again)\b", re.I
+)
+# It points elsewhere, is a numbered step, or is somebody's quoted speech.
+_STATES_NO_FACT = re.compile(
+    r"\b(?:for (?:more )?(?:information|details|an example)|see also|the following|shown below|https?://)|^\d+[.)] "
+    r"|(?-i:\bI\b)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Kind:
 
 
 KINDS = (
-    Kind("fact", r"\w", ("What", "Which", "Who", "Where", "When"), 1.0),
+    Kind("fact", r"\w", ("What", "Which", "Who", "Where", "When"), 1.3),
     Kind(
         "quantity",
         r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|\w+teen|\w+ty)\b",
@@ -43,7 +50,7 @@ KINDS = (
     Kind(
         "first person",
         r"\b(?:you|your|must|may not|cannot|should|staff|employees?|members?|customers?|users?)\b",
-        ("Can I", "Do I", "Should I", "What should I"),
+        ("Can I", "Do I", "Should I"),
         1.5,
     ),
     Kind(
@@ -123,8 +130,5 @@ def _is_prose(sentence: str) -> bool:
     lettered = sum(part.strip(".,;:()\"'").replace("-", "").isalpha() for part in parts)
     ends = sentence.rstrip("\"')” ").endswith((".", "!"))
     return (
-        ends
-        and len(parts) in SENTENCE_WORDS
-        and lettered >= 0.6 * len(parts)
-        and not _POINTS_ELSEWHERE.search(sentence)
+        ends and len(parts) in SENTENCE_WORDS and lettered >= 0.6 * len(parts) and not _STATES_NO_FACT.search(sentence)
     )

@@ -24,9 +24,10 @@ QUESTION_TOKENS, ANSWER_TOKENS = 28, 64
 QUESTION_WORDS = range(4, 21)
 LONGEST_QUOTE = 8  # words in a row that a question may share with its evidence
 SEARCH_DEPTH = 20
-ENTAILED = 0.5
+ENTAILED = 0.8
 HOLDS_THE_ANSWER = 0.6
-ON_TOPIC = 0.5  # the share of a question's terms that its source must have
+# The shares of a question's terms, and of the terms that its answer adds, that their source must have.
+ON_TOPIC, FROM_THE_SOURCE = 0.6, 0.6
 _ASKING = (
     "You are given an answer. Write the short question that it answers, as a person would ask it. Name the subject."
 )
@@ -50,7 +51,7 @@ _EXAMPLES = tuple(
 )
 _ABOUT_THE_TEXT = re.compile(
     r"\b(?:passage|mentioned|according to|the (?:text|article|author|sentence|following|above|study|document))\b"
-    r"|\b(?:this|these|those)\b|^\w+(?: \w+)? (?:it|they|he|she)\b",
+    r"|\b(?:this|these|those)\b|^\w+(?: \w+){0,2} (?:it|they|he|she)\b|\bI (?:know|consider|expect)\b|\bthere any\b",
     re.IGNORECASE,
 )
 
@@ -152,8 +153,11 @@ def _is_usable(question: str, evidence: Evidence) -> bool:
 
 def _is_sound(answer: str, question: str, source: str) -> bool:
     """A whole answer that invents nothing, and that says yes, no, or something from the evidence."""
-    adds = (terms(answer) - terms(question)) & terms(source)
-    is_polar = _claim(answer) != answer
+    added = terms(_claim(answer)) - terms(question)
+    adds = added & terms(source)
+    is_polar = _claim(answer) != answer and len(terms(question) & terms(source)) > 2
+    if len(adds) < FROM_THE_SOURCE * len(added) and len(added) > 1:
+        return False
     finished = answer.endswith((".", "!")) or len(answer.split()) < ANSWER_TOKENS / 4
     return finished and bool(adds or is_polar) and not is_refusal(answer) and not ungrounded(answer, source)
 
