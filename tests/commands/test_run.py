@@ -175,16 +175,6 @@ def test_the_other_starter_sets_run_with_a_decoder_only_model(domain, metric, ti
     assert (run.metrics["eval"]["baselines"]["rag"]["threshold"] is not None) == (domain == "legal")
 
 
-def test_documents_alone_give_a_run_whose_figures_are_marked_synthetic(make_domain, quick, tmp_path):
-    domain = make_domain(tmp_path / "clinic")
-    (domain / "domain.toml").write_text('name = "clinic"\n[data.own]\ndocuments = "documents"\n')
-    run = adapt(
-        domain, tmp_path / "run", quick | {"questions.writer": "google/flan-t5-small", "questions.synthetic_count": 60}
-    )
-    assert set(run.metrics["label"]["written_questions"]) == {"train", "dev", "test"}
-    assert "Measured on synthetic questions" in (run.path / "README.md").read_text(encoding="utf-8")
-
-
 def test_check_finds_faults_before_training(make_domain, quick, tmp_path):
     domain = make_domain(tmp_path / "clinic")
     clean = check_task(selfrag.load_domain(domain).task(None, "laptop", quick))

@@ -27,6 +27,18 @@ CONFIGS = {
     "sliding": lambda: hf.MistralConfig(sliding_window=8, **DECODER),
     "qwen2": lambda: hf.Qwen2Config(**DECODER),
     "qwen3": lambda: hf.Qwen3Config(**DECODER),
+    "granite": lambda: hf.GraniteMoeHybridConfig(
+        layer_types=["attention"] * 2,
+        num_local_experts=0,
+        shared_intermediate_size=32,
+        position_embedding_type="rope",
+        mamba_n_heads=2,
+        embedding_multiplier=12,
+        residual_multiplier=0.26,
+        attention_multiplier=0.05,
+        logits_scaling=4,
+        **DECODER,
+    ),
     "gpt2": lambda: hf.GPT2Config(vocab_size=4096, n_embd=16, n_layer=1, n_head=2, initializer_range=0.3),
 }
 

@@ -17,7 +17,7 @@ def engine_of(name, limit=6, **settings):
     return backbone, LocalEngine(backbone, EngineSettings(**settings), "cpu")
 
 
-@pytest.mark.parametrize("kind", ["t5", "flan", "llama", "mistral", "qwen2", "qwen3"])
+@pytest.mark.parametrize("kind", ["t5", "flan", "llama", "mistral", "qwen2", "qwen3", "granite"])
 def test_packed_sequences_give_what_the_padded_pass_gives(kind, architecture, requests, assert_alike, monkeypatch):
     monkeypatch.setattr(packed, "PREFILL_TOKENS", 60)
     monkeypatch.setattr(packed, "CACHE_GROWTH", 2)

@@ -8,12 +8,9 @@ from selfrag.domain.hooks import Hooks
 from selfrag.errors import DataError
 from selfrag.labeling.annotate import GoldOverride, annotate
 from selfrag.labeling.examples import AnswerExample, AnswerSegment, ExampleBuilder
-from selfrag.labeling.synthetic.questions import synthesize_questions
-from selfrag.labeling.synthetic.spans import choose_span, draw_length
 from selfrag.labeling.teachers import teach
 from selfrag.records import Case, Hit, Passage, Question
 from selfrag.settings.schema import AnnotateSettings, AnswerSettings, Settings
-from selfrag.text.words import coverage
 
 PAIR = Passage("pair", "a", "Pairing", "Hold the button for three seconds. The light turns blue when it is paired.")
 RESET = Passage("reset", "a", "Reset", "If pairing fails, remove the battery and try again.")
@@ -134,40 +131,3 @@ def test_a_broken_plugin_rule_denies_full_support():
 def test_a_teacher_that_only_writes_prose_is_an_error():
     with pytest.raises(DataError, match=r"30 replies named no label: fix prompts/retrieve\.jinja"):
         teach(many_examples(), Judge(lambda _: None), Settings(), None)
-
-
-def test_chosen_answers_have_realistic_lengths_and_are_spans_of_prose():
-    sentences = [
-        "The filter should be rinsed in cold water every two weeks, and dried in the shade before it is put back.",
-        "x = run(a[0], {b: 1}) | grep -v 7 && echo $? > /tmp/out 2>&1",
-        "A worn brush is replaced by pressing the two orange clips on the underside of the robot.",
-    ]
-    rng = random.Random(0)
-    spans = [choose_span(sentences, draw_length([], "short", rng), rng) for _ in range(200)]
-    lengths = sorted(len(span.answer.split()) for span in spans)
-    assert 8 <= lengths[100] <= 16
-    assert lengths[10] <= 4
-    assert all(span.answer in span.context and not span.answer.startswith("x =") for span in spans)
-
-
-def test_synthetic_questions_are_marked_and_split_by_document(nlp):
-    class Writer:
-        def complete(self, prompts, **_):
-            return [f"What does rule {n} ask for?" if n % 4 else "What is the main idea?" for n in range(len(prompts))]
-
-    text = "Visitors to wing {0} must sign in, and wear a badge until they leave. Dogs are kept on a lead in yard {0}."
-    passages = [Passage(f"p{n}", f"doc{n}", "Rules", text.format(n)) for n in range(40)]
-
-    class FindsEven:
-        def retrieve(self, queries, k):
-            return [[Hit(passage, 1.0) for passage in passages[::2]] for _ in queries]
-
-    settings = Settings(questions={"synthetic_count": 80, "rearranged_count": 20})
-    written = synthesize_questions(passages, ["train", "dev", "test"], [], Writer(), nlp, FindsEven(), settings)
-    assert {q.text.startswith("What does rule") for q in written} == {True, False}
-    assert all(int(q.gold[0][1:]) % 2 == 0 and "main idea" not in q.text for q in written)
-    assert {q.split for q in written} == {"train", "dev", "test"}
-    assert len({(q.doc, q.split) for q in written}) == len({q.doc for q in written})
-    assert all(q.synthetic and coverage(q.answers[0], passages[int(q.gold[0][1:])].text) == 1 for q in written)
-    with pytest.raises(DataError, match="usable questions"):
-        synthesize_questions([Passage("p", "d", "", "1 2 3")], ["train"], [], Writer(), nlp, FindsEven(), settings)

@@ -1,6 +1,5 @@
 """Replies of an instruct model that must begin in a given way, in this process or on a chat server."""
 
-from selfrag.models.prompt_format import DecoderOnly, Prompt
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Protocol
 
 from selfrag.inference.protocol import Engine, Job, Scores, Script
 from selfrag.models.chat import Chat
+from selfrag.models.prompt_format import DecoderOnly, Prompt
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,74 @@
+"""A run whose generator is an instruct model, under the default recipe."""
+
+import shutil
+
+import pytest
+
+import selfrag
+from selfrag.files import read_json, read_rows
+from selfrag.records import HIDDEN
+
+ALWAYS = {"decoding.threshold": 0, "decoding.abstain_below": 0, "decoding.grounded": False}
+QUESTION = "Which bacterium causes cholera?"
+
+
+@pytest.fixture(scope="module")
+def default_recipe(quick, tiny):
+    switched_off = ("reflection.enabled", "tune.wrong_cost", "eval.setup_questions", "eval.rag_k", "decoding.grounded")
+    settings = {key: value for key, value in quick.items() if key not in switched_off}
+    return settings | {"generator.model": tiny["llama-tied"], "teacher.rows": 30, "reflection.questions": 8}
+
+
+@pytest.fixture(scope="module")
+def trained(make_domain, default_recipe, tmp_path_factory):
+    root = tmp_path_factory.mktemp("own")
+    domain = make_domain(root / "clinic")
+    return domain, selfrag.adapt(domain, out=root / "run", profile="laptop", settings=default_recipe)
+
+
+def test_it_trains_on_its_own_text_for_what_the_search_returns_and_on_no_reply(trained):
+    run = trained[1]
+    rows = list(read_rows(run.path / "annotate" / "texts.jsonl"))
+    cited = [row for row in rows if row["steps"][0]["passage"]]
+    gold = {answer for row in read_rows(run.path / "corpus" / "questions.jsonl") for answer in row["answers"]}
+    assert (run.metrics["generator"]["format"], len({row["instruction"] for row in cited})) == ("chat", 8)
+    assert {row["steps"][0]["relevance"] for row in cited} >= {"[Relevant]", "[Irrelevant]"}
+    assert all(row["steps"][0]["text"] and row["steps"][0]["text"] not in gold for row in cited)
+    assert {row["output"] for row in rows if row not in cited} == {"[Retrieval]", "[No Retrieval]"}
+    assert "I don't know" in read_json(run.path / "generator" / "generator.json")["chat"]["with_passage"]
+
+
+def test_it_answers_with_no_critic_and_its_export_answers_alike(trained, tmp_path):
+    run = shutil.copytree(trained[1].path, tmp_path / "run")
+    export = selfrag.export(run, tmp_path / "export", with_corpus=True, merged=True)
+    shutil.rmtree(run / "critic")
+    ours, theirs = (selfrag.SelfRAG.from_pretrained(path, settings=ALWAYS).ask(QUESTION) for path in (run, export.path))
+    assert (len(ours.segments), ours.answer) == (1, theirs.answer)
+    assert ours.segments[0].support == pytest.approx(theirs.segments[0].support)
+    assert selfrag.SelfRAG.from_pretrained(run).ask(QUESTION, strategy="one-step").trace
+
+
+@pytest.mark.parametrize(
+    ("change", "first"),
+    [({}, ()), ({"reflection.epochs": 1}, ("generator",)), ({"reflection.questions": 6}, ("annotate",))],
+)
+def test_only_what_a_setting_bears_on_is_redone(trained, default_recipe, tmp_path, change, first):
+    run = shutil.copytree(trained[1].path, tmp_path / "run")
+    done = selfrag.adapt(trained[0], out=run, profile="laptop", settings=default_recipe | change, until="generator")
+    assert done.ran[:1] == first
+
+
+def test_a_folder_alone_gives_a_run_with_the_default_question_writer(make_domain, default_recipe, tmp_path):
+    domain = make_domain(tmp_path / "clinic")
+    (domain / "domain.toml").write_text('name = "clinic"\n[data.own]\ndocuments = "documents"\n')
+    real = {"questions.synthetic_count": 40, "teacher.nli": "cross-encoder/nli-deberta-v3-small"}
+    run = selfrag.adapt(domain, out=tmp_path / "run", profile="laptop", settings=default_recipe | real)
+    questions = list(read_rows(run.path / "label" / "written_questions.jsonl"))
+    assert set(run.metrics["label"]["written_questions"]) == {"train", "dev", "test"}
+    assert len({row["text"].split()[0].lower() for row in questions}) >= 4
+    model = selfrag.SelfRAG.from_pretrained(run, settings=ALWAYS)
+    twins = [row for row in questions if not row["answers"]]
+    read = [model.ask(row["text"], filter=row["filter"]).trace[0].candidates for row in twins]
+    assert any(read) and run.metrics["eval"]["synthetic"]
+    for row, candidates in zip(twins, read, strict=True):
+        assert not {each.passage.id for each in candidates} & set(row["filter"][HIDDEN].split())
