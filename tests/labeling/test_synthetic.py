@@ -51,7 +51,7 @@ def test_the_kind_of_question_fits_its_evidence_and_code_is_never_asked_about(nl
 
 
 def test_documents_with_no_prose_are_refused_with_the_fix(nlp):
-    with pytest.raises(DataError, match="0 usable questions.*Add English prose"):
+    with pytest.raises(DataError, match=r"0 usable questions.*Add English prose"):
         choose_evidence([Passage("p", "d", "", "1 2 3")], 100, nlp, 0)
 
 

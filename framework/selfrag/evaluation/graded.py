@@ -10,6 +10,7 @@ import numpy as np
 from selfrag.evaluation.compare import System
 from selfrag.evaluation.grader import GRADES, Grade, Grader
 from selfrag.evaluation.intervals import auc_interval, interval, resample
+from selfrag.evaluation.risk_coverage import calibration_error
 from selfrag.records import Question
 
 _REFERENCES = {"rag": "versus_rag", "self-rag-tuned": "versus_tuned"}
@@ -39,6 +40,11 @@ class GradedAnswers:
         given = zip(self._texts[name], self.grades[name], strict=True)
         row["median_words"] = median([len(text.split()) for text, grade in given if grade != "refused"] or [0])
         return row | self._confidence_auc(name, seed)
+
+    def calibration_error(self, name: str) -> float:
+        """Of a confidence that claims to be the probability of a right answer."""
+        confidences = np.array([prediction.confidence for prediction in self._systems[name].predictions])
+        return calibration_error(confidences, np.array(self._never_abstaining[name]) == "right")
 
     def rows(self) -> list[dict[str, Any]]:
         """Each question with every system's answer, which is empty where it abstained."""

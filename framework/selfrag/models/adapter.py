@@ -50,7 +50,7 @@ class _TokenRows(torch.nn.Module):
 
     def __init__(self, table: torch.Tensor, ids: torch.Tensor) -> None:
         super().__init__()
-        self._start = torch.nn.Buffer(table[ids].detach().clone())
+        self._start: torch.Tensor = torch.nn.Buffer(table[ids].detach().clone())
         self._scale = max(4 * float(table[:1000].std()), 1.0)
         self.change = torch.nn.Parameter(torch.zeros_like(self._start))
 
@@ -124,7 +124,8 @@ def adopt(folder: Path, base: str, max_tokens: int) -> str:
 
 def read_config(folder: Path) -> dict[str, Any]:
     """A generator's ``base``, ``max_tokens``, ``chat`` prompts and whether it has an ``adapter``, which must exist."""
-    config = {"adapter": True} | (read_json(folder / CONFIG_FILE) if (folder / CONFIG_FILE).is_file() else {})
+    stored = read_json(folder / CONFIG_FILE) if (folder / CONFIG_FILE).is_file() else {}
+    config: dict[str, Any] = {"adapter": True} | stored
     for name in (CONFIG_FILE, ROWS_FILE, "adapter_config.json", "adapter_model.safetensors"):
         if config["adapter"] and not (folder / name).is_file():
             raise RunError(f"{folder / name} is missing. Copy the whole run, or delete {folder} and run again.")

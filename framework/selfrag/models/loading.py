@@ -119,9 +119,9 @@ def load_tokenizer(name: str) -> Any:
 def is_instruct(name: str) -> bool:
     """Whether it is a decoder-only model with a chat template. This spares the slow import of transformers."""
     folder = fetch(name)
-    config, tokenizer = (
-        read_json(p) if p.is_file() else {} for p in (folder / "config.json", folder / "tokenizer_config.json")
-    )
+    paths = folder / "config.json", folder / "tokenizer_config.json"
+    files: list[dict[str, Any]] = [read_json(path) if path.is_file() else {} for path in paths]
+    config, tokenizer = files
     has_template = "chat_template" in tokenizer or (folder / "chat_template.jinja").is_file()
     return has_template and not config.get("is_encoder_decoder")
 

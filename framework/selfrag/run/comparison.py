@@ -131,6 +131,8 @@ class Comparison:
         results = compare(self.systems, self.questions, self._scorer, settings)
         for name, row in results["systems"].items():
             row |= self.graded.metrics(name, settings.eval.resamples, settings.seed)
+            if self._rule.wrong_cost and self.systems[name].calibrated:
+                row["calibration_error"] = self.graded.calibration_error(name)
         return {
             **results,
             "wrong_cost": self._rule.wrong_cost,

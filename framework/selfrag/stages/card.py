@@ -9,18 +9,25 @@ from selfrag.run.components import Components
 from selfrag.run.folder import CARD, PREDICTIONS
 from selfrag.run.presets import Presets, UserPresets
 from selfrag.run.stored_run import StoredRun
+from selfrag.settings.fingerprints import stable_fields
 from selfrag.stages.stage import Metrics, Stage
 from selfrag.training.distributed import DistributedState
 
 if TYPE_CHECKING:
     from selfrag.reporting.card import Summary
 
+_CARD_FIELDS = {"title", "summary", "language", "licence", "intended_use", "limits"}
+_DATA_FIELDS = {
+    *("manifest", "loader", "documents", "questions", "description"),
+    *("licence", "credit", "model_written", "public", "settings"),
+}
+
 
 def _inputs(components: Components) -> Any:
     run, self_search = components.run, components.run.folder.record("self_search")
     return (
-        run.task.domain.spec.card,
-        run.task.data,
+        stable_fields(run.task.domain.spec.card, _CARD_FIELDS),
+        stable_fields(run.task.data, _DATA_FIELDS),
         run.folder.figures_are_older(),
         run.corpus.digest,
         UserPresets.read(run.folder),
