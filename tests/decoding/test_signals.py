@@ -15,10 +15,10 @@ TESTS = Path(__file__).parents[1]
 # Each file's edit: the line to find, and the line to put after it.
 EDITS = {
     "decoding/signals.py": (
-        'attrgetter("rank")),\n',
+        'attrgetter("alignment")),\n',
         '    Signal("brevity", "w_brief", "Brevity", 5.0, lambda node: 1 / len(node.candidate.step.text)),\n',
     ),
-    "settings/schema.py": ("    w_rank: NonNegativeFloat = 0.0\n", "    w_brief: NonNegativeFloat = 0.0\n"),
+    "settings/schema.py": ("    w_align: NonNegativeFloat = 0.0\n", "    w_brief: NonNegativeFloat = 0.0\n"),
 }
 STUDY = """
 import json, runpy, sys

@@ -17,6 +17,7 @@ from selfrag.decoding.tracing import Expansion, trace_of
 from selfrag.records import Answer, Conflict, Event, Hit, Query, user_filter
 from selfrag.segments import Candidate, Probs, Request, Step
 from selfrag.settings.schema import DecodingSettings
+from selfrag.text.alignment import alignment
 from selfrag.text.grounding import Mention, lacking, unsupported_mentions
 from selfrag.text.words import normalise, words
 
@@ -129,8 +130,8 @@ class Decoder:
         conflicts = self._conflicts(requests, candidates, w)
         for (fork, _, rank, expanded), candidate, conflict in zip(branches, candidates, conflicts, strict=True):
             fork.beam.tokens += candidate.tokens
-            ungrounded = self._ungrounded(fork.beam.query.text, candidate.step, w)
-            child = fork.path.extended(candidate, rank, conflict, ungrounded)
+            ungrounded, aligned = self._grounding(fork.beam.query.text, candidate.step, w)
+            child = fork.path.extended(candidate, rank, conflict, ungrounded, aligned)
             violation = self._violation(fork.path, candidate, ungrounded, w)
             expanded.append((child, violation))
             if not violation:
@@ -156,10 +157,12 @@ class Decoder:
             )
         return self.facts.conflicts(checks)
 
-    def _ungrounded(self, question: str, step: Step, w: DecodingSettings) -> tuple[Mention, ...]:
-        if self.closed or not (w.grounded and step.passage):
-            return ()
-        return unsupported_mentions(step.text, step.passage.content, question)
+    def _grounding(self, question: str, step: Step, w: DecodingSettings) -> tuple[tuple[Mention, ...], float | None]:
+        """What the segment states that its passage lacks, and its alignment with that passage."""
+        if self.closed or not (w.grounded and (passage := step.passage)):
+            return (), None
+        mentions = unsupported_mentions(step.text, passage.content, question)
+        return mentions, alignment(question, step.text, passage.heading, passage.text)
 
     def _violation(self, path: Path, candidate: Candidate, ungrounded: tuple[Mention, ...], w: DecodingSettings) -> str:
         """The hard constraint that the candidate breaks, if any."""

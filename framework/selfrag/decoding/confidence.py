@@ -30,6 +30,7 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
     passages = [step.passage for step in path.steps if step.passage]
     cited_score = next((hit.score for hit in hits if hit.passage.id == passages[0].id), hits[-1].score)
     _, support, utility = path.critiques
+    alignments = [node.alignment for node in cited if node.alignment is not None]
     return {
         "search": hits[0].score,
         "lead": cited_score - max([hit.score for hit in hits if hit.passage.id != passages[0].id], default=cited_score),
@@ -38,6 +39,7 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
         "support": _logit(support),
         "utility": _logit(utility),
         "fluency": path.fluency,
+        **({"alignment": sum(alignments) / len(alignments)} if alignments else {}),
     }
 
 

@@ -25,6 +25,7 @@ class Node:
     rank: float
     conflict: Conflict | None = None
     ungrounded: tuple[Mention, ...] = ()  # what its passage lacks; with any, its IsSup is [No support]
+    alignment: float | None = None  # under ``decoding.grounded``, for a segment on a passage
 
     @property
     def soundness(self) -> float:
@@ -66,13 +67,18 @@ class Path:
         return self.nodes[-1].utility
 
     def extended(
-        self, candidate: Candidate, rank: float, conflict: Conflict | None = None, ungrounded: tuple[Mention, ...] = ()
+        self,
+        candidate: Candidate,
+        rank: float,
+        conflict: Conflict | None = None,
+        ungrounded: tuple[Mention, ...] = (),
+        alignment: float | None = None,
     ) -> "Path":
         relevance = s_rel(candidate.relevance) if candidate.relevance else None
         if relevance is None and candidate.step.passage:
             relevance, rank = self.nodes[-1].relevance, self.nodes[-1].rank
         support = s_sup(candidate.support) if candidate.support else None
-        node = Node(candidate, relevance, 0.0 if ungrounded else support, rank, conflict, ungrounded)
+        node = Node(candidate, relevance, 0.0 if ungrounded else support, rank, conflict, ungrounded, alignment)
         return Path((*self.nodes, node), (*self.steps, candidate.step))
 
     def running_score(self, w: DecodingSettings) -> float:

@@ -1,7 +1,6 @@
 """Reflection labels for the answers that the generator itself wrote, on the passages that the search really returns."""
 
 import random
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +11,11 @@ from selfrag.records import Case, Passage, Question
 from selfrag.segments import Annotated, Step
 from selfrag.text.grounding import ungrounded
 from selfrag.text.perturb import perturbations
+from selfrag.text.polarity import split_polarity
 from selfrag.text.refusals import is_refusal
 from selfrag.text.words import terms
 
 AGREES = 0.75  # an answer that holds this share of the reference is a right one
-_POLARITY = re.compile(r"\W*(yes|no)\b(?=\s*[,.;:!–—-]|\s*$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class OwnAnswer:
 
 def agreement(answer: str, reference: str, question: str) -> float:
     """The share of what the reference adds to its question that the answer holds. Opposite polarities give 0."""
-    ours, theirs = (match and match[1].lower() for match in map(_POLARITY.match, (answer, reference)))
+    ours, theirs = split_polarity(answer)[0], split_polarity(reference)[0]
     if ours and theirs:
         return float(ours == theirs)
     added = terms(reference) - terms(question) or terms(reference)

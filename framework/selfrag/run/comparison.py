@@ -88,6 +88,10 @@ class Comparison:
         chosen = {name: baselines.choose(self._dev, ks[name]) for name in ks}
         return {name: scores[recipe.name] for name, (recipe, scores) in chosen.items() if scores}
 
+    def add_rag(self) -> None:
+        """The one baseline that ``metrics`` needs."""
+        self._add("rag", self._baselines("base", None), self._settings.eval.rag_k)
+
     def add_baselines(self) -> None:
         baselines = self._baselines("base", None)
         self._add("closed-book", baselines, [0])

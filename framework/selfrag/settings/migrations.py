@@ -38,6 +38,7 @@ MIGRATIONS: tuple[Migration, ...] = (
             "reflection.batch_size": 2,
             "reflection.kl_weight": 10.0,
             "decoding.grounded": False,
+            "decoding.w_align": 0.0,
             "tune.wrong_cost": 0.0,
             "eval.setup_questions": 0,
         }

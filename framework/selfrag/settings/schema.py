@@ -79,7 +79,7 @@ class QuestionSettings(Table):
     # "train" and "train-and-dev" put written questions in place of those splits' real ones.
     synthetic: Literal["auto", "never", "train", "train-and-dev"] = "auto"
     min_real: PositiveInt = 200
-    synthetic_count: NonNegativeInt = 300
+    synthetic_count: NonNegativeInt = 340
     # The share of synthetic questions that are also asked with their evidence hidden from the search.
     unanswerable: Share = 0.5
     writer: str = GRANITE
@@ -242,6 +242,7 @@ class DecodingSettings(Table):
     w_sup: NonNegativeFloat = 1.0
     w_use: NonNegativeFloat = 0.5
     w_rank: NonNegativeFloat = 0.0
+    w_align: NonNegativeFloat = 0.0
     beam: PositiveInt = 2
     depth: PositiveInt = 7
     forbid: tuple[str, ...] = ()

@@ -12,11 +12,13 @@ from selfrag.corpus.chunking.sentences import split_sentences
 from selfrag.errors import DataError
 from selfrag.files import fingerprint
 from selfrag.records import Passage
+from selfrag.text.words import terms
 
 MIN_QUESTIONS = 10
 SENTENCE_WORDS = range(4, 51)
 # A folder with fewer sentences than questions gets this many kinds of question on each.
 KINDS_PER_SENTENCE = 3
+INFORMATIVE_TERMS = 7  # a sentence with fewer seldom makes a good question, so it comes last
 _REFERS_BACK = re.compile(
     r"(?:it|its|this|these|that|those|they|their|he|she|his|her|such|then|however|also|and|but|again)\b", re.I
 )
@@ -105,6 +107,7 @@ def _options(passage: Passage, sentences: Sequence[str], rng: random.Random) -> 
         elif _is_prose(sentence) and index and _is_prose(sentences[index - 1]):
             texts.append(f"{sentences[index - 1]} {sentence}")
     rng.shuffle(texts)
+    texts.sort(key=lambda text: len(terms(text)) < INFORMATIVE_TERMS)
     kinds = [[TABLE_LOOK_UP] if _is_row(text) else _kinds(text, rng) for text in texts]
     return [
         Evidence(passage, text, drawn[turn])

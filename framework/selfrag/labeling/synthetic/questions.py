@@ -16,6 +16,8 @@ from selfrag.models.chat_format import ChatPrompts
 from selfrag.records import HIDDEN, Query, Question, Split
 from selfrag.settings.schema import AnswerSettings, Settings
 from selfrag.text.grounding import ungrounded
+from selfrag.text.numbers import stated_values
+from selfrag.text.polarity import split_polarity
 from selfrag.text.refusals import is_refusal
 from selfrag.text.words import normalise, terms, words
 
@@ -28,6 +30,9 @@ ENTAILED = 0.8
 HOLDS_THE_ANSWER = 0.6
 # The shares of a question's terms, and of the terms that its answer adds, that their source must have.
 ON_TOPIC, FROM_THE_SOURCE = 0.6, 0.6
+# A specific question has this many terms if one is from its passage's heading, and else that many.
+TERMS_WITH_SUBJECT, TERMS_WITHOUT = 3, 6
+ENOUGH = 100  # with fewer specific questions, as in a small folder, vaguer ones make up the number
 _ASKING = (
     "You are given an answer. Write the short question that it answers, as a person would ask it. Name the subject."
 )
@@ -54,6 +59,7 @@ _ABOUT_THE_TEXT = re.compile(
     r"|\b(?:this|these|those)\b|^\w+(?: \w+){0,2} (?:it|they|he|she)\b|\bI (?:know|consider|expect)\b|\bthere any\b",
     re.IGNORECASE,
 )
+_ASKS_A_QUANTITY = re.compile(r"how (?:many|much|long|old|far)\b", re.IGNORECASE)
 
 Entail = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
 
@@ -71,7 +77,7 @@ class QuestionWriter:
     def write(self, evidence: Sequence[Evidence], splits: Sequence[Split]) -> list[Question]:
         """The questions that pass every filter, dealt to ``splits``, and unanswerable twins of some."""
         rng = random.Random(self.settings.seed)
-        answered = self._answered(self._findable(self._asked(evidence)))
+        answered = self._answered(_specific(self._findable(self._asked(evidence))))
         questions = {}
         for item, text, answer in answered:
             typed, passage = retyped(text, rng), item.passage
@@ -137,7 +143,7 @@ def _topic(evidence: Evidence) -> str:
 
 
 def _claim(answer: str) -> str:
-    return re.sub(r"^(?:yes|no)\b[,.]? *", "", answer, flags=re.IGNORECASE) or answer
+    return split_polarity(answer)[1] or answer
 
 
 def _is_usable(question: str, evidence: Evidence) -> bool:
@@ -151,12 +157,24 @@ def _is_usable(question: str, evidence: Evidence) -> bool:
     return quoted <= LONGEST_QUOTE and on_topic and len(asked_terms & terms(evidence.text)) > 1
 
 
+def _specific(asked: list[tuple[Evidence, str]]) -> list[tuple[Evidence, str]]:
+    """Among many documents, a question such as "Who won the race?" has no one answer."""
+
+    def is_vague(pair: tuple[Evidence, str]) -> bool:
+        asked_terms = terms(pair[1])
+        return len(asked_terms) < (TERMS_WITH_SUBJECT if asked_terms & terms(_topic(pair[0])) else TERMS_WITHOUT)
+
+    return sorted(asked, key=is_vague)[: max(sum(not is_vague(pair) for pair in asked), ENOUGH)]
+
+
 def _is_sound(answer: str, question: str, source: str) -> bool:
     """A whole answer that invents nothing, and that says yes, no, or something from the evidence."""
     added = terms(_claim(answer)) - terms(question)
     adds = added & terms(source)
     is_polar = _claim(answer) != answer and len(terms(question) & terms(source)) > 2
     if len(adds) < FROM_THE_SOURCE * len(added) and len(added) > 1:
+        return False
+    if _ASKS_A_QUANTITY.match(question) and not stated_values(answer):
         return False
     finished = answer.endswith((".", "!")) or len(answer.split()) < ANSWER_TOKENS / 4
     return finished and bool(adds or is_polar) and not is_refusal(answer) and not ungrounded(answer, source)
