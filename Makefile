@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= 2
 BIN := $(VENV)/bin
+SAMPLE := framework/selfrag/domain/templates/sample/documents
 PINS := pyproject.toml constraints.txt
 # The tools install uncompiled, which is much quicker, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
@@ -12,9 +13,14 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: $(VENV)/.installed
 
+# The sample handbook's documents alone, as a user's folder would be, with fewer questions than the defaults.
 demo: $(VENV)/.installed
-	$(BIN)/selfrag run biomedical --data starter --out runs/demo
-	$(BIN)/selfrag ask runs/demo "Why is aspirin avoided in dengue?"
+	mkdir -p runs
+	cd runs && { test -d domains/workshop || $(abspath $(BIN))/selfrag new workshop --docs ../$(SAMPLE); }
+	$(BIN)/selfrag run runs/domains/workshop --out runs/demo --set questions.synthetic_count=120 --set eval.setup_questions=10
+	printf '%s\n' "Can I cut PVC on the laser cutter?" "How do I cancel my membership?" "Is there a pottery kiln?" \
+		> runs/questions.txt
+	$(BIN)/selfrag ask runs/demo --questions runs/questions.txt
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import json
 import sys
 import threading
+from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -11,12 +12,14 @@ import transformers as hf
 
 from selfrag import tokens
 from selfrag.errors import ModelError, RunError, SettingsError
+from selfrag.inference.chat_generator import ChatGenerator
 from selfrag.inference.factory import check_engine, open_engine
 from selfrag.inference.generator import ReflectiveGenerator
 from selfrag.models.export.merged import write_merged
 from selfrag.segments import Annotated, Step
 from selfrag.settings.schema import Settings
 from selfrag.training.generator import train_generator
+from selfrag.training.reflection import train_reflection
 
 CHOICES = ["yes", "not known", "병원"]
 
@@ -100,15 +103,38 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="module")
-def server(adapter, tmp_path_factory):
-    write_merged(adapter, folder := tmp_path_factory.mktemp("merged"))
+@contextmanager
+def serving(adapter, folder):
+    write_merged(adapter, folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket.listen(64)
         server.weights, server.url = Weights(folder), f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def server(adapter, tmp_path_factory):
+    with serving(adapter, tmp_path_factory.mktemp("merged")) as server:
+        yield server
+
+
+def test_an_instruct_generator_answers_alike_from_a_server(architecture, requests, assert_alike, tmp_path):
+    steps = [
+        Step(tokens.RETRIEVAL, "Mice.", requests[0].passage, tokens.RELEVANT, tokens.FULLY),
+        Step(tokens.RETRIEVAL, "Forms.", requests[2].passage, tokens.IRRELEVANT, tokens.NO_SUPPORT),
+    ]
+    rows = [Annotated(step.text, requests[0].instruction, (step,), "[Utility:5]") for step in steps]
+    # One token: in an untrained model, whether a text ends is always a near tie.
+    own = {"generator": {"model": architecture("granite")}, "decoding": {"max_new_tokens": 1}}
+    train_reflection(rows, Settings(**own, training={"precision": "float32"}), tmp_path / "adapter")
+    with serving(tmp_path / "adapter", tmp_path / "merged") as server:
+        server.kind, candidates = "raw", []
+        for config in ({}, {"kind": "server", "url": server.url}):
+            engine = open_engine(tmp_path / "adapter", Settings(**own, engine=config), "version")
+            candidates.append(ChatGenerator(engine, engine.layout).segments([requests[0], *requests[2:]]))
+    assert_alike(*candidates)
 
 
 @pytest.mark.parametrize("kind", ["raw", "echo"])

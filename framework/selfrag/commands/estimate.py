@@ -13,6 +13,7 @@ from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN
 from selfrag.models.device import matrix_rate
 from selfrag.models.loading import fetch, load_config, weight_files
 from selfrag.records import SPLITS
+from selfrag.run.pins import learns_from_own_answers
 from selfrag.run.stored_run import StoredRun
 from selfrag.settings.schema import Lora, Settings
 
@@ -21,8 +22,10 @@ from selfrag.settings.schema import Lora, Settings
 EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70
 # Token-by-token decoding is bound by memory and not by arithmetic.
 DECODING_PENALTY = 2.5
-SYNTHETIC_KEPT = 0.7
+# The shares of the synthetic questions tried that get an answer, and that are kept, with their unanswerable twins.
+SYNTHETIC_ANSWERED, SYNTHETIC_KEPT = 0.5, 0.45
 WINDOW_TOKENS, SENTENCE_TOKENS = 120, 30
+GATE_TOKENS = 4000  # of all the requests that train the gate
 _EMBEDDING_ROWS = 20_000
 
 
@@ -48,7 +51,8 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
     passage = _tokens([p.content for p in islice(run.corpus.passages(), 5000)], 130)
     question = _tokens([q.text for q in real], 16)
     answer = _tokens([q.answers[0] for q in real if q.answers], 60 if s.answer.style == "long" else 20)
-    segments = math.ceil(answer / 1.3 / s.answer.segment_words) if s.answer.style == "long" else 1
+    in_segments = s.answer.style == "long" and not learns_from_own_answers(s)
+    segments = math.ceil(answer / 1.3 / s.answer.segment_words) if in_segments else 1
     pair = min(question + passage, s.generator.max_tokens)
     counts = dict(run.corpus.report.questions)
     empty = [split for split in SPLITS if not counts[split]]
@@ -56,12 +60,14 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
     for split in empty:
         counts[split] = round(written * SHARES[split] / sum(SHARES[e] for e in empty))
     train, dev, test = min(counts["train"], s.annotate.questions), min(counts["dev"], s.tune.questions), counts["test"]
-    generator = _cost(s.generator.model)
+    generator, writer = _cost(s.generator.model), _cost(s.questions.writer if empty and not s.teacher.url else "")
+    setup = min(dev, s.eval.setup_questions or dev)
     work = [
-        _cost(s.questions.writer if empty and not s.teacher.url else "").answering(s.questions.synthetic_count, 90, 16),
+        writer.answering(s.questions.synthetic_count, 2 * SENTENCE_TOKENS, question),
+        writer.answering(SYNTHETIC_ANSWERED * s.questions.synthetic_count, 2 * SENTENCE_TOKENS, SENTENCE_TOKENS),
         _cost(s.search.reranker).answering((dev + test) * segments * s.search.depth, pair, 0),
         generator.answering((dev + test) * (s.decoding.k + s.decoding.beam * (segments - 1)), pair, answer / segments),
-        generator.answering(dev * (2 + sum(s.eval.rag_k)) + test * fmean(s.eval.rag_k), pair, answer / 2),
+        generator.answering(setup * (2 + sum(s.eval.rag_k)) + test * fmean(s.eval.rag_k), pair, answer / 2),
         _judging(s, dev, answer),
     ]
     if s.generator.train:
@@ -74,9 +80,21 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
             support.training(human_labels, WINDOW_TOKENS, 0, s.critic) if human_labels else 0,
             support.answering(train * (segments + 0.5), claim, 0),
             0 if s.annotate.gold else critic.answering(train, read + pair, 0),
-            generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator),
         ]
+        if learns_from_own_answers(s):
+            work.append(_learning_reflection(s, generator, train, pair, answer))
+        else:
+            work.append(generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator))
     return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * matrix_rate(s.device))
+
+
+def _learning_reflection(settings: Settings, generator: _Cost, train: int, pair: float, answer: float) -> float:
+    """The model writes each candidate, reads it again for its states, and trains its top layers on those."""
+    config, layers = settings.reflection, load_config(settings.generator.model).num_hidden_layers
+    candidates = min(train, config.questions) * (settings.decoding.k + settings.questions.unanswerable)
+    passes = 1 + 2 * config.epochs * min(config.layers or layers, layers) / layers
+    tokens = candidates * (pair + answer) + GATE_TOKENS
+    return generator.answering(candidates, pair, answer) + passes * tokens * generator.read
 
 
 def _judging(settings: Settings, dev: int, answer: float) -> float:

@@ -18,8 +18,8 @@ NOTES = {
     "chunking.words": "The size of a passage.",
     "questions.columns": 'For unusual headers, which column is which: { question = "Q", answer = "reply" }.',
     "questions.synthetic": '"auto" writes training questions when yours are too few; "never" uses yours alone.',
-    "questions.synthetic_count": "How many to write.",
-    "answer.style": '"short" (a phrase), "long" (several sentences) or "closed" (one of the choices).',
+    "questions.synthetic_count": "How many to try. Filters keep about a third.",
+    "answer.style": '"short" (a sentence or two), "long" (several) or "closed" (one of the choices).',
     "answer.choices": 'For the closed style, such as ["yes", "no"].',
     "index.url": "An Elasticsearch or OpenSearch server. Empty means the embedded index. Never put a password here.",
     "index.mode": '"bm25" (words), "dense" (embeddings) or "hybrid" (both).',
@@ -29,9 +29,10 @@ NOTES = {
     "teacher.model": "An instruct model that labels by prompts/. Empty means gold labels and small classifiers.",
     "teacher.url": "An OpenAI-compatible server for that model. Its key goes in SELFRAG_TEACHER_API_KEY.",
     "generator.model": "The model to adapt: encoder-decoder or decoder-only, as a Hub id or a folder.",
-    "generator.epochs": "Passes over the training text.",
-    "decoding.k": "How many passages to try for each sentence.",
+    "reflection.questions": "How many training questions an instruct model answers, to learn to grade itself.",
+    "decoding.k": "How many passages to try for each answer.",
     "tune.trials": "How many weightings of the critique scores to try.",
+    "tune.wrong_cost": "How many refusals one wrong answer is worth. Raise it to refuse more.",
 }
 
 
