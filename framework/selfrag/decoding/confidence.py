@@ -1,21 +1,23 @@
 """Calibrated confidence: from features of a decoded path to the probability that its answer is right."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
 from selfrag.decoding.paths import Path
 from selfrag.records import Hit
-from selfrag.text.words import stems
+from selfrag.text.words import stems, terms
 
 Features = dict[str, float]
 
 # The features on the retriever's scale, which another reranker or index would change.
 RETRIEVER_FEATURES = ("search", "lead")
 # The features that tell whether the documents hold an answer at all.
-ANSWERABLE_FEATURES = ("search", "overlap", "relevance")
+ANSWERABLE_FEATURES = ("search", "overlap", "term_overlap", "relevance")
+# Synthetic questions echo their passage, so a calibration that learnt these from them would refuse real ones.
+ECHO_FEATURES = ("term_overlap",)
 _EPSILON = 1e-3
 
 
@@ -31,10 +33,12 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
     cited_score = next((hit.score for hit in hits if hit.passage.id == passages[0].id), hits[-1].score)
     _, support, utility = path.critiques
     alignments = [node.alignment for node in cited if node.alignment is not None]
+    # Calibrations made without ``decoding.grounded`` were fitted on the cruder analyser.
+    overlap, analyser = ("term_overlap", terms) if alignments else ("overlap", stems)
     return {
         "search": hits[0].score,
         "lead": cited_score - max([hit.score for hit in hits if hit.passage.id != passages[0].id], default=cited_score),
-        "overlap": _overlap(question, " ".join([passage.content for passage in passages])),
+        overlap: _overlap(question, " ".join([passage.content for passage in passages]), analyser),
         "relevance": _logit(sum([node.relevance or 0.0 for node in cited]) / len(cited)),
         "support": _logit(support),
         "utility": _logit(utility),
@@ -44,9 +48,9 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
 
 
 @lru_cache(maxsize=16384)
-def _overlap(question: str, evidence: str) -> float:
-    question_stems = stems(question)
-    return len(question_stems & stems(evidence)) / max(len(question_stems), 1)
+def _overlap(question: str, evidence: str, analyser: Callable[[str], set[str]]) -> float:
+    asked = analyser(question)
+    return len(asked & analyser(evidence)) / max(len(asked), 1)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from selfrag.segments import Annotated, Request, Step
 from selfrag.training.annotate import answer_sharded
 from selfrag.training.distributed import DistributedState
 
-# Requests that need no search, and everyday and out-of-domain questions that do, beside the domain's own.
-NO_RETRIEVAL, EVERYDAY, OUT_OF_DOMAIN = 96, 32, 20
+# Requests that need no search, and those that do beside the domain's own questions. People type bare topics too.
+NO_RETRIEVAL, EVERYDAY, OUT_OF_DOMAIN, TOPICS = 96, 32, 20, 24
 _OWN_ANSWER = CallKind[Request, str]("own answer", str, 96, "writing candidates", SEGMENT.key, SEGMENT.sort_key)
 
 
@@ -60,6 +60,8 @@ def gate_rows(run: StoredRun, questions: Sequence[Question]) -> list[Annotated]:
     rng = run.rng("gate")
     searching = [question.text for question in questions]
     searching += [*everyday_questions(EVERYDAY, rng), *out_of_domain_questions(for_training=True)[:OUT_OF_DOMAIN]]
+    topics = sorted({(p.section or p.title).rpartition(" > ")[2].lower() for p in run.corpus.passages()} - {""})
+    searching += rng.sample(topics, min(TOPICS, len(topics)))
     modes = dict.fromkeys(no_retrieval_requests(NO_RETRIEVAL, rng), tokens.NO_RETRIEVAL)
     modes |= dict.fromkeys(searching, tokens.RETRIEVAL)
     return [Annotated(f"gate-{index}", text, (Step(mode, ""),)) for index, (text, mode) in enumerate(modes.items())]

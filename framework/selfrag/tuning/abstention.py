@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import cycle
 
-from selfrag.decoding.confidence import Calibration, Features
+from selfrag.decoding.beam import Decoded
+from selfrag.decoding.confidence import ECHO_FEATURES, Calibration, Features
 from selfrag.evaluation.scoring import Prediction, choose_threshold
 from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.records import HIDDEN, Query, Question, user_filter
@@ -24,16 +25,20 @@ DIGITS = 4  # so that workers on other machines find the same thresholds
 def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibration | None:
     weights = weights.model_copy(update={"abstain_below": 0.0})
     questions = objective.questions
-    cited = [
-        (f, d.answer.answer, q) for d, q in zip(objective.decode(weights), questions, strict=True) if (f := d.features)
-    ]
+    left_out = ECHO_FEATURES if questions[0].synthetic else ()
+
+    def usable(decoded: Decoded) -> Features:
+        return {name: value for name, value in (decoded.features or {}).items() if name not in left_out}
+
+    answers = zip(objective.decode(weights), questions, strict=True)
+    cited = [(features, d.answer.answer, q) for d, q in answers if (features := usable(d))]
     correct = objective.are_correct([answer for _, answer, _ in cited], [q for _, _, q in cited])
     dev = [(features, bool(q.answers), right) for (features, _, q), right in zip(cited, correct, strict=True)]
 
     def features_for(queries: Iterable[Query]) -> list[Features]:
         """Decodes the first segment only: it is enough, and each further one would cost a search."""
         decoded = objective.decoder.decode(list(queries), weights.model_copy(update={"depth": 1}))
-        return [features for d in decoded if (features := d.features)]
+        return [features for d in decoded if (features := usable(d))]
 
     unanswerable, filters = [q for q in questions if not q.answers], [user_filter(q.filter) for q in questions]
     enough = objective.costs and len(unanswerable) >= ENOUGH_UNANSWERABLE

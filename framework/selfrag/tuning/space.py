@@ -15,6 +15,7 @@ from selfrag.settings.schema import DecodingSettings
 Params = dict[str, Any]
 
 WIDEST_BEAM = 3
+ALIGNMENT_WEIGHT = 2.0  # in the anchors that also weigh the retriever
 # Each adds to the run's own ``decoding.forbid``.
 HARD_CONSTRAINTS = {
     "none": (),
@@ -80,9 +81,12 @@ class Space:
     def anchors(self) -> dict[str, Params]:
         configured = {name: getattr(self.base, name) for name in self.distributions} | {"forbid": "none"}
         paper = DecodingSettings().model_dump(include={*DEFAULT_WEIGHTS, "threshold", "beam", "selector"})
+        weighted = configured | {"selector": "weights"}
+        if self.base.grounded and not self.base.w_align:
+            weighted["w_align"] = ALIGNMENT_WEIGHT
         return {
-            "retriever-first": configured | {"w_rank": 3.0, "selector": "weights"},
-            "with-retriever": configured | {"w_rank": 1.0, "selector": "weights"},
+            "retriever-first": weighted | {"w_rank": 3.0},
+            "with-retriever": weighted | {"w_rank": 1.0},
             "configured": configured,
             "first-passage": configured | {"k": 1},
             "paper": configured | paper,
