@@ -33,7 +33,6 @@ SHARED_SETTINGS = {
     "critic.rank": 2,
     "critic.learning_rate": 0.02,
     "facts.nli": "frozen/nli",
-    "questions.writer": "frozen/t5",
     "generator.rank": 4,
     "generator.learning_rate": 0.001,
     "training.precision": "float32",
@@ -49,9 +48,7 @@ SHARED_SETTINGS = {
 }
 SETTINGS = {
     "t5": SHARED_SETTINGS | {"generator.model": "frozen/t5", "tune.judged": 4},
-    "llama": SHARED_SETTINGS
-    | {"generator.model": "frozen/llama", "tune.judged": 0}
-    | {"questions.synthetic": "train", "questions.synthetic_count": 8, "questions.rearranged_count": 40},
+    "llama": SHARED_SETTINGS | {"generator.model": "frozen/llama", "tune.judged": 0},
 }
 PRESET = "mine"
 ASKED = [

@@ -12,6 +12,9 @@ import pytest
 
 import selfrag
 from selfrag.files import read_json
+from selfrag.settings.layers import RETIRED, flatten
+from selfrag.settings.migrations import ADDED, FORMAT_1_DEFAULTS, REMOVED, present_key
+from selfrag.settings.schema import Settings
 
 NOTICE = "repeat the command with --upgrade"
 MIGRATIONS = "MIGRATIONS: tuple[Migration, ...] = ("
@@ -71,6 +74,11 @@ def later(released, tmp_path):
 
 def study_of(frozen):
     return read_json(frozen.run / "tune" / "stage.json")["metrics"]["study"]
+
+
+def test_every_setting_since_format_1_says_how_stored_runs_behave():
+    present = set(flatten(Settings().model_dump(mode="json", exclude={RETIRED})))
+    assert present - set(map(present_key, FORMAT_1_DEFAULTS)) == set(map(present_key, ADDED)) - set(REMOVED)
 
 
 def test_settings_can_be_removed_and_renamed(later, released):
