@@ -8,7 +8,7 @@ from selfrag.evaluation.risk_coverage import calibration_error, confident_half, 
 from selfrag.evaluation.scoring import Prediction
 from selfrag.labeling.examples import AnswerExample, AnswerSegment
 from selfrag.records import Hit, Passage, Question
-from selfrag.tuning.calibration import calibrate
+from selfrag.tuning.calibration import POSITIVE, calibrate
 
 OWLS = Passage("owls", "a", "", "Owls hunt 3 mice each night.")
 BATS = Passage("bats", "b", "", "Bats sleep under bridges.")
@@ -95,3 +95,13 @@ def test_reflection_is_scored_against_retrieved_passages_and_altered_answers():
         "support_of_another_passage": (100, 18),
         "support_of_an_altered_answer": (50, 12),
     }
+
+
+def test_with_a_positive_prior_a_feature_counts_although_a_small_dev_set_shows_nothing():
+    rows = [
+        {"search": 5.0, "relevance": 0.0, "support": support, "fluency": 0.9} for support in (-1.0, -1.0, 1.0, 1.0) * 3
+    ]
+    dev = [(row, True, bool(index % 2)) for index, row in enumerate(rows)]
+    flat, positive = calibrate(dev, []), calibrate(dev, [], POSITIVE)
+    assert flat(rows[2]) == pytest.approx(flat(rows[0]), abs=1e-3)
+    assert positive(rows[2]) > positive(rows[0]) + 0.05

@@ -10,7 +10,7 @@ from selfrag.evaluation.scoring import Prediction, choose_threshold
 from selfrag.labeling.gate_data.out_of_domain import out_of_domain_questions
 from selfrag.records import HIDDEN, Query, Question, user_filter
 from selfrag.settings.schema import DecodingSettings
-from selfrag.tuning.calibration import calibrate, fit_answerability
+from selfrag.tuning.calibration import FLAT, POSITIVE, calibrate, fit_answerability
 from selfrag.tuning.costs import ENOUGH_UNANSWERABLE
 from selfrag.tuning.objective import Objective
 
@@ -25,7 +25,7 @@ DIGITS = 4  # so that workers on other machines find the same thresholds
 def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibration | None:
     weights = weights.model_copy(update={"abstain_below": 0.0})
     questions = objective.questions
-    left_out = ECHO_FEATURES if questions[0].synthetic else ()
+    left_out, priors = (ECHO_FEATURES, POSITIVE) if objective.costs and questions[0].synthetic else ((), FLAT)
 
     def usable(decoded: Decoded) -> Features:
         return {name: value for name, value in (decoded.features or {}).items() if name not in left_out}
@@ -43,7 +43,7 @@ def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibrati
     unanswerable, filters = [q for q in questions if not q.answers], [user_filter(q.filter) for q in questions]
     enough = objective.costs and len(unanswerable) >= ENOUGH_UNANSWERABLE
     out_of_domain = [] if enough else out_of_domain_questions(for_training=False)[: 2 * len(questions)]
-    calibration = calibrate(dev, features_for(map(Query, out_of_domain, cycle(filters))))
+    calibration = calibrate(dev, features_for(map(Query, out_of_domain, cycle(filters))), priors)
     if calibration and any(filters):
         positives = [_unfiltered(q) for q in questions if q.answers][:UNFILTERED]
         negatives = map(_unfiltered, unanswerable[:UNFILTERED]) if enough else map(Query, out_of_domain)

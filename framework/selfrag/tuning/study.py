@@ -25,7 +25,7 @@ class Study:
         narrow = bool(objective.costs) and objective.questions[0].synthetic
         space = Space(base, settings.answer.style == "long", facts=objective.decoder.facts is not None, narrow=narrow)
         objective.prepare(space.widest)
-        reference = space.weights(space.anchors["with-retriever"])
+        reference = space.weights(space.anchors["retriever-first" if narrow else "with-retriever"])
         objective.calibration = fit_confidence(objective, reference)
         self.space = replace(space, abstention=threshold_range(objective, reference, min_coverage))
         self.anchors = {
