@@ -1,12 +1,15 @@
 """A run whose generator is an instruct model, under the default recipe."""
 
 import shutil
+import weakref
 
 import pytest
 
 import selfrag
 from selfrag.files import read_json, read_rows
 from selfrag.records import HIDDEN
+from selfrag.run.models import Models
+from selfrag.run.open import locate_run, open_run
 
 ALWAYS = {"decoding.threshold": 0, "decoding.abstain_below": 0, "decoding.grounded": False}
 QUESTION = "Which bacterium causes cholera?"
@@ -46,6 +49,14 @@ def test_it_answers_with_no_critic_and_its_export_answers_alike(trained, tmp_pat
     assert (len(ours.segments), ours.answer) == (1, theirs.answer)
     assert ours.segments[0].support == pytest.approx(theirs.segments[0].support)
     assert selfrag.SelfRAG.from_pretrained(run).ask(QUESTION, strategy="one-step").trace
+
+
+def test_the_generator_its_base_and_the_judge_are_never_in_memory_together(trained):
+    run = open_run(locate_run(trained[1].path), False, {})
+    models, alive = Models(run), []
+    for load in (models.base_engine, models.engine, lambda: models.judge(run.settings.eval.judge), models.engine):
+        alive.append(weakref.ref(load()))
+        assert [reference() is not None for reference in alive] == [False] * (len(alive) - 1) + [True]
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.files import fingerprint
 from selfrag.inference.factory import open_base_engine
 from selfrag.inference.plain import Reply
+from selfrag.inference.protocol import Engine
 from selfrag.models.loading import load_config, load_tokenizer
 from selfrag.models.prompt_format import prompt_format_for
 from selfrag.models.tokenizer import Codec
@@ -119,6 +120,7 @@ class Comparison:
         """After ``add_baselines``: it takes the prompt that ``rag`` chose. Trained once, and kept in the run."""
         folder, settings, rag = self._run.folder, self._settings, self._recipes["rag"]
         adapter, version = self._adapter, self._adapter.name
+        self.components.models.unload()
         if not adapter.is_dir():
             with folder.writing():
                 examples = answer_examples(
@@ -153,7 +155,9 @@ class Comparison:
         self.systems[name] = System(predictions, recipe.threshold, costs=costs, refuses=baselines.refuses)
 
     def _baselines(self, name: str, adapter: Path | None) -> Baselines:
-        engine = cache(partial(open_base_engine, self._settings, adapter))
+        engine: Callable[[], Engine] = self.components.models.base_engine
+        if adapter:
+            engine = cache(partial(open_base_engine, self._settings, adapter))
         read = self.components.calls.wrap(
             replace(_REPLY, name=f"{name} reply"),
             partial(versions.baseline, self._run, adapter.name if adapter else None),

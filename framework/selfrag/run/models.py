@@ -1,5 +1,6 @@
 """A run's models. Each loads on first use, and stays loaded until ``unload``."""
 
+import gc
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import tanh
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from selfrag.files import fingerprint
 from selfrag.records import Case
 from selfrag.run import versions
+from selfrag.run.pins import learns_from_own_answers
 from selfrag.run.stored_run import StoredRun
 from selfrag.segments import Generation, GenerationRequest, Probs
 from selfrag.strategies.plans import Batch
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from selfrag.models.cross_encoder import Entailment
 
 M = TypeVar("M")
+# What holds each large model's weights.
+_LARGE = {"engine": "trained", "generator": "trained", "word level": "trained", "base": "base", "judge": "judge"}
 
 
 class Models:
@@ -34,6 +38,12 @@ class Models:
 
     def generator(self) -> "ReflectiveGenerator | ChatGenerator":
         return self._once("generator", self._open_generator)
+
+    def base_engine(self) -> "Engine":
+        """The untrained generator, for the baselines."""
+        from selfrag.inference.factory import open_base_engine
+
+        return self._once("base", lambda: open_base_engine(self._settings))
 
     def critic(self) -> "Critic | None":
         """None where none was trained."""
@@ -73,8 +83,19 @@ class Models:
 
     def _once(self, name: str, load: Callable[[], M]) -> M:
         if name not in self._loaded:
+            self._make_room(name)
             self._loaded[name] = load()
         return self._loaded[name]
+
+    def _make_room(self, name: str) -> None:
+        """The base model makes way for the trained one. A laptop has no room for an instruct model beside the judge."""
+        held = {other for other in self._loaded if name in _LARGE and _LARGE.get(other) not in (None, _LARGE[name])}
+        if held and (self._settings.engine.kind == "vllm" or not learns_from_own_answers(self._settings)):
+            held &= set() if name == "judge" else {"base"}
+        for other in held:
+            del self._loaded[other]
+        if held:
+            gc.collect()
 
     def _open_engine(self) -> "Engine":
         from selfrag.inference.factory import open_engine
