@@ -67,7 +67,7 @@ def test_a_scaffold_is_checked_searched_and_run_unedited(cli, quick, tmp_path):
     [
         (["run", "biomedicl"], 'Did you mean "biomedical"'),
         (["run", "biomedical", "--data", "covid"], "covid-qa"),
-        (["run", "biomedical", "--profile", "tpu"], "Valid: gpu, laptop"),
+        (["run", "biomedical", "--profile", "tpu"], "Valid: extractive, gpu, laptop"),
         (["run", "biomedical", "--set", "generator.epoch=1"], 'Did you mean "epochs"'),
         (["run", "biomedical", "--set", "decoding.k=many"], "decoding.k"),
         (["run", "biomedical", "--set", "seed"], "KEY=VALUE"),

@@ -11,15 +11,13 @@ from selfrag.patches.switch import is_enabled
 # The packed weights are a second copy, which a large model cannot afford.
 MAX_PARAMETERS = 500_000_000
 _TYPICAL_ROWS = 16
-# Above this many rows the plain product is as quick.
-_FEW_ROWS = 192
 
 
 def pack_weights(model: Any) -> None:
     """Speed up decoding: for a few rows, a CPU's matrix product spends most of its time repacking the weights.
 
-    This packs them once, so call it when they are final. The results are the same but for rounding. Nothing happens
-    where this torch or device lacks the kernel.
+    This packs them once, so call it when they are final. On AMD processors this kernel is quicker for many rows too.
+    The results are the same but for rounding. Nothing happens where this torch or device lacks the kernel.
     """
     kernels = torch.ops.mkldnn
     usable = is_enabled() and torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
@@ -35,6 +33,6 @@ def pack_weights(model: Any) -> None:
 
 def _linear(packed: torch.Tensor, weight: torch.Tensor, bias: Any, inputs: torch.Tensor) -> torch.Tensor:
     # The packed kernel has no backward pass.
-    if torch.is_grad_enabled() or inputs.numel() > _FEW_ROWS * inputs.shape[-1]:
+    if torch.is_grad_enabled():
         return torch.nn.functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")

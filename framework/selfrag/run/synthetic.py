@@ -28,7 +28,7 @@ def synthesize(components: Components, splits: Sequence[Split], count: int) -> l
     else:
         name = pin_once("questions.writer", settings.questions.writer, pins)
         backbone = Backbone.load(name, "cpu", settings.generator.max_tokens, ANSWER_TOKENS)
-        model = LocalInstruct(LocalEngine(backbone, settings.engine, settings.device))
+        model = LocalInstruct(LocalEngine(backbone, settings.training_engine, settings.device))
     nli = Entailment(settings.teacher.nli, settings.device)
     retriever, extractive = components.indexes.retriever(rerank=False), not learns_from_own_answers(settings)
     return QuestionWriter(model, nli.probabilities, retriever, settings, extractive).write(evidence, splits)

@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     model_validator,
 )
 
@@ -372,6 +373,11 @@ class Settings(Table):
     # They have no effect, and are kept because stored fingerprints cover them.
     retired: dict[str, Any] = {}
 
+    @property
+    def training_engine(self) -> EngineSettings:
+        """For writing training data. No answer depends on repeating it exactly, so it takes training's precision."""
+        return self.engine.model_copy(update={"precision": self.training.precision})
+
     @model_validator(mode="before")
     @classmethod
     def _set_removed_settings_aside(cls, values: Any) -> Any:
@@ -384,8 +390,10 @@ class Settings(Table):
             is_current = schema and (not option or option in type(schema.default).model_fields)
             if not is_current and isinstance(table, dict) and option in table:
                 values[name] = {other: value for other, value in table.items() if other != option}
-                if table[option] != default:
-                    values[RETIRED] = {**values.get(RETIRED, {}), present_key(key): table[option]}
+                # The command line gives text, and a fingerprint holds the value in the type that it had.
+                value: Any = TypeAdapter(Any if default is None else type(default)).validate_python(table[option])
+                if value != default:
+                    values[RETIRED] = {**values.get(RETIRED, {}), present_key(key): value}
                 if not (schema or values[name]):
                     del values[name]
         return values

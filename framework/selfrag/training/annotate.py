@@ -54,7 +54,7 @@ def answer_sharded(settings: Settings, requests: Sequence[Request], distributed:
     limits = settings.generator.max_tokens, settings.decoding.max_new_tokens
     backbone = Backbone.load(settings.generator.model, "cpu", *limits)
     backbone.chat = ChatPrompts.for_answers(settings.answer)
-    engine = LocalEngine(backbone, settings.engine, settings.device)
+    engine = LocalEngine(backbone, settings.training_engine, settings.device)
     return distributed.map(partial(write_answers, engine, settings.answer.choices), requests)
 
 

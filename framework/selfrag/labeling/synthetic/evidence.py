@@ -15,6 +15,7 @@ from selfrag.records import Passage
 from selfrag.text.words import terms
 
 MIN_QUESTIONS = 10
+MIN_TRIES = 3 * MIN_QUESTIONS  # about a third pass the filters
 SENTENCE_WORDS = range(4, 51)
 # A folder with fewer sentences than questions gets this many kinds of question on each.
 KINDS_PER_SENTENCE = 3
@@ -75,7 +76,7 @@ class Evidence:
 
 def choose_evidence(passages: Iterable[Passage], count: int, nlp: Any, seed: int) -> list[Evidence]:
     """Up to ``count``. Every document gives one before any gives a second, and so does every passage."""
-    rng = random.Random(seed)
+    rng, count = random.Random(seed), max(count, MIN_TRIES)
     sample = [passage for _, _, passage in heapq.nsmallest(2 * count, _by_turns(passages, seed), key=lambda t: t[:2])]
     queues = [_options(passage, split_sentences(nlp, passage.text), rng) for passage in sample]
     chosen = [queue[turn] for turn in range(max(map(len, queues), default=0)) for queue in queues if turn < len(queue)]

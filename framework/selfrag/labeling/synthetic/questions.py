@@ -116,8 +116,10 @@ class QuestionWriter:
         turns = [Turn(prompts.with_passage, prompts.user_turn(q, s)) for (_, q), s in zip(asked, sources, strict=True)]
         answers = [reply.strip() for reply in self.model(turns, ANSWER_TOKENS, "answering them")]
         rows = [(*pair, a, s) for pair, a, s in zip(asked, answers, sources, strict=True) if _is_sound(a, pair[1], s)]
-        chances = self.entail([(source.replace("\n", ". ", 1), _claim(answer)) for _, _, answer, source in rows])
-        return [row[:3] for row, chance in zip(rows, chances, strict=True) if chance >= ENTAILED]
+        reworded = [row for row in rows if normalise(row[2]) not in normalise(row[0].text)]
+        chances = self.entail([(source.replace("\n", ". ", 1), _claim(answer)) for _, _, answer, source in reworded])
+        doubted = {row[1] for row, chance in zip(reworded, chances, strict=True) if chance < ENTAILED}
+        return [row[:3] for row in rows if row[1] not in doubted]
 
     def _unanswerable(self, questions: Sequence[Question]) -> list[Question]:
         """The same questions, with their passage and any other that seems to hold the answer hidden from the search."""
