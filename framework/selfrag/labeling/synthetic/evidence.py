@@ -41,6 +41,7 @@ class Kind:
     weight: float
 
 
+_YES_OR_NO = ("Is", "Are", "Does", "Do", "Can", "Was", "Did")
 KINDS = (
     Kind("fact", r"\w", ("What", "Which", "Who", "Where", "When"), 1.3),
     Kind(
@@ -49,12 +50,14 @@ KINDS = (
         ("How many", "How much", "How long", "How old", "How often", "When"),
         1.0,
     ),
-    Kind("yes/no", r"\w", ("Is", "Are", "Does", "Do", "Can", "Was", "Did"), 0.5),
+    # Nearly all of these pass the filters, and nearly all are answered "yes", unless the evidence denies something.
+    Kind("yes/no", r"\w", _YES_OR_NO, 0.2),
+    Kind("denial", r"\b(?:not(?! only)|never|cannot|no)\b|n['’]t\b", _YES_OR_NO, 1.5),
     Kind(
         "first person",
         r"\b(?:you|your|must|may not|cannot|should|staff|employees?|members?|customers?|users?)\b",
         ("Can I", "Do I", "Should I"),
-        1.5,
+        1.0,
     ),
     Kind(
         "how-to",

@@ -56,10 +56,11 @@ _EXAMPLES = tuple(
 )
 _ABOUT_THE_TEXT = re.compile(
     r"\b(?:passage|mentioned|according to|the (?:text|article|author|sentence|following|above|study|document))\b"
-    r"|\b(?:this|these|those)\b|^\w+(?: \w+){0,2} (?:it|they|he|she)\b|\bI (?:know|consider|expect)\b|\bthere any\b",
+    r"|\b(?:this|these|those)\b|^\w+(?: \w+){0,2} (?:it|they|he|she)\b|\bI (?:know|consider|expect)\b|\bthere any\b"
+    r"|[\[\]]|^(?:\w+ ){0,2}(?:did|were|was) the (?-i:[a-z]+ [a-z]+)\b|^(?:is|are) there\b",
     re.IGNORECASE,
 )
-_ASKS_A_QUANTITY = re.compile(r"how (?:many|much|long|old|far)\b", re.IGNORECASE)
+_ASKS_A_QUANTITY = re.compile(r"how (?:many|much|long|old|far|often)\b", re.IGNORECASE)
 
 Entail = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
 
@@ -115,7 +116,7 @@ class QuestionWriter:
         sources = [f"{_topic(item)}\n{item.text}" for item, _ in asked]
         turns = [Turn(prompts.with_passage, prompts.user_turn(q, s)) for (_, q), s in zip(asked, sources, strict=True)]
         answers = [reply.strip() for reply in self.model(turns, ANSWER_TOKENS, "answering them")]
-        rows = [(*pair, a, s) for pair, a, s in zip(asked, answers, sources, strict=True) if _is_sound(a, pair[1], s)]
+        rows = [(e, q, a, s) for (e, q), a, s in zip(asked, answers, sources, strict=True) if _is_sound(a, q, e)]
         reworded = [row for row in rows if normalise(row[2]) not in normalise(row[0].text)]
         chances = self.entail([(source.replace("\n", ". ", 1), _claim(answer)) for _, _, answer, source in reworded])
         doubted = {row[1] for row, chance in zip(reworded, chances, strict=True) if chance < ENTAILED}
@@ -169,9 +170,9 @@ def _specific(asked: list[tuple[Evidence, str]]) -> list[tuple[Evidence, str]]:
     return sorted(asked, key=is_vague)[: max(sum(not is_vague(pair) for pair in asked), ENOUGH)]
 
 
-def _is_sound(answer: str, question: str, source: str) -> bool:
-    """A whole answer that invents nothing, and that says yes, no, or something from the evidence."""
-    added = terms(_claim(answer)) - terms(question)
+def _is_sound(answer: str, question: str, evidence: Evidence) -> bool:
+    """A whole answer that invents nothing, and says yes, no, or something from the evidence that its heading lacks."""
+    source, added = f"{_topic(evidence)}\n{evidence.text}", terms(_claim(answer)) - terms(question)
     adds = added & terms(source)
     is_polar = _claim(answer) != answer and len(terms(question) & terms(source)) > 2
     if len(adds) < FROM_THE_SOURCE * len(added) and len(added) > 1:
@@ -179,7 +180,8 @@ def _is_sound(answer: str, question: str, source: str) -> bool:
     if _ASKS_A_QUANTITY.match(question) and not stated_values(answer):
         return False
     finished = answer.endswith((".", "!")) or len(answer.split()) < ANSWER_TOKENS / 4
-    return finished and bool(adds or is_polar) and not is_refusal(answer) and not ungrounded(answer, source)
+    informs = is_polar or bool(added & terms(evidence.text) - terms(_topic(evidence)))
+    return finished and informs and not is_refusal(answer) and not ungrounded(answer, source)
 
 
 def _span(answer: str, question: str, evidence: str, settings: AnswerSettings) -> str:
