@@ -81,12 +81,15 @@ def matrix_rate(device: str, dtype: "torch.dtype | None" = None, repeats: int = 
 
 
 def tune_process() -> None:
-    """Tune OpenMP and malloc for small models on a CPU. Call it before torch is imported.
+    """Tune OpenMP, oneDNN and malloc for small models on a CPU. Call it before torch is imported.
 
     Only the command line does so: as a library, selfrag leaves its host's process alone.
     """
     # OpenMP threads that spin for long stall each other, tenfold, as soon as anything else wants a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # oneDNN, and torch above it, keep a kernel for each of 1,024 shapes, and nearly every batch has a new shape.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large activation is mapped, zeroed and unmapped anew.
         libc = ctypes.CDLL(None)

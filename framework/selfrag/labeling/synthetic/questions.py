@@ -57,10 +57,15 @@ _EXAMPLES = tuple(
 _ABOUT_THE_TEXT = re.compile(
     r"\b(?:passage|mentioned|according to|the (?:text|article|author|sentence|following|above|study|document))\b"
     r"|\b(?:this|these|those)\b|^\w+(?: \w+){0,2} (?:it|they|he|she)\b|\bI (?:know|consider|expect)\b|\bthere any\b"
-    r"|[\[\]]|^(?:\w+ ){0,2}(?:did|were|was) the (?-i:[a-z]+ [a-z]+)\b|^(?:is|are) there\b",
+    r"|[\[\]]|^(?:\w+ ){0,2}(?:did|were|was) the (?-i:[a-z]+ [a-z]+)\b|^(?:is|are) there\b"
+    r"|^what happen|^what (?:did|does|do) .*\b(?:do|say|report|portray)\b",
     re.IGNORECASE,
 )
 _ASKS_A_QUANTITY = re.compile(r"how (?:many|much|long|old|far|often)\b", re.IGNORECASE)
+_YEAR = re.compile(r"\b(?:1[5-9]|20)\d\ds?\b")
+_A_TIME = re.compile(
+    r"\d|\b(?:when|after|before|during|until|once|if|(?:\w*day|week|month|year|night|morning|evening)s?)\b", re.I
+)
 
 Entail = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
 
@@ -177,11 +182,17 @@ def _is_sound(answer: str, question: str, evidence: Evidence) -> bool:
     is_polar = _claim(answer) != answer and len(terms(question) & terms(source)) > 2
     if len(adds) < FROM_THE_SOURCE * len(added) and len(added) > 1:
         return False
-    if _ASKS_A_QUANTITY.match(question) and not stated_values(answer):
+    if not _is_of_the_asked_type(answer, question):
         return False
     finished = answer.endswith((".", "!")) or len(answer.split()) < ANSWER_TOKENS / 4
     informs = is_polar or bool(added & terms(evidence.text) - terms(_topic(evidence)))
     return finished and informs and not is_refusal(answer) and not ungrounded(answer, source)
+
+
+def _is_of_the_asked_type(answer: str, question: str) -> bool:
+    if _ASKS_A_QUANTITY.match(question):
+        return bool(stated_values(_YEAR.sub("", answer.lower())) - stated_values(question.lower()))
+    return not question.startswith("When") or bool(_A_TIME.search(answer))
 
 
 def _span(answer: str, question: str, evidence: str, settings: AnswerSettings) -> str:
