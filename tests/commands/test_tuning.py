@@ -100,6 +100,8 @@ def test_a_named_trial_becomes_the_default_of_ask_eval_and_the_card(cli, copied,
         (["tune", "--trials", "-1"], "0 or more"),
         (["tune", "--set", "search.depth=3"], "cannot change search.depth"),
         (["tune", "--set", "decoding.k=40"], "Lower decoding.k"),
+        (["tune", "--set", "tune.max_k=40"], "Lower decoding.k and tune.max_k"),
+        (["tune", "--set", 'tune.search_modes=["dense"]'], "holds no vectors"),
         (["tune", "--storage", "study.db"], "takes a database URL"),
         (["tune", "--storage", "sqlite://"], "would be lost"),
         (["tune", "--storage", "sqlite:///no/such/folder.db"], "unable to open database file"),
@@ -159,7 +161,7 @@ def test_the_report_needs_nothing_from_outside_and_shows_text_as_text(judged):
     assert all(link.startswith("#") for link in links)
     assert {f"#trial-{point['trial']}" for point in found["front"]} <= links
     text = page.text_content()
-    assert all(words in text for words in ("<script>alert(1)</script> {{ 7*7 }}", "<img src=x", "citation precision"))
+    assert all(words in text for words in ("<script>alert(1)</script> {{ 7*7 }}", "<img src=x", "citation support"))
     for name in ("front", "importances", "retrieval", "support"):
         assert (run / "tune" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 

@@ -150,6 +150,8 @@ def test_dense_is_cosine_and_hybrid_is_rank_fusion(make_index, url, tiny_encoder
     hybrid = make_index(url, mode="hybrid", embedder=tiny_encoder)
     fused = [(hit.passage.id, hit.score) for hit in hybrid.search([query], 5)[0]]
     assert fused == sorted(votes.items(), key=lambda vote: (-vote[1], vote[0]))[:5]
+    assert hybrid.search([query], 100, "dense") == [near]
+    assert dense.search([query], 5, "bm25") == bm25.search([query], 5)
 
 
 def test_only_new_passages_are_embedded(make_index, url, tiny_encoder, monkeypatch):

@@ -1,6 +1,7 @@
 import math
 import random
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -69,6 +70,14 @@ def make_world():
     return World
 
 
+@pytest.fixture
+def one_segment(monkeypatch):
+    """The world's generator is sure to search, and writes each answer whole, as one in the chat format does."""
+    write = World._candidate
+    monkeypatch.setattr(World, "_candidate", lambda self, request: replace(write(self, request), following=None))
+    monkeypatch.setattr(World, "gates", lambda _, texts: [(0.001, 0.999, 0.0)] * len(texts))
+
+
 def stored_decoder(path, load, retriever, version="1"):
     calls = DiskCache(Cache(path))
     return Decoder(CachedGenerator(calls, lambda: version, load), CachedRetriever(calls, lambda: version, retriever, 9))
@@ -88,16 +97,30 @@ def dev():
     return twelve_questions()
 
 
-def make_study(folder, storage, name="s", objectives=(), constraints=(), dev=None, costs=None, **tune):
+def make_study(folder, storage, name="s", objectives=(), constraints=(), dev=None, costs=None, decoding=(), **tune):
     """A study of twelve questions, unless others are given."""
     world = World()
     dev = dev or twelve_questions()
     decoder = stored_decoder(folder / "store", lambda: world, world)
     objective = Objective(decoder, dev, Scorer("f1", token_f1), world.judge, {question.id for question in dev[:8]})
     objective.costs = costs
-    settings = Settings(answer={"style": "long"}, decoding={"depth": 2}, tune={"wrong_cost": 0} | tune)
+    settings = Settings(
+        answer={"style": "long"}, decoding={"depth": 2, **dict(decoding)}, tune={"wrong_cost": 0} | tune
+    )
     criteria = Criteria.of(objectives, constraints, objective.metric_names)
     return Study(objective, TrialStorage(storage, name, criteria, objective.metric_names), criteria, settings)
+
+
+@pytest.fixture(scope="session")
+def new_study():
+    @contextmanager
+    def in_folder(folder):
+        with opened(folder / "studies.db", None) as storage:
+            study = make_study(folder, storage)
+            study.add_anchors()
+            yield study
+
+    return in_folder
 
 
 @pytest.fixture

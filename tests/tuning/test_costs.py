@@ -43,6 +43,8 @@ def test_on_synthetic_questions_only_the_top_passages_are_read(open_study, dev, 
     assert all(request.passage for request in first) and len(first) <= 24 * study.settings.decoding.k
     assert {(t["params"]["threshold"], t["params"]["abstain_below"]) for t in details["trials"]} == {(0.2, 0.5)}
     assert (summary["presets"]["pareto"]["selector"], summary["presets"]["pareto"]["diversity"]) == ("pareto", 0)
+    assert summary["objectives"] == ["quality", "wrong", "support", "cost"]
+    assert summary["dev"]["accurate"]["trial"] == 0 and summary["presets"]["accurate"]["w_rank"] == 3
     assert summary["calibration"]["unfiltered"] is None and details["by_threshold"] == []
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -65,6 +67,17 @@ def test_each_preset_takes_its_end_of_the_front_and_none_wins_by_abstaining():
 def test_fast_loses_quality_only_for_a_real_saving(rows, fast):
     quality, support, cost = np.array(rows).T
     assert choose(outcomes(quality[:, None].repeat(100, 1), support, 100, cost)).indices["fast"] == fast
+
+
+def test_accurate_is_never_below_a_cheaper_preset_on_real_questions():
+    choices = []
+    for seed in range(10):
+        quality = 100 * (np.random.default_rng(seed).random((6, 100)) < 0.5)
+        found = outcomes(quality, cost=[600, 600, 600, 600, 200, 200])
+        choices.append(choice := choose(found))
+        assert quality[choice.indices["accurate"]].mean() >= quality[choice.indices["fast"]].mean()
+        assert choose(found, [replace(question, synthetic=True) for question in DEV]).indices["accurate"] == 0
+    assert {(choice.kept_default, choice.undercut) for choice in choices} >= {(True, False), (False, True)}
 
 
 def test_one_dev_question_keeps_the_default():

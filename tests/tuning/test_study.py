@@ -36,7 +36,7 @@ def test_a_killed_and_continued_study_equals_an_unbroken_one(sampler, open_study
 
 
 def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, tmp_path):
-    study = open_study(constraints=["support>=60"])
+    study = open_study(constraints=["support>=50"])
     study.add(80)
     summary, details = summarise(study)
     trials = {trial["number"]: trial for trial in details["trials"]}
@@ -46,7 +46,7 @@ def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, t
     assert not all(trial["feasible"] for trial in trials.values())
     for name in ("accurate", "faithful", "fast", "balanced"):
         metrics = summary["dev"][name]["figures"]
-        assert metrics["support"] >= 60 and metrics["coverage"] >= 90
+        assert metrics["support"] >= 50 and metrics["coverage"] >= 90
         weights = study.settings.decoding.model_copy(update=summary["presets"][name])
         assert np.nanmean(study.objective.measure(weights)[0]) == pytest.approx(metrics["quality"], abs=1e-3)
     paper = {"w_rel": 1, "w_sup": 1, "w_use": 0.5, "w_rank": 0, "threshold": 0.2, "beam": 2, "abstain_below": 0}

@@ -37,7 +37,7 @@ def presets(
     summary = opened.metrics["tune"]
     say_table(presets_table(summary, listing["dev"], listing["default"]))
     say()
-    say_table(settings_table(listing["presets"]))
+    say_table(settings_table(listing["presets"], summary))
     say()
     say_wrapped(legend(summary))
     if default:

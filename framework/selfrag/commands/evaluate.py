@@ -54,7 +54,7 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
     strategies = strategy_eval.names(options.strategies) if strategy_eval else []
     test = _file_questions(model.run, host.run, options.questions) if options.questions else host.run.questions("test")
     judge = model.citation_judge(model.run.settings.eval.judged)
-    comparison = Comparison(host, test)
+    comparison = Comparison(host, test, tuned.search)
     comparison.add_baselines()
     if options.finetuned:
         comparison.add_finetuned()

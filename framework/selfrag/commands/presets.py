@@ -12,8 +12,9 @@ from selfrag.errors import RunError, SettingsError, suggest
 from selfrag.run.components import Components
 from selfrag.run.folder import STUDY_DETAILS, RunFolder
 from selfrag.run.open import open_run
-from selfrag.run.presets import Presets, UserPresets
+from selfrag.run.presets import Presets, UserPresets, reranker_model
 from selfrag.run.stored_run import StoredRun
+from selfrag.tuning.alternatives import RERANKER
 
 EVERY_PRESET = "all"
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
@@ -73,7 +74,9 @@ def _changed(run: StoredRun, add: Mapping[str, int], remove: Collection[str], de
             raise SettingsError(f'There is a preset "{name}" already. To replace it, also give --remove {name}.')
         if number not in trials:
             raise SettingsError(f"The study has no trial {number}. Its trials are {min(trials)} to {max(trials)}.")
-        named[name] = {"study": summary["study"], "trial": number, "params": trials[number]["params"]}
+        params = trials[number]["params"]
+        model = {"model": reranker_model(summary, params)} if RERANKER in params else {}
+        named[name] = {"study": summary["study"], "trial": number, "params": params, **model}
     known = [*summary["presets"], *named]
     if default is None:
         return replace(user, named=named) if user.default in known else UserPresets(named)

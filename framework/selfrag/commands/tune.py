@@ -55,7 +55,7 @@ def tune_run(
         stored, changed = (replace(each, run=replace(each.run, given=given)) for each in (stored, changed))
         with _worker(folder, url) as worker, open_study(changed, url) as (study, anchors):
             more = max((changed.run.settings.tune.trials if trials is None else trials) - anchors, 0)
-            study.add(more, worker)
+            more = study.add(more, worker)
             with folder.writing(wait=True):
                 if upstream_outputs(STAGE, folder) != inputs:
                     raise RunError(f"{folder.path} was retrained or refreshed during the study. Repeat the command.")
@@ -98,7 +98,7 @@ def _results(run: StoredRun) -> dict[str, Any]:
         }
         for trial in map(trials.__getitem__, details["front"])
     ]
-    shown = {key: value for key, value in summary.items() if key != "calibration"}
+    shown = {key: value for key, value in summary.items() if key not in ("calibration", "search_methods")}
     return {**shown, **list_presets(run), "front": front, "report": str(run.folder / "tune" / REPORT)}
 
 
@@ -122,7 +122,8 @@ def _check_overrides(overrides: Mapping[str, Any], stored: Settings, changed: Se
                 )
     if ranked_hits(changed) > ranked_hits(stored):
         raise SettingsError(
-            f"This run ranks {ranked_hits(stored)} hits for a question. Lower decoding.k, or give it to selfrag run."
+            f"This run ranks {ranked_hits(stored)} hits for a question. Lower decoding.k and tune.max_k to that, or "
+            "give them to selfrag run."
         )
 
 

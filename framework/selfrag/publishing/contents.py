@@ -21,11 +21,12 @@ from selfrag.run.folder import (
     PREDICTIONS,
     STUDY_DETAILS,
     SYNTHETIC_QUESTIONS,
+    RunFolder,
     manifest_json,
     write_record,
 )
 from selfrag.run.manifest import EXPORT_FORMAT, ExportInfo
-from selfrag.run.presets import USER_PRESETS
+from selfrag.run.presets import USER_PRESETS, Presets, UserPresets
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.tuning_questions import TUNING_QUESTIONS
 from selfrag.settings.layers import RETIRED
@@ -37,7 +38,7 @@ _MODEL_SETTINGS = ("generator.model", "critic.model", "critic.support_model", "s
 _WEIGHTS = ("adapter_config.json", "adapter_model.safetensors", "token_rows.safetensors", "generator.json")
 _ALWAYS = (
     *(f"{part}/{name}" for part in ("generator", "critic/*", "self_search") for name in _WEIGHTS),
-    *("plugin/plugin.py", USER_PRESETS, "strategies.json", "tune/front.png", "eval/risk-coverage.png"),
+    *("plugin/plugin.py", "strategies.json", "tune/front.png", "eval/risk-coverage.png"),
     "self_search/rewards.png",
 )
 _PUBLIC = ("plugin/prompts/*.jinja", "tune/trials.csv")
@@ -46,7 +47,7 @@ _CORPUS = (
     *(f"corpus/{name}" for name in (snapshot.SUMMARY, snapshot.PASSAGES, snapshot.GLOSSARY)),
     "plugin/facts.jsonl",
 )
-_STUDY_AGGREGATES = ("trials", "front", "importances", "by_threshold", "by_w_sup")
+_STUDY_AGGREGATES = ("trials", "front", "importances", "effects", "varied_from", "by_threshold", "by_w_sup")
 _QUESTIONS = (f"corpus/{snapshot.QUESTIONS}", f"label/{SYNTHETIC_QUESTIONS}", TUNING_QUESTIONS)
 
 
@@ -73,6 +74,17 @@ class Contents:
         return {key: Path(name) for key, name in names.items() if name and Path(name).is_dir()}
 
     @cached_property
+    def local_folders(self) -> dict[Path, str]:
+        """Those models and the presets' local rerankers, each with its folder in the export."""
+        presets = Presets(self.run)
+        rerankers = [search.reranker for name in presets.params if (search := presets[name].search)]
+        local = dict.fromkeys(Path(name) for name in rerankers if name and Path(name).is_dir())
+        folders: dict[Path, str] = {}
+        for key, path in [*self.local_models.items(), *((f"reranker.{n}", path) for n, path in enumerate(local, 1))]:
+            folders.setdefault(path, f"models/{key.replace('.', '-')}")
+        return folders
+
+    @cached_property
     def command(self) -> str:
         return shared_command(self.run.manifest.command, self.run.task.domain.name, self.local_models)
 
@@ -85,8 +97,7 @@ class Contents:
 
     def name_of(self, model: str) -> str:
         """A Hub id stays as it is. A folder becomes that of its copy, within the export."""
-        key = next((key for key, path in self.local_models.items() if path == Path(model)), "")
-        return f"models/{key.replace('.', '-')}" if key else model
+        return self.local_folders.get(Path(model), model)
 
     def write(self) -> None:
         public = self.run.task.data.public
@@ -97,11 +108,19 @@ class Contents:
         self._write_models()
         self._write_plugin()
         for name, record in self.run.folder.records().items():
-            shared = replace(record, settings=self._settings(record.settings), metrics=without_paths(record.metrics))
+            metrics = dict(record.metrics)
+            if "search_methods" in metrics:
+                metrics["search_methods"] = list(map(self._with_included_model, metrics["search_methods"]))
+            shared = replace(record, settings=self._settings(record.settings), metrics=without_paths(metrics))
             write_record(self.target / name, shared)
+        if (self.run.folder / USER_PRESETS).is_file():
+            user = UserPresets.read(self.run.folder)
+            named = {name: without_paths(self._with_included_model(row)) for name, row in user.named.items()}
+            replace(user, named=named).write(RunFolder(self.target))
         study = read_json(self.run.folder / "tune" / STUDY_DETAILS)
         if not self.may_quote:  # the changes quote dev questions and their answers
-            study = {key: study[key] for key in _STUDY_AGGREGATES} | {"changes": {"count": 0, "shown": []}}
+            study = {key: study[key] for key in _STUDY_AGGREGATES if key in study}
+            study |= {"changes": {"count": 0, "shown": []}}
         write_json(self.target / "tune" / STUDY_DETAILS, study)
         if self.with_corpus:
             report = replace(self.run.corpus.report, skipped=(), unresolved=(), overlap=())
@@ -134,6 +153,10 @@ class Contents:
         included = {key: INCLUDED + self.name_of(str(path)) for key, path in self.local_models.items()}
         return Settings(**shared_settings({**values, RETIRED: {}}, included)).model_dump(mode="json")
 
+    def _with_included_model(self, row: dict[str, Any]) -> dict[str, Any]:
+        folder = self.local_folders.get(Path(row.get("model", "")))
+        return row | {"model": INCLUDED + folder} if folder else row
+
     def _copy(self, patterns: Iterable[str]) -> None:
         root = self.run.folder.path
         for path in (path for pattern in patterns for path in root.glob(pattern)):
@@ -148,9 +171,9 @@ class Contents:
                 config = read_json(path)
                 if (base := self.name_of(config[key])) != config[key]:
                     write_json(path, config | {key: prefix + base})
-        for folder in set(self.local_models.values()):
+        for folder, name in self.local_folders.items():
             for path in model_files(folder):
-                _copy_file(path, self.target / self.name_of(str(folder)) / path.name)
+                _copy_file(path, self.target / name / path.name)
 
     def _write_plugin(self) -> None:
         """Write a ``domain.toml`` with only the card and the data's credits, and so with no path to the data."""

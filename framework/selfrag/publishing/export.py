@@ -94,7 +94,7 @@ def _write(contents: Contents, *, merged: bool, gguf: bool) -> list[str]:
     contents.write_manifest(sizes)
     places = [run.folder.path, staging, Path.home(), cache_dir(), *map(Path, run.manifest.source[-1:])]
     texts = [name for name in (*sizes, MANIFEST) if name.endswith(_TEXT) and not name.endswith(_NOT_SCANNED)]
-    refuse_leaks(staging, texts, [path.resolve() for path in (*places, *contents.local_models.values())])
+    refuse_leaks(staging, texts, [path.resolve() for path in (*places, *contents.local_folders)])
     return warnings
 
 

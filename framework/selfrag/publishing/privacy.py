@@ -14,7 +14,7 @@ from selfrag.settings.layers import merge, nest
 PRIVATE: dict[str, Any] = {
     **dict.fromkeys(("index.url", "index.ca_certs", "teacher.url", "questions.sheet"), ""),
     **dict.fromkeys(("engine.url", "engine.model", "strategies.url", "strategies.model", "strategies.fallback"), ""),
-    **dict.fromkeys(("teacher.labels", "annotate.rows", "documents.exclude"), ()),
+    **dict.fromkeys(("teacher.labels", "annotate.rows", "documents.exclude", "tune.rerankers"), ()),
     **dict.fromkeys(("index.existing", "teacher.label_folders", "documents.columns", "questions.columns"), None),
     "index.prefix": "selfrag-",
     "engine.kind": "transformers",

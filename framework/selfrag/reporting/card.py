@@ -102,7 +102,7 @@ def render_card(task: Task, summary: Summary) -> str:
         threshold=preset["abstain_below"],
         tables=_tables(results),
         trust=_filled(trust_table(results)),
-        presets=markdown(settings_table(summary.presets)),
+        presets=markdown(settings_table(summary.presets, tune)),
         on_dev=markdown(presets_table(tune, tune["dev"])),
         legend=legend(tune),
         selection_note=selection_note(tune),

@@ -11,7 +11,7 @@ from selfrag.reporting.tables import METRIC_NAMES
 
 # Okabe and Ito's colours, and a shape for each, so that colour is never the only cue.
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#B8B8B8"
-_PRESETS = {"accurate": ("*", 260), "faithful": ("D", 75), "fast": (">", 105), "balanced": ("P", 105)}
+_PRESETS = {"accurate": ("*", 620), "faithful": ("D", 130), "fast": (">", 240), "balanced": ("P", 240)}
 _PRESET_COLOURS = dict(zip(_PRESETS, (ORANGE, GREEN, "#CC79A7", "#E69F00"), strict=True))
 _BASELINES = {"paper": "s", "first-passage": "o", "pareto": "^", "geometric": "v"}
 _LABELS = {
@@ -19,6 +19,8 @@ _LABELS = {
     "wrong": "wrong answers (%)",
     "support": "citation support (%)",
     "precision": "citation precision (%)",
+    "evidence": "answers that cite gold evidence (%)",
+    "fluency": "fluency: mean token probability (%)",
     "coverage": "answered (%)",
     "cost": "cost: tokens per question",
     "searches": "searches per question",
@@ -32,14 +34,14 @@ def study_plots(summary: Mapping[str, Any], details: Mapping[str, Any]) -> dict[
     labels, swept = {**_LABELS, "quality": f"quality: {quality}"}, details["by_threshold"]
     return {
         "front": _front(summary, details, labels),
-        "importances": _importances(details["importances"]),
+        "importances": _effects(details["effects"]),
         **({"retrieval": _retrieval(swept, labels)} if swept else {}),
-        "support": _support(details["by_w_sup"]),
+        "support": _trade_off(details["by_w_sup"], details["varied_from"]["w_sup"], labels),
     }
 
 
-def _figure(panels: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
-    columns = min(panels, 3)
+def _figure(panels: int, width: float, height: float, columns: int = 3) -> tuple[Figure, list[Axes]]:
+    columns = min(panels, columns)
     rows = -(-panels // columns)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     every = [figure.add_subplot(rows, columns, place + 1) for place in range(panels)]
@@ -51,12 +53,16 @@ def _figure(panels: int, width: float, height: float) -> tuple[Figure, list[Axes
 
 
 def _front(summary: Mapping[str, Any], details: Mapping[str, Any], labels: Mapping[str, str]) -> Figure:
-    """The first objective against each other one. A point of the front links to its row in the report."""
+    """The first objective against each other one. Dots link to their rows in the report, so no mark lies over one."""
     up, *across = summary["objectives"]
     across = across or ["cost" if up == "quality" else "quality"]
-    figure, panels = _figure(len(across), 5.2 if len(across) > 1 else 8, 4.8)
+    figure, panels = _figure(len(across), {1: 8, 2: 5.2}.get(len(across), 4.0), 4.8)
     numbers = set(details["front"])
-    front = [trial for trial in details["trials"] if trial["number"] in numbers]
+    # Where dots coincide, the one on top is that of the first preset.
+    places = {result["trial"]: -place for place, result in reversed(list(enumerate(summary["dev"].values())))}
+    linked = [trial for trial in details["trials"] if trial["number"] in {*numbers, *places}]
+    linked.sort(key=lambda trial: places.get(trial["number"], -np.inf))
+    colours = [BLUE if trial["number"] in numbers else "black" for trial in linked]
     rest = [trial for trial in details["trials"] if trial["feasible"] and trial["number"] not in numbers]
     for axes, name in zip(panels, across, strict=True):
 
@@ -66,26 +72,36 @@ def _front(summary: Mapping[str, Any], details: Mapping[str, Any], labels: Mappi
         # Thousands of trials share a few hundred points, and each point drawn makes the page longer.
         x, y = np.unique(np.round(at(rest), 1).reshape(2, -1), axis=1)
         axes.scatter(x, y, s=9, color=GREY, linewidths=0, label="other trials that meet the constraints")
-        dots = axes.scatter(*at(front), s=30, color=BLUE, linewidths=0, label="the front")
-        dots.set_urls([f"#trial-{trial['number']}" for trial in front])
-        for preset, (marker, size) in _PRESETS.items():
-            style: dict[str, Any] = {"marker": marker, "s": size, "color": _PRESET_COLOURS[preset], "linewidths": 0.6}
-            axes.scatter(*at([summary["dev"][preset]]), edgecolors="white", label=preset, **style)
-        for baseline, marker in _BASELINES.items():
-            style = {"marker": marker, "s": 150, "facecolors": "none", "edgecolors": "black", "linewidths": 0.9}
-            axes.scatter(*at([summary["dev"][baseline]]), label=baseline, **style)
+        axes.scatter([], [], s=30, color=BLUE, linewidths=0, label="the front")
+        axes.scatter([], [], s=30, color="black", linewidths=0, label="a preset off the front")
+        dots = axes.scatter(*at(linked), s=30, color=colours, edgecolors="white", linewidths=0.4, zorder=4)
+        dots.set_urls([f"#trial-{trial['number']}" for trial in linked])
+        for preset, (marker, size) in (_PRESETS | {name: (m, 150) for name, m in _BASELINES.items()}).items():
+            colour, width = (_PRESET_COLOURS[preset], 1.8) if preset in _PRESETS else ("black", 0.7)
+            style: dict[str, Any] = {"marker": marker, "s": size, "edgecolors": colour, "linewidths": width}
+            mark = axes.scatter(*at([summary["dev"][preset]]), facecolors="none", label=preset, **style)
+            mark.set_urls([f"#trial-{summary['dev'][preset]['trial']}"])
+        axes.margins(0.08)
         if up == "quality" and "rag" in summary["baselines"]:
             axes.axhline(summary["baselines"]["rag"], color="black", linestyle=":", linewidth=1, label="plain RAG")
         axes.set(xlabel=labels.get(name, name), ylabel=labels.get(up, up))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, markerscale=0.7
+    )
     return figure
 
 
-def _importances(importances: Mapping[str, Mapping[str, float]]) -> Figure:
-    figure, panels = _figure(len(importances), 3.5, 3.3)
-    for axes, (objective, shares) in zip(panels, importances.items(), strict=True):
-        axes.barh(list(shares)[::-1], [100 * share for share in shares.values()][::-1], color=BLUE)
-        axes.set(title=objective, xlabel="importance (%)", xlim=(0, 100))
+def _effects(effects: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
+    settings = len(next(iter(effects.values())))
+    figure, panels = _figure(len(effects), 2.9, 1.0 + 0.24 * settings, columns=4)
+    for axes, (objective, ranges) in zip(panels, effects.items(), strict=True):
+        lows, highs = np.array(list(ranges.values())).T
+        axes.barh(list(ranges), highs - lows, left=lows, color=BLUE)
+        axes.axvline(0, color="black", linewidth=0.8)
+        reach = 1.08 * max(-lows.min(), highs.max(), 1.0)
+        unit = {"cost": "tokens", "searches": "searches"}.get(objective, "points")
+        axes.set(title=objective, xlabel=f"change, in {unit}", xlim=(-reach, reach))
+        axes.invert_yaxis()
         axes.grid(False, axis="y")
     return figure
 
@@ -97,12 +113,21 @@ def _retrieval(rows: Sequence[Mapping[str, float]], labels: Mapping[str, str]) -
     return figure
 
 
-def _support(rows: Sequence[Mapping[str, float]]) -> Figure:
-    shown = {"precision": (_LABELS["precision"], BLUE), "fluency": ("fluency: mean token probability (%)", ORANGE)}
-    names = [name for name in shown if name in rows[0]]
-    figure, panels = _figure(len(names), 5.2, 3.4)
-    for axes, name in zip(panels, names, strict=True):
+def _trade_off(rows: Sequence[Mapping[str, Any]], chosen: float, labels: Mapping[str, str]) -> Figure:
+    """A band is the interval of the paired difference from the first row."""
+    citations = [name for name in ("support", "evidence") if name in rows[0]][:1]
+    figure, panels = _figure(len(citations) + 2, 4.0, 3.5)
+    ticks = [f"{row['w_sup']:.3g}" for row in rows]
+    for axes, name, colour in zip(
+        panels[::-1], ("fluency", "quality", *citations), (GREEN, ORANGE, BLUE), strict=False
+    ):
         values = [row[name] for row in rows]
-        axes.plot([f"{row['w_sup']:g}" for row in rows], values, "o-", color=shown[name][1])
-        axes.set(xlabel="w_sup", ylabel=shown[name][0], ylim=(max(min(values) - 5, -1), min(max(values) + 5, 101)))
+        axes.plot(values, "o-", color=colour)
+        if all(name in row["versus"] for row in rows):
+            low, high = ([values[0] + row["versus"][name][end] for row in rows] for end in ("low", "high"))
+            axes.fill_between(range(len(rows)), low, high, color=colour, alpha=0.15, linewidth=0)
+            values = [*values, *low, *high]
+        axes.axvline([row["w_sup"] for row in rows].index(chosen), color="black", linestyle=":", linewidth=1)
+        axes.set_xticks(range(len(rows)), ticks)
+        axes.set(xlabel="w_sup", ylabel=labels[name], ylim=(max(min(values) - 3, -1), min(max(values) + 3, 101)))
     return figure

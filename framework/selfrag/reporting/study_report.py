@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -13,6 +14,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from selfrag.files import write_text
+from selfrag.reporting.study_advice import RECOMMENDED, definitions_table, recommendation
 from selfrag.reporting.study_plots import study_plots
 from selfrag.reporting.study_tables import (
     legend,
@@ -22,6 +24,7 @@ from selfrag.reporting.study_tables import (
     settings_row,
     settings_table,
     shown_metrics,
+    trade_off_table,
 )
 from selfrag.reporting.tables import with_header
 
@@ -39,10 +42,11 @@ def write_report(title: str, summary: Mapping[str, Any], details: Mapping[str, A
         {
             "trial": str(number),
             "preset": ", ".join(_presets_of(number, summary)),
+            "on the front": "yes" if number in details["front"] else "no",
             **{name: metric_text(name, trials[number]["figures"][name]) for name in shown_metrics(summary)},
-            **settings_row(trials[number]["params"]),
+            **settings_row(trials[number]["params"], summary),
         }
-        for number in details["front"]
+        for number in dict.fromkeys([*(result["trial"] for result in summary["dev"].values()), *details["front"]])
     ]
     template = files(__package__).joinpath("study.html.jinja").read_text(encoding="utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -51,7 +55,13 @@ def write_report(title: str, summary: Mapping[str, Any], details: Mapping[str, A
         study=summary,
         plots=plots,
         on_dev=presets_table(summary, summary["dev"]),
-        settings=settings_table(summary["presets"]),
+        settings=settings_table(summary["presets"], summary),
+        recommended=RECOMMENDED,
+        recommendation=recommendation(summary),
+        definitions=definitions_table(summary),
+        varied_from=details["varied_from"],
+        trade_off=trade_off_table(details["by_w_sup"]),
+        w_sup_changes=max(row["changed"] for row in details["by_w_sup"]),
         front=with_header(front),
         legend=legend(summary),
         selection_note=selection_note(summary),
@@ -70,8 +80,8 @@ def _inline(name: str, figure: Figure) -> Markup:
     buffer = io.StringIO()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": name}):
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    svg = buffer.getvalue()
-    return Markup(svg[svg.index("<svg") :].replace(' target="_blank"', ""))
+    svg = buffer.getvalue().replace(' target="_blank"', "")
+    return Markup(re.sub(r'(<a xlink:href="#trial-(\d+)">)', r"\1<title>trial \2</title>", svg[svg.index("<svg") :]))
 
 
 def _csv(summary: Mapping[str, Any], details: Mapping[str, Any]) -> str:

@@ -1,11 +1,12 @@
 """A study's results as rows of text, for the terminal, the report and the card alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from selfrag.decoding.signals import DEFAULT_WEIGHTS, with_default_weights
+from selfrag.decoding.signals import with_default_weights
 from selfrag.reporting.tables import METRIC_NAMES, spread, with_header
 from selfrag.tokens import GROUPS
+from selfrag.tuning.conditions import inactive
 
 _ALWAYS = ("quality", "right", "wrong", "support", "coverage", "refusals", "cost", "searches")
 _DIGITS = {"cost": 0, "searches": 2}
@@ -42,23 +43,38 @@ def presets_table(summary: Mapping[str, Any], dev: Mapping[str, Any], default: s
     return with_header(rows)
 
 
-def settings_row(params: Mapping[str, Any]) -> dict[str, str]:
-    """A trial's parameters as text. The weights are blank under a selector that ignores them."""
-    row = {}
+def settings_row(params: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, str]:
+    """A trial's parameters as text. One with no effect is blank, or left out if it has none in the whole study."""
+    row, ignored = {}, inactive(params)
     for name, value in with_default_weights(params).items():
         if name == "forbid":
             row[name] = ", ".join(_FORBIDDEN.get(token, token) for token in value)
-        elif name in DEFAULT_WEIGHTS and params["selector"] != "weights":
+        elif name in ignored:
             row[name] = ""
         else:
             row[name] = f"{value:.{3 if name == 'abstain_below' else 2}f}" if isinstance(value, float) else str(value)
-    return row
+    return {name: text for name, text in row.items() if name not in summary.get("no_effect", ())}
 
 
-def settings_table(presets: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
-    columns = dict.fromkeys(with_default_weights(presets["accurate"]), "")
-    rows = ({"preset": name} | columns | settings_row(params) for name, params in presets.items())
-    return with_header([{key: row[key] for key in ("preset", *columns)} for row in rows])
+def settings_table(presets: Mapping[str, Mapping[str, Any]], summary: Mapping[str, Any]) -> list[list[str]]:
+    """A preset that was named in another study may have other parameters than the rest."""
+    rows = [{"preset": name} | settings_row(params, summary) for name, params in presets.items()]
+    columns = dict.fromkeys((name for row in rows for name in row), "")
+    return with_header([columns | row for row in rows])
+
+
+def trade_off_table(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """The metrics at each ``w_sup``, with their differences from the first."""
+    table = []
+    for row in rows:
+        cells = {"w_sup": f"{row['w_sup']:.3g}", "answers changed": str(row["changed"])}
+        for name in filter(row.__contains__, ("support", "quality", "wrong", "coverage", "fluency")):
+            cells[name] = metric_text(name, row[name])
+            if name in ("support", "quality"):
+                interval = row is not rows[0] and row["versus"].get(name)
+                cells[f"{name}, change"] = spread(interval, "+") if interval else ""
+        table.append(cells)
+    return with_header(table)
 
 
 def cost_note(summary: Mapping[str, Any]) -> str:
@@ -92,12 +108,23 @@ def _saving(dev: Mapping[str, Any]) -> str:
 
 def selection_note(summary: Mapping[str, Any]) -> str:
     """Why the accurate preset is the best trial, or a default."""
-    gain = summary["gain"]
+    gain, dev = summary["gain"], summary["dev"]
+    best = max(dev, key=lambda name: round(dev[name]["figures"]["quality"], 1))
     if summary["synthetic"] and summary["kept_default"]:
-        return "Dev is synthetic and flatters the model's own grades, so the accurate preset keeps a default setting."
+        note = "Dev is synthetic and flatters the model's own grades, so the accurate preset keeps a default setting."
+        ahead = f" The {best} preset scores higher here, but only real questions can show that it is better."
+        return note + ahead * (best != "accurate")
     if gain is None:
         return "Dev is too small to cross-validate." if summary["kept_default"] else "No default meets the constraints."
-    lead = f"Cross-validated by document, the best trial differs from the best default by {spread(gain, '+')}"
+    lead = (
+        f"Cross-validated by document, the best trial differs in quality from the best default by {spread(gain, '+')}"
+    )
+    if summary.get("undercut"):
+        return (
+            f"{lead}. That is no clear gain, but a cheaper trial beats the default on dev, so the accurate preset "
+            "takes the best trial."
+        )
     if not summary["kept_default"]:
         return f"{lead}, so the accurate preset takes it."
-    return f"{lead}. That is no clear gain, so the accurate preset keeps the default."
+    ahead = f" The lead of the {best} preset on dev may be luck."
+    return f"{lead}. That is no clear gain, so the accurate preset keeps the default.{ahead * (best != 'accurate')}"

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from selfrag.decoding.beam import Decoded
@@ -15,7 +16,7 @@ from selfrag.progress import note, warn
 from selfrag.records import Query
 from selfrag.run import versions
 from selfrag.run.components import Components
-from selfrag.run.presets import Preset, Presets
+from selfrag.run.presets import Presets
 from selfrag.run.strategy_tools import Fallback, StrategyTools
 from selfrag.segments import Probs
 from selfrag.settings.schema import DecodingSettings
@@ -54,7 +55,7 @@ class Answerer:
         if name not in (SELF_RAG, "self-search") and ABSTAIN not in self._overrides:
             chosen = chosen.changed(abstain_below=thresholds.get(ABSTAIN, 0.0))
         if weights:
-            chosen = Preset(DecodingSettings(**chosen.weights.model_dump() | dict(weights)), chosen.calibration)
+            chosen = replace(chosen, weights=DecodingSettings(**chosen.weights.model_dump() | dict(weights)))
         return STRATEGIES[name].decode(queries, self.tools.for_preset(chosen, self._route), thresholds)
 
     def available(self) -> list[str]:

@@ -118,12 +118,17 @@ class CachedGenerator:
 
 
 class CachedRetriever:
-    """Asks for at least ``depth`` hits whatever the k, so that all searches share their batches and their results."""
+    """Asks for at least ``depth`` hits whatever the k, so that all searches share their batches and their results.
 
-    def __init__(self, calls: CallCache, version: Callable[[], str], retriever: Retriever, depth: int) -> None:
-        self._depth = depth
+    Each ``variant`` is stored apart, so that a study of many searches does not evict its own hits.
+    """
+
+    def __init__(
+        self, calls: CallCache, version: Callable[[], str], retriever: Retriever, depth: int, variant: str = ""
+    ) -> None:
+        self._depth, kind = depth, replace(HITS, name=HITS.name + variant)
         self._search = cache(
-            lambda k: calls.wrap(HITS, lambda: f"{version()}/{k}", lambda queries: retriever.retrieve(queries, k))
+            lambda k: calls.wrap(kind, lambda: f"{version()}/{k}", lambda queries: retriever.retrieve(queries, k))
         )
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:

@@ -31,6 +31,7 @@ from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
 from selfrag.run.folder import FINETUNED
 from selfrag.run.presets import Preset
+from selfrag.search.method import SearchMethod
 
 _REPLY = CallKind[Reading, Reply](
     "reply",
@@ -46,10 +47,14 @@ _REPLY = CallKind[Reading, Reply](
 
 @dataclass
 class Comparison:
-    """``components`` give the index, the metric, and the dev questions on which the baselines are set up."""
+    """``components`` give the index, the metric, and the dev questions on which the baselines are set up.
+
+    ``search`` is that of the preset under test, which the baselines then get as well.
+    """
 
     components: Components
     questions: Sequence[Question]
+    search: SearchMethod | None = None
 
     def __post_init__(self) -> None:
         self.systems: dict[str, System] = {}
@@ -61,7 +66,7 @@ class Comparison:
 
     @cached_property
     def retriever(self) -> Retriever:
-        return self.components.retriever()
+        return self.components.retriever(self.search)
 
     @cached_property
     def _dev(self) -> list[Question]:
@@ -80,6 +85,8 @@ class Comparison:
 
     def add_self_rag(self, name: str, decoder: Decoder, preset: Preset) -> None:
         queries = [Query(question.text, question.filter) for question in self.questions]
+        if preset.search or self.search:
+            decoder = self.components.with_search(decoder, preset.search or SearchMethod.of(self._settings))
         decoded = decoder.decode(queries, preset.weights, preset.calibration, abstain=False)
         self.systems[name] = System.of(decoded, preset.weights.abstain_below, calibrated=True)
 
@@ -168,7 +175,7 @@ class Comparison:
     def live(self, name: str) -> Callable[[Question], object]:
         """A baseline with no cache, for timing."""
         read = partial(self._reader.read, open_base_engine(self._settings))
-        baselines = Baselines(read, self._reader, self.components.indexes.retriever(), self._rule)
+        baselines = Baselines(read, self._reader, self.components.indexes.retriever(self.search), self._rule)
         return lambda question: baselines.predict(self._recipes[name], [question])
 
     @cached_property

@@ -23,6 +23,7 @@ from selfrag.run.indexes import Indexes, ranked_hits
 from selfrag.run.models import Models
 from selfrag.run.pins import require_independent_judge
 from selfrag.run.stored_run import StoredRun
+from selfrag.search.method import SearchMethod
 
 if TYPE_CHECKING:
     from selfrag.facts.verifier import Verifier
@@ -48,9 +49,11 @@ class Components:
         """The same indexes and models, behind another cache."""
         return replace(self, calls=calls)
 
-    def retriever(self) -> Retriever:
-        version, depth = partial(versions.search, self.run), ranked_hits(self.run.settings)
-        return CachedRetriever(self.calls, version, self.indexes.retriever(), depth)
+    def retriever(self, method: SearchMethod | None = None) -> Retriever:
+        """``method`` takes the place of the run's own mode and reranker."""
+        run, variant = self._searching(method)
+        version, depth = partial(versions.search, run), ranked_hits(run.settings)
+        return CachedRetriever(self.calls, version, self.indexes.retriever(method), depth, variant)
 
     def decoder(self, retriever: Retriever | None = None) -> Decoder:
         """Self-RAG's decoder, on the run's own retriever unless another is given."""
@@ -60,6 +63,12 @@ class Components:
         generator = CachedGenerator(self.calls, lambda: version, load)
         rules = verify and lru_cache(16384)(verify)
         return Decoder(generator, retriever or self.retriever(), closed, rules, self._facts())
+
+    def with_search(self, decoder: Decoder, method: SearchMethod | None) -> Decoder:
+        """The decoder on the search that a preset or a trial chose, if it chose one."""
+        if not method:
+            return decoder
+        return replace(decoder, retriever=self.retriever(method), facts=decoder.facts and self._facts(method))
 
     def verifier(self) -> "Verifier":
         """Its models load when a text first comes near a fact."""
@@ -99,14 +108,23 @@ class Components:
             raise RunError(f"{self.run.folder.path} was retrained meanwhile. Repeat the command.")
         return generator
 
-    def _facts(self) -> Facts | None:
+    def _searching(self, method: SearchMethod | None) -> tuple[StoredRun, str]:
+        """The run with that method's reranker, and the variant under which its hits are cached."""
+        if not method or method == SearchMethod.of(self.run.settings):
+            return self.run, ""
+        run, search = self.run, self.run.settings.search.model_copy(update={"reranker": method.reranker})
+        task = replace(run.task, settings=run.settings.model_copy(update={"search": search}))
+        return replace(run, task=task), f" {method.mode} {fingerprint(method.reranker)}"
+
+    def _facts(self, method: SearchMethod | None = None) -> Facts | None:
         from selfrag.facts.search import FactSearch
 
         if not (digest := self.indexes.facts_digest):
             return None
-        run, search = self.run, FactSearch(self.indexes.facts, self.run.settings)
+        run, variant = self._searching(method)
+        search = FactSearch(self.indexes.facts, run.settings)
         return Facts(
             self.calls.wrap(CONFLICT, partial(versions.fact_checks, run, digest), self.verifier()),
-            CachedRetriever(self.calls, partial(versions.fact_search, run, digest), search, RESERVE),
+            CachedRetriever(self.calls, partial(versions.fact_search, run, digest), search, RESERVE, variant),
             bool(run.settings.search.reranker),
         )

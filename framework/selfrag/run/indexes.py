@@ -16,15 +16,17 @@ from selfrag.facts.reader import FACTS, read_facts
 from selfrag.files import file_sha256
 from selfrag.records import SPLITS, Passage, Query
 from selfrag.run.stored_run import StoredRun
+from selfrag.search.method import SearchMethod
 from selfrag.settings.schema import IndexSettings, Settings
 
 if TYPE_CHECKING:
     from selfrag.search.protocol import Index
+    from selfrag.search.retriever import Retriever as IndexRetriever
 
 
 def ranked_hits(settings: Settings) -> int:
     """How many hits are ranked for a query. It is one number for every k, or a preset would rank unlike its trial."""
-    return max(settings.decoding.k, *settings.eval.rag_k, *DEPTHS, POOL, settings.search.depth)
+    return max(settings.decoding.k, settings.tune.max_k, *settings.eval.rag_k, *DEPTHS, POOL, settings.search.depth)
 
 
 class Indexes:
@@ -34,6 +36,7 @@ class Indexes:
         self._passages: Index | None = None
         self._facts: Index | None = None
         self._documents: list[Passage] | None = None
+        self._shared: IndexRetriever | None = None
 
     @property
     def passages(self) -> "Index":
@@ -79,13 +82,12 @@ class Indexes:
             shutil.rmtree(folder, ignore_errors=True)
         return existed or bool(facts)
 
-    def retriever(self, *, rerank: bool = True) -> Retriever:
-        from selfrag.search.retriever import Retriever as IndexRetriever
-
-        run = self._run
-        return IndexRetriever(
-            self.passages, run.task, run.corpus.glossary, rerank=rerank, pool=ranked_hits(run.settings)
-        )
+    def retriever(self, method: SearchMethod | None = None, *, rerank: bool = True) -> Retriever:
+        """``method`` takes the place of the run's own mode and reranker."""
+        if not method:
+            return self._new_retriever(rerank=rerank)
+        self._shared = self._shared or self._new_retriever(rerank=True)
+        return self._shared.using(method if rerank else replace(method, reranker=""))
 
     def require_current(self) -> None:
         """Raise unless the index holds the corpus. An embedded one of another format is built again from it."""
@@ -137,7 +139,15 @@ class Indexes:
     def close(self) -> None:
         if self._passages is not None:
             self._passages.close()
-        self._passages = None
+        self._passages = self._shared = None
+
+    def _new_retriever(self, *, rerank: bool) -> "IndexRetriever":
+        from selfrag.search.retriever import Retriever as IndexRetriever
+
+        run = self._run
+        return IndexRetriever(
+            self.passages, run.task, run.corpus.glossary, rerank=rerank, pool=ranked_hits(run.settings)
+        )
 
     def _first_passages(self) -> list[Passage]:
         """One of each document, without its text."""

@@ -13,7 +13,7 @@ from selfrag.run.folder import MANIFEST, RunFolder
 from selfrag.run.manifest import Manifest
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.trust import require_trust
-from selfrag.settings.layers import merge
+from selfrag.settings.layers import flatten, merge
 from selfrag.settings.migrations import with_present_keys
 from selfrag.settings.schema import Settings
 
@@ -64,7 +64,8 @@ def open_run(
     values = {**values, "index": (documents or folder).finished("index").settings["index"], "device": "auto"}
     source = "--set" if overrides else str(folder / MANIFEST)
     settings = validate(Settings, merge(values, with_present_keys(overrides)), source)
-    return StoredRun(Task(domain, manifest.data, manifest.profile, settings), folder, manifest, documents)
+    task = Task(domain, manifest.data, manifest.profile, settings)
+    return StoredRun(task, folder, manifest, documents, overridden=frozenset(flatten(with_present_keys(overrides))))
 
 
 def with_documents(run: StoredRun, documents: RunFolder) -> StoredRun:

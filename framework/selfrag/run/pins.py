@@ -9,6 +9,7 @@ from selfrag.files import read_json
 from selfrag.models.loading import fetch, is_instruct, load_tokenizer, pin
 from selfrag.settings.layers import merge, nest
 from selfrag.settings.schema import SelfSearchSettings, Settings
+from selfrag.tuning.alternatives import Alternatives
 
 
 def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
@@ -69,7 +70,12 @@ def pinned(settings: Settings, pins: dict[str, str], *, training: bool, facts: b
     names |= {"eval.judge": settings.eval.judge} if judges else {}
     names |= {"facts.nli": settings.facts.nli} if facts and training else {}
     changes = nest({key: pin_once(key, name, pins) for key, name in names.items()})
+    if training:
+        rerankers = [name and pin_once("tune.rerankers", name, pins) for name in settings.tune.rerankers]
+        changes = merge(changes, {"tune": {"rerankers": rerankers}})
     settings = Settings.model_validate(merge(settings.model_dump(), changes))
+    if training:
+        Alternatives.of(settings)
     if judges:
         require_independent_judge(settings.eval.judge, settings)
     if training and not settings.generator.train:

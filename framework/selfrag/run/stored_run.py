@@ -20,7 +20,8 @@ from selfrag.settings.schema import Settings
 class StoredRun:
     """``other_documents`` is another run, whose documents are searched in place of this one's.
 
-    ``given`` are tuning questions that take the place of any that the folder holds.
+    ``given`` are tuning questions that take the place of any that the folder holds. ``overridden`` are the dotted keys
+    of the settings that the caller gave.
     """
 
     task: Task
@@ -28,6 +29,7 @@ class StoredRun:
     manifest: Manifest
     other_documents: RunFolder | None = None
     given: TuningQuestions | None = None
+    overridden: frozenset[str] = frozenset()
     _relocated: dict[tuple[str, str], TuningQuestions] = field(default_factory=dict, compare=False, repr=False)
 
     @property

@@ -1,8 +1,9 @@
 """A run's components, as the strategies call them."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
+from selfrag.decoding.beam import Decoder
 from selfrag.decoding.facts import VerifiedRetriever
 from selfrag.decoding.protocols import Retriever
 from selfrag.errors import FilterError, SelfRAGError
@@ -14,6 +15,7 @@ from selfrag.run.folder import RunFolder
 from selfrag.run.indexes import Indexes, ranked_hits
 from selfrag.run.open import with_documents
 from selfrag.run.presets import Preset
+from selfrag.search.method import SearchMethod
 from selfrag.segments import Probs
 from selfrag.strategies.plans import Batch, Tools
 
@@ -30,12 +32,11 @@ class StrategyTools:
         self._generate = wrap(GENERATION, partial(versions.generations, run), models.generate)
         self._grade = wrap(RELEVANCE, partial(versions.relevance_grades, run), models.relevance)
         self._self_search = wrap(SELF_SEARCH, partial(versions.self_search, run), lambda r: models.self_search()(r))
-        first_stage = components.indexes.retriever(rerank=False)
-        self._first_stage = wrap(HITS, None, partial(first_stage.retrieve, k=ranked_hits(run.settings)))
+        self._searching = cache(self._with_search)
         self._search_fallback = wrap(HITS, None, lambda queries: list(map(self._fallback_hits, queries)))
 
     def for_preset(self, preset: Preset, route: Batch[str, Probs]) -> Tools:
-        decoder, run = self.decoder, self._components.run
+        (decoder, first_stage), run = self._searching(preset.search), self._components.run
         self_search = run.folder.record("self_search")
 
         def search(queries: Sequence[Query]) -> list[tuple[list[Hit], list[Hit]]]:
@@ -47,7 +48,7 @@ class StrategyTools:
         return Tools(
             self._generate,
             search,
-            self._first_stage,
+            first_stage,
             self._search_fallback if self._fallback else lambda queries: [hits for hits, _ in search(queries)],
             self._grade,
             route,
@@ -59,6 +60,13 @@ class StrategyTools:
             run.settings.self_search,
             self_search.metrics["confidence"] if self_search else "",
         )
+
+    def _with_search(self, method: SearchMethod | None) -> tuple[Decoder, Batch[Query, list[Hit]]]:
+        """The decoder, and the search with no reranker."""
+        components = self._components
+        retriever, depth = components.indexes.retriever(method, rerank=False), ranked_hits(components.run.settings)
+        first_stage = components.calls.wrap(HITS, None, partial(retriever.retrieve, k=depth))
+        return components.with_search(self.decoder, method), first_stage
 
     @cached_property
     def _fallback_retriever(self) -> Retriever:

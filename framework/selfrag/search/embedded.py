@@ -69,7 +69,7 @@ class EmbeddedIndex:
             self._sweep(terms)
         return report
 
-    def search(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
+    def search(self, queries: Sequence[Query], k: int, mode: str = "") -> list[list[Hit]]:
         state, reader = self._open()
         check_filters(queries, state.filter_keys)
 
@@ -83,7 +83,7 @@ class EmbeddedIndex:
                 results.append(best((Hit(reader.passage(key), settle(score)) for key, score in near), k))
             return results
 
-        return search_by_mode(self._settings.mode, bm25, dense, queries, k)
+        return search_by_mode(mode or self._settings.mode, bm25, dense, queries, k)
 
     def close(self) -> None:
         self._opened = None

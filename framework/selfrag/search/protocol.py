@@ -25,8 +25,11 @@ class Index(Protocol):
     def digest(self) -> str | None:
         """What the last finished sync was given; None if the index needs a sync under the present settings."""
 
-    def search(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
-        """Up to ``k`` hits for each query, best first, equal scores in the order of their passage ids."""
+    def search(self, queries: Sequence[Query], k: int, mode: str = "") -> list[list[Hit]]:
+        """Up to ``k`` hits for each query, best first, equal scores in the order of their passage ids.
+
+        An index with vectors can be searched in any ``mode``. The default is ``index.mode``.
+        """
 
     def close(self) -> None:
         """Release files and connections."""

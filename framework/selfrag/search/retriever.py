@@ -1,13 +1,14 @@
 """From questions to ranked passages: query expansion, the index, the reranker."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from selfrag.domain.plugin import Task
 from selfrag.errors import SettingsError
 from selfrag.records import HIDDEN, Hit, Query
+from selfrag.search.method import SearchMethod
 from selfrag.search.protocol import Index
 from selfrag.search.ranking import best
 
@@ -27,18 +28,27 @@ class Retriever:
         self._task = task
         self._glossary = glossary
         self._depth = max(pool, task.settings.search.depth)
-        self._reranks = rerank and bool(task.settings.search.reranker)
+        self._mode, self._reranker_name = "", task.settings.search.reranker if rerank else ""
+        self._rerankers: dict[str, Reranker] = {}
 
-    @cached_property
+    def using(self, method: SearchMethod) -> Self:
+        """The same retriever with another mode and reranker. The two share the rerankers that they load."""
+        other = copy(self)
+        other._mode, other._reranker_name = method.mode, method.reranker
+        return other
+
+    @property
     def _reranker(self) -> "Reranker":
         from selfrag.models.cross_encoder import Reranker
 
-        return Reranker(self._task.settings.search.reranker, self._task.settings.device)
+        if (name := self._reranker_name) not in self._rerankers:
+            self._rerankers[name] = Reranker(name, self._task.settings.device)
+        return self._rerankers[name]
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         """Up to ``k`` passages of distinct text for each query. Up to ``search.depth``, a larger k only adds hits."""
         rankings = self._distinct([self._expanded(query) for query in queries], max(k, self._depth))
-        if self._reranks and any(rankings):
+        if self._reranker_name and any(rankings):
             pairs = [(q.text, hit.passage.content) for q, hits in zip(queries, rankings, strict=True) for hit in hits]
             scores = iter(self._reranker.scores(pairs))
             rankings = [best([Hit(hit.passage, next(scores)) for hit in hits], len(hits)) for hits in rankings]
@@ -59,7 +69,8 @@ class Retriever:
         queries = [replace(q, filter={key: value for key, value in q.filter.items() if key != HIDDEN}) for q in queries]
         pending, fetch = list(range(len(queries))), depth
         while pending:
-            results = dict(zip(pending, self.index.search([queries[i] for i in pending], fetch), strict=True))
+            found = self.index.search([queries[i] for i in pending], fetch, self._mode)
+            results = dict(zip(pending, found, strict=True))
             for i, hits in results.items():
                 firsts: dict[str, Hit] = {}
                 for hit in (hit for hit in hits if hit.passage.id not in hidden[i]):

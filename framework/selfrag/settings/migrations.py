@@ -40,6 +40,9 @@ MIGRATIONS: tuple[Migration, ...] = (
             "decoding.grounded": False,
             "decoding.w_align": 0.0,
             "tune.wrong_cost": 0.0,
+            "tune.search_modes": [],
+            "tune.rerankers": [],
+            "tune.max_k": 0,
             "eval.setup_questions": 0,
         }
     ),

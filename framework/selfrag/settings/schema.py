@@ -23,6 +23,7 @@ from selfrag.tokens import GROUPS, Group
 Share = Annotated[float, Field(ge=0, le=1)]
 # "auto" is bfloat16 where the device has matrix units for it.
 Precision = Literal["auto", "float32", "bfloat16"]
+SearchMode = Literal["bm25", "dense", "hybrid"]
 # A run may come from anyone, so none of vLLM's arguments that load code is among these.
 VllmOption = Literal[
     "tensor_parallel_size", "gpu_memory_utilization", "max_model_len", "max_num_seqs", "quantization", "enforce_eager"
@@ -114,7 +115,7 @@ class IndexSettings(Table):
     prefix: str = Field(default="selfrag-", pattern=r"^[a-z0-9][a-z0-9_.-]*$")
     ca_certs: str = ""
     existing: ExistingIndex | None = None
-    mode: Literal["bm25", "dense", "hybrid"] = "bm25"
+    mode: SearchMode = "bm25"
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
     stemmer: str = "english"
     stopwords: tuple[str, ...] | Literal["english"] = "english"
@@ -323,13 +324,17 @@ class TuneSettings(Table):
     trials: PositiveInt = 200
     questions: PositiveInt = 200
     judged: NonNegativeInt = 20
-    # Empty means quality, support where it is judged, and cost.
+    # Empty means quality, wrong and support where they are measured, and cost.
     objectives: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
     # The cost of a wrong answer, where a refusal costs 1. With 0 a study maximises the answer metric instead, and
     # answers at least ``min_coverage`` of the answerable questions.
     wrong_cost: Annotated[float, AfterValidator(_off_or_at_least_one)] = 2.0
     min_coverage: Share = 0.9
+    # What a study on real questions tries besides ``index.mode``, ``search.reranker`` and 1 to ``decoding.k``.
+    search_modes: tuple[SearchMode, ...] = ()
+    rerankers: tuple[str, ...] = ()
+    max_k: int = Field(default=0, ge=0, le=100)
     sampler: Literal["nsga2", "tpe", "random"] = "nsga2"
     preset: Literal["accurate", "faithful", "fast", "balanced", "paper", "first-passage", "pareto", "geometric"] = (
         "accurate"

@@ -18,6 +18,8 @@ from selfrag.training.distributed import DistributedState
 def _inputs(components: Components) -> Any:
     run, presets = components.run, Presets(components.run)
     weights = stable(run.settings.model_copy(update={"decoding": presets[None].weights}), "decoding")
+    if search := presets[None].search:
+        weights |= {"search": search}
     finetuned = sorted(path.name for path in (run.folder / FINETUNED).glob("*"))
     # Where errors have a cost, the grader's judge has a part in setting up the baselines.
     ignored = ("timed",) if run.settings.tune.wrong_cost else JUDGING
@@ -28,8 +30,8 @@ def _evaluate(components: Components, out: Path, _: DistributedState) -> Metrics
     from selfrag.reporting.plots import plot_risk_coverage
     from selfrag.run.comparison import Comparison
 
-    run = components.run
-    comparison, presets = Comparison(components, run.questions("test")), Presets(run)
+    run, presets = components.run, Presets(components.run)
+    comparison = Comparison(components, run.questions("test"), presets[None].search)
     comparison.add_baselines()
     if comparison.has_finetuned():
         comparison.add_finetuned()

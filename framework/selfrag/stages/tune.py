@@ -1,8 +1,9 @@
 """The ``tune`` stage: a study on dev, its presets and its report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +12,14 @@ from filelock import FileLock
 from selfrag.domain.scorer import Scorer
 from selfrag.files import fingerprint, write_json
 from selfrag.models.loading import identity, pin
+from selfrag.progress import warn
 from selfrag.run import versions
 from selfrag.run.components import Components
 from selfrag.run.folder import STUDIES, STUDY_DETAILS
 from selfrag.settings.fingerprints import stable
 from selfrag.stages.stage import Metrics, Stage, question_inputs
 from selfrag.training.distributed import DistributedState
+from selfrag.tuning.alternatives import Alternatives
 from selfrag.tuning.costs import Costs
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective, plugin_objectives
@@ -31,6 +34,8 @@ def tune_inputs(components: Components) -> Any:
     engine = stable(settings, "engine", exclude=("rows", "cache_mb", "requests"))
     search = stable(settings, "search"), identity(settings.search.reranker), _facts_version(components)
     tune = stable(settings, "tune", exclude=("preset",))
+    if settings.tune.rerankers:
+        tune["rerankers"] = list(map(identity, settings.tune.rerankers))
     inputs = question_inputs(run), tune, judge, engine, stable(settings, "decoding"), search
     return (*inputs, given.digest) if (given := run.tuning_questions) else inputs
 
@@ -67,16 +72,23 @@ def open_study(components: Components, url: str | None) -> Iterator[tuple["Study
 
     run, objective = components.run, objective_of(components)
     criteria = Criteria.of(run.settings.tune.objectives, run.settings.tune.constraints, objective.metric_names)
+    alternatives = Alternatives.of(run.settings)
+    if alternatives and objective.questions[0].synthetic:
+        warn(
+            "Synthetic questions echo their passages, so this study tries no other search and no more passages. "
+            "To try them, give real questions to: selfrag tune RUN --questions FILE"
+        )
+        alternatives = Alternatives()
+    name_of = partial(_study_name, components, criteria, alternatives)
     with opened(run.folder / STUDIES, url) as storage:
         # Workers take turns here, so the first fills the cache for all.
         with FileLock(run.folder / ".study.lock"):
-            trial_storage = TrialStorage(
-                storage, _study_name(components, objective, criteria), criteria, objective.metric_names
-            )
-            study = Study(objective, trial_storage, criteria, run.settings)
+            trial_storage = TrialStorage(storage, name_of(objective), criteria, objective.metric_names)
+            decoder_for = partial(components.with_search, objective.decoder)
+            study = Study(objective, trial_storage, criteria, run.settings, alternatives, decoder_for)
             is_new = not trial_storage.trials()
             added = study.add_anchors()
-            if is_new and objective.costs and (last := _at_last_cost(components, objective, criteria)):
+            if is_new and objective.costs and (last := _at_last_cost(components, objective, name_of)):
                 name, costs = last
                 points = [t.point for t in TrialStorage(storage, name, criteria, objective.metric_names).trials()]
                 added += study.repeat(points, objective.costs.threshold - costs.threshold)
@@ -97,24 +109,27 @@ def write_study(components: Components, study: "Study", baselines: dict[str, flo
     return summary
 
 
-def _at_last_cost(components: Components, objective: Objective, criteria: Criteria) -> tuple[str, Costs] | None:
+def _at_last_cost(
+    components: Components, objective: Objective, name_of: Callable[[Objective], str]
+) -> tuple[str, Costs] | None:
     """The name and costs of the study that gave the presets, if nothing else sets it apart from this one."""
     last = components.run.folder.record("tune")
     if not (last and objective.costs and "wrong_cost" in last.metrics):
         return None
     costs = replace(objective.costs, wrong=last.metrics["wrong_cost"])
-    name = _study_name(components, replace(objective, costs=costs), criteria)
+    name = name_of(replace(objective, costs=costs))
     return (name, costs) if name == last.metrics["study"] else None
 
 
-def _study_name(components: Components, objective: Objective, criteria: Criteria) -> str:
+def _study_name(components: Components, criteria: Criteria, alternatives: Alternatives, objective: Objective) -> str:
     """It covers all that a trial's metrics depend on. Constraints, the sampler and the count only steer the search."""
     run, settings = components.run, components.run.settings
     judge = objective.judge and (identity(pin(settings.eval.judge)), sorted(objective.judged))
     models = versions.search(run), versions.generator(run), judge, _facts_version(components)
     tables = stable(settings, "answer"), stable(settings, "decoding")
     grading = [objective.costs.wrong, identity(pin(settings.eval.judge))] if objective.costs else []
-    key = fingerprint(models, objective.questions, *tables, settings.seed, *grading)
+    others = [alternatives, list(map(identity, alternatives.rerankers.values()))] if alternatives else []
+    key = fingerprint(models, objective.questions, *tables, settings.seed, *grading, *others)
     return f"{run.task.domain.name}-{'-'.join(criteria.objectives)}-{key[:10]}"
 
 
@@ -128,4 +143,6 @@ def _summary(metrics: Metrics) -> str:
 
 
 _RECIPE = ("tuning.abstention", "tuning.calibration", "tuning.preset_selection")
-STAGE = Stage("tune", _tune, tune_inputs, _summary, after=("index", "label", "generator"), salt=4, recipe=_RECIPE)
+STAGE = Stage(
+    "tune", _tune, tune_inputs, _summary, after=("index", "label", "generator"), salt=4, revision=2, recipe=_RECIPE
+)

@@ -27,7 +27,7 @@ METRICS = {
 }
 MINIMISED = ("wrong", "retrieval_rate", "cost", "searches")
 COUNTS = ("cost", "searches")  # the others run from 0 to 100
-DEFAULT_OBJECTIVES = ("quality", "support", "cost")
+DEFAULT_OBJECTIVES = ("quality", "wrong", "support", "cost")
 
 # Each metric's value in each trial.
 Table = Mapping[str, np.ndarray]

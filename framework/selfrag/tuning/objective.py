@@ -106,8 +106,8 @@ class Objective:
             columns.append([values.get(name, math.nan) for name in self.metric_names])
         return np.array(columns, dtype=np.float32).T
 
-    def prepare(self, widest: Sequence[DecodingSettings]) -> None:
-        """Cache every first segment of these settings, generated in full batches before any trial.
+    def prepare(self, widest: Sequence[DecodingSettings]) -> bool:
+        """Cache every first segment of these settings, in full batches, and return whether any answer goes on from one.
 
         They are judged as well, unless there are ``costs``: the judge then reads only what a trial answers.
         """
@@ -119,6 +119,7 @@ class Objective:
             steps = [(c.step, judged[r.instruction]) for r, c in recorder.recorded if r.instruction in judged]
             cited = [(Prediction(s.text, 0, ((s.text, (s.passage,)),)), q) for s, q in steps if s.passage and s.text]
             citation_scores([p for p, _ in cited], [q for _, q in cited], self.judge)
+        return not self.decoder.closed and any(candidate.following for _, candidate in recorder.recorded)
 
     def _grade(self, new: Mapping[Hashable, tuple[Answer, Question]]) -> None:
         """Compute and cache the metrics that depend only on an answer's text and citations."""

@@ -24,13 +24,14 @@ class PresetChoice:
     """``indices`` has each preset's trial, and ``held_out`` its metrics when the choice is cross-validated by document.
 
     ``gain`` is the held-out quality of the best trial less that of the best default. With one dev question there is
-    neither.
+    neither. ``undercut`` says that the default was given up because a cheaper trial beats it on dev.
     """
 
     indices: dict[str, int]
     held_out: dict[str, dict[str, float]]
     gain: Interval | None
     kept_default: bool
+    undercut: bool = False
 
 
 def choose_presets(
@@ -73,12 +74,16 @@ def choose_presets(
         difference = (searched["accurate"] - anchored["accurate"])[:, metrics.index("quality"), scored].mean(0)
         gain = interval(difference / 100, resample(list(compress(dev, scored)), RESAMPLES, seed))
     kept = bool(defaults) and (dev[0].synthetic or gain is None or gain.low <= 0)
+    indices = _pick(whole, criteria.front(whole), defaults if kept else (), criteria, floor)
+    quality, cost = (whole[name][[indices["accurate"], indices["fast"]]].round(4) for name in ("quality", "cost"))
+    undercut = bool(kept and gain and not dev[0].synthetic and quality[1] > quality[0] and AS_CHEAP * cost[1] < cost[0])
+    if undercut:
+        kept, indices = False, _pick(whole, criteria.front(whole), (), criteria, floor)
     estimates = {
         name: dict(zip(metrics, means(np.hstack(list(repeats))).tolist(), strict=True))
         for name, repeats in (anchored if kept else searched).items()
     }
-    indices = _pick(whole, criteria.front(whole), defaults if kept else (), criteria, floor)
-    return PresetChoice(indices, estimates, gain, kept)
+    return PresetChoice(indices, estimates, gain, kept, undercut)
 
 
 def _folds(dev: Sequence[Question], seed: int) -> list[np.ndarray]:

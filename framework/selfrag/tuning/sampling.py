@@ -15,6 +15,8 @@ ROUND = 25
 # A sampler sees this many trials of the front and as many of the latest, so a long study does not slow down.
 HISTORY = 75
 POPULATION = 40
+# A sampler that keeps proposing tried points gives way to chance, and then the space counts as exhausted.
+GUIDED_DRAWS, MAX_DRAWS = 100, 600
 
 
 class _NextGeneration(NSGAIISampler):
@@ -28,17 +30,23 @@ class _NextGeneration(NSGAIISampler):
 
 
 def propose(trials: Sequence[Trial], space: Space, criteria: Criteria, sampler: str, seed: int) -> list[Params]:
-    """``ROUND`` untried points. Optuna stores no sampler state, so they depend on these arguments alone."""
+    """``ROUND`` points that differ in effect from every trial, or fewer if the space has no more.
+
+    Optuna stores no sampler state, so they depend on these arguments alone.
+    """
     study = optuna.create_study(directions=criteria.directions, sampler=_sampler(sampler, seed, len(trials)))
     for trial in _history(trials, criteria):
         study.add_trial(frozen(space.clipped(trial.point), trial.metrics, space.distributions, criteria))
-    tried, points = {key_of(trial.point) for trial in trials}, list[Params]()
-    while len(points) < ROUND:
-        values = study.ask(space.searched).params | space.fixed
-        point = {name: values[name] for name in space.distributions}
+    tried, points = {key_of(space.completed(trial.point)) for trial in trials}, list[Params]()
+    for draw in range(MAX_DRAWS):
+        if draw == GUIDED_DRAWS:
+            study.sampler = RandomSampler(seed)
+        point = space.completed(study.ask(space.searched).params)
         if key_of(point) not in tried:
             tried.add(key_of(point))
             points.append(point)
+        if len(points) == ROUND:
+            break
     return points
 
 

@@ -1,17 +1,21 @@
 """A study's search space, and its anchors: the fixed points that it always tries."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from selfrag import tokens
+from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.signals import DEFAULT_WEIGHTS, SIGNALS
+from selfrag.segments import Probs
 from selfrag.settings.schema import DecodingSettings
+from selfrag.tuning.alternatives import MODE, RERANKER, SEARCH_PARAMS, Alternatives
+from selfrag.tuning.conditions import inactive
 
-# Values by the names of ``decoding.*`` settings.
+# Values by the names of ``decoding.*`` settings, and of ``SEARCH_PARAMS``.
 Params = dict[str, Any]
 
 WIDEST_BEAM = 3
@@ -32,10 +36,11 @@ DEFAULTS = ("retriever-first", "with-retriever", "configured", "first-passage")
 
 @dataclass(frozen=True)
 class Space:
-    """A point holds a trial's Optuna parameters. They equal the decoding settings, but ``forbid`` is a category.
+    """A point holds a trial's Optuna parameters: decoding settings, with ``forbid`` as a category, and its search.
 
     A ``narrow`` space needs no candidates but those of the top k passages: it leaves the retrieval threshold and the
-    selector unsearched, and its weight-free anchors read the same passages as the others.
+    selector unsearched, and its weight-free anchors read the same passages as the others. ``gates`` are the Retrieve
+    token's probabilities for each dev question, given only if every answer is one segment.
     """
 
     base: DecodingSettings
@@ -43,43 +48,82 @@ class Space:
     abstention: tuple[float, float] = (0.0, 1.0)
     facts: bool = False
     narrow: bool = False
+    closed: bool = False
+    gates: Sequence[Probs] = ()
+    alternatives: Alternatives = field(default_factory=Alternatives)
+
+    @property
+    def max_k(self) -> int:
+        return max(self.base.k, self.alternatives.max_k)
 
     @cached_property
     def distributions(self) -> dict[str, BaseDistribution]:
         base = self.base
         facts = {"beta": base.beta, "delta": base.delta}
+        search = {MODE: self.alternatives.modes, RERANKER: tuple(self.alternatives.rerankers)}
         return {
             **{s.setting: FloatDistribution(0.0, max(s.max_weight, getattr(base, s.setting))) for s in SIGNALS},
             # Dev seldom shows what facts guard against, so a study may weaken them but never turn them off.
             **{name: FloatDistribution(value / 2, value * 2) for name, value in facts.items() if self.facts and value},
             "threshold": FloatDistribution(0.0, 1.0),
-            "k": IntDistribution(1, base.k),
+            "k": IntDistribution(1, self.max_k),
             "beam": IntDistribution(1, max(base.beam, WIDEST_BEAM)),
             **({"depth": IntDistribution(1, base.depth)} if self.long else {}),
             "forbid": CategoricalDistribution(list(HARD_CONSTRAINTS)),
             "abstain_below": FloatDistribution(*self.abstention),
             "selector": CategoricalDistribution(["weights", "pareto", "geometric"]),
+            **{name: CategoricalDistribution(choices) for name, choices in search.items() if choices},
         }
 
-    @property
-    def fixed(self) -> Params:
-        """The parameters that are not searched, with their values in every trial but the anchors."""
-        return {"threshold": self.base.threshold, "selector": "weights"} if self.narrow else {}
+    @cached_property
+    def no_effect(self) -> dict[str, str]:
+        """The parameters that can change no dev answer in any trial, each with the reason."""
+        rules = [
+            (self.max_k == 1, inactive({"k": 1}), "one passage leaves nothing to choose among"),
+            (self.gates, ["beam", "depth"], "every answer is one segment"),
+            (self.base.depth == 1, ["beam"], "every answer is one segment"),
+            (self.closed, ["w_align"], "answers come from a closed set"),
+            (not self.base.grounded, ["w_align"], "decoding.grounded is off"),
+        ]
+        reasons = {name: reason for holds, names, reason in reversed(rules) if holds for name in names}
+        return {name: reasons[name] for name in self.distributions if name in reasons}
 
-    @property
+    @cached_property
     def searched(self) -> dict[str, BaseDistribution]:
-        return {name: values for name, values in self.distributions.items() if name not in self.fixed}
+        fixed = {*self.no_effect, *(("threshold", "selector") if self.narrow else ())}
+        return {name: values for name, values in self.distributions.items() if not (name in fixed or values.single())}
+
+    def completed(self, values: Mapping[str, Any]) -> Params:
+        """The point with those of these values that have an effect, and the configured ones for the rest.
+
+        So two points that differ only in what has no effect complete to the same point.
+        """
+        defaults = self.clipped(self._configured) | ({"selector": "weights"} if self.narrow else {})
+        point = defaults | {name: value for name, value in values.items() if name in self.searched}
+        ignored = inactive(point)
+        if self.gates and self._decisions(point["threshold"]) == self._decisions(self.base.threshold):
+            ignored.add("threshold")
+        return {name: defaults[name] if name in ignored else value for name, value in point.items()}
+
+    def _decisions(self, threshold: float) -> tuple[bool, list[str]]:
+        """Whether a failed closed-book answer is retried with a search, and each question's Retrieve token."""
+        return threshold < 1, [retrieve_token(gate, threshold, has_passage=False) for gate in self.gates]
+
+    @cached_property
+    def _configured(self) -> Params:
+        values = self.base.model_dump() | {"forbid": "none"} | self.alternatives.searches[0]
+        return {name: values[name] for name in self.distributions}
 
     @property
     def widest(self) -> list[DecodingSettings]:
         """Settings that between them reach the first segments of the trials."""
         changes: list[Params] = [{"threshold": 0.0}, {"threshold": 0.0, "selector": "geometric"}, {"threshold": 1.0}]
         needed = changes[:1] if self.narrow else changes
-        return [self.base.model_copy(update={"selector": "weights", **change}) for change in needed]
+        return [self.base.model_copy(update={"selector": "weights", "k": self.max_k, **change}) for change in needed]
 
     @property
     def anchors(self) -> dict[str, Params]:
-        configured = {name: getattr(self.base, name) for name in self.distributions} | {"forbid": "none"}
+        configured = dict(self._configured)
         paper = DecodingSettings().model_dump(include={*DEFAULT_WEIGHTS, "threshold", "beam", "selector"})
         weighted = configured | {"selector": "weights"}
         if self.base.grounded and not self.base.w_align:
@@ -92,6 +136,8 @@ class Space:
             "paper": configured | paper,
             "pareto": configured | {"selector": "pareto"},
             "geometric": configured | {"selector": "geometric"},
+            **{" ".join(each.values()): weighted | {"w_rank": 3.0} | each for each in self.alternatives.searches[1:]},
+            **({"most passages": weighted | {"w_rank": 3.0, "k": self.max_k}} if self.max_k > self.base.k else {}),
         }
 
     def params(self, point: Mapping[str, Any]) -> Params:
@@ -99,7 +145,7 @@ class Space:
         return {**point, "forbid": forbid, **({"diversity": 0.0} if self.narrow else {})}
 
     def weights(self, point: Mapping[str, Any]) -> DecodingSettings:
-        params = self.params(point)
+        params = {name: value for name, value in self.params(point).items() if name not in SEARCH_PARAMS}
         return self.base.model_copy(update={**params, "forbid": tuple(params["forbid"])})
 
     def clipped(self, point: Mapping[str, Any]) -> Params:

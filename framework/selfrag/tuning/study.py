@@ -1,14 +1,19 @@
 """A multi-objective study of the decoder's settings."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
+import numpy as np
+
+from selfrag.decoding.beam import Decoder
 from selfrag.files import fingerprint
-from selfrag.progress import meter, warn
+from selfrag.progress import meter, note, warn
+from selfrag.search.method import SearchMethod
 from selfrag.settings.schema import Settings
 from selfrag.tuning.abstention import fit_confidence, threshold_range, thresholds
+from selfrag.tuning.alternatives import Alternatives
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective, means
 from selfrag.tuning.sampling import ROUND, propose
@@ -17,19 +22,42 @@ from selfrag.tuning.storage import TrialStorage, key_of
 
 
 class Study:
-    """Creating one caches every first segment, and fits the confidence calibration that all its trials share."""
+    """Creating one caches every first segment, and fits a confidence calibration for each search that it tries.
 
-    def __init__(self, objective: Objective, storage: TrialStorage, criteria: Criteria, settings: Settings) -> None:
+    ``objective`` is on the run's own search, and ``decoder_for`` gives the decoder of each of the ``alternatives``.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        storage: TrialStorage,
+        criteria: Criteria,
+        settings: Settings,
+        alternatives: Alternatives | None = None,
+        decoder_for: Callable[[SearchMethod], Decoder] | None = None,
+    ) -> None:
         self.objective, self.storage, self.settings = objective, storage, settings
-        base, min_coverage = settings.decoding, settings.tune.min_coverage
-        narrow = bool(objective.costs) and objective.questions[0].synthetic
-        space = Space(base, settings.answer.style == "long", facts=objective.decoder.facts is not None, narrow=narrow)
-        objective.prepare(space.widest)
-        reference = space.weights(space.anchors["retriever-first" if narrow else "with-retriever"])
-        objective.calibration = fit_confidence(objective, reference)
-        self.space = replace(space, abstention=threshold_range(objective, reference, min_coverage))
+        decoder, min_coverage = objective.decoder, settings.tune.min_coverage
+        space = Space(
+            settings.decoding,
+            settings.answer.style == "long",
+            facts=decoder.facts is not None,
+            narrow=bool(objective.costs) and objective.questions[0].synthetic,
+            closed=decoder.closed,
+            alternatives=alternatives or Alternatives(),
+        )
+        self._objectives = {
+            method: replace(objective, decoder=decoder_for(method)) if method and decoder_for else objective
+            for method in map(space.alternatives.method, space.alternatives.searches)
+        }
+        continues = [each.prepare(space.widest) for each in self._objectives.values()]
+        gates = [] if any(continues) else decoder.generator.gates([question.text for question in objective.questions])
+        reference = space.weights(space.anchors["retriever-first" if space.narrow else "with-retriever"])
+        for each in self._objectives.values():
+            each.calibration = fit_confidence(each, reference)
+        self.space = replace(space, abstention=threshold_range(objective, reference, min_coverage), gates=gates)
         self.anchors = {
-            name: point | {"abstain_below": thresholds(objective, space.weights(point), min_coverage)[0]}
+            name: point | {"abstain_below": thresholds(self.objective_at(point), space.weights(point), min_coverage)[0]}
             for name, point in space.anchors.items()
         }
         self.criteria = criteria
@@ -40,10 +68,13 @@ class Study:
             self.anchors["paper"] = space.anchors["paper"]
         self.criteria = criteria.with_floor(self._reachable_coverage(100 * min_coverage))
 
+    def objective_at(self, point: Params) -> Objective:
+        """The objective with that point's search and its calibration."""
+        return self._objectives[self.space.alternatives.method(point)]
+
     def evaluate(self, point: Params) -> dict[str, float]:
         """Evaluate a point without storing a trial."""
-        outcome = self.objective.measure(self.space.weights(point))
-        return dict(zip(self.objective.metric_names, means(outcome).tolist(), strict=True))
+        return dict(zip(self.objective.metric_names, means(self._measure(point)).tolist(), strict=True))
 
     def add_anchors(self) -> int:
         """Run a trial for each anchor that the study lacks, and return their number."""
@@ -61,32 +92,35 @@ class Study:
             self._run_trial(point)
         return len(missing)
 
-    def add(self, count: int, worker: str = "") -> None:
-        """Run ``count`` new trials. Workers that share a study need different names, or they propose the same points.
+    def add(self, count: int, worker: str = "") -> int:
+        """Run ``count`` new trials, or as many as the space has left, and return their number.
 
-        Each round's points depend only on earlier rounds. So one worker's study is the same however often it is killed
-        and resumed.
+        Workers that share a study need different names, or they propose the same points. Each round's points depend
+        only on earlier rounds. So one worker's study is the same however often it is killed and resumed.
         """
-        tune = self.settings.tune
+        sampler, added = self.settings.tune.sampler, 0
         with meter("trials", count) as advance:
-            while count > 0:
+            while added < count:
                 trials = self.storage.trials()
                 start = len(trials) - len(trials) % ROUND
                 seed = int(fingerprint(self.settings.seed, worker, start), 16) % 2**32
-                tried = {key_of(trial.point) for trial in trials[start:]}
-                points = [
-                    p
-                    for p in propose(trials[:start], self.space, self.criteria, tune.sampler, seed)
-                    if key_of(p) not in tried
-                ]
-                for point in points[: min(count, ROUND - len(tried))]:
+                tried = {key_of(self.space.completed(trial.point)) for trial in trials[start:]}
+                proposed = propose(trials[:start], self.space, self.criteria, sampler, seed)
+                if not (points := [point for point in proposed if key_of(point) not in tried]):
+                    note(f"The study stops at {len(trials)} trials: it finds no other settings that have an effect.")
+                    break
+                for point in points[: min(count - added, start + ROUND - len(trials))]:
                     self._run_trial(point)
-                    count -= 1
+                    added += 1
                     advance(1)
+        return added
+
+    def _measure(self, point: Params) -> np.ndarray:
+        return self.objective_at(point).measure(self.space.weights(point))
 
     def _run_trial(self, point: Params) -> None:
         started = datetime.now()
-        self.storage.add(point, self.objective.measure(self.space.weights(point)), self.space, self.criteria, started)
+        self.storage.add(point, self._measure(point), self.space, self.criteria, started)
 
     def _reachable_coverage(self, minimum: float) -> float:
         """Lower the minimum coverage if no default reaches it, as hard constraints or empty searches may cause."""

@@ -1,22 +1,19 @@
 """A study's results, as plain values for the run, the report and the card."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import optuna
-from optuna.importance import PedAnovaImportanceEvaluator
 
-from selfrag.tuning.criteria import Criteria
+from selfrag.decoding.confidence import Calibration
+from selfrag.tuning import sensitivity
+from selfrag.tuning.alternatives import RERANKER
 from selfrag.tuning.preset_selection import choose_presets
-from selfrag.tuning.space import BASELINES, DEFAULTS, Params, Space
-from selfrag.tuning.storage import Trial, frozen, key_of, table_of
+from selfrag.tuning.space import BASELINES, DEFAULTS, Params
+from selfrag.tuning.storage import Trial, key_of, table_of
 from selfrag.tuning.study import Study
 
-W_SUP_STEPS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-GATE_STEPS = 6
 CHANGES_SHOWN = 30
 
 
@@ -36,7 +33,6 @@ def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
     chosen = {name: trials[index] for name, index in (choice.indices | {n: anchors[n] for n in BASELINES}).items()}
     points = {name: _with_configured_threshold(trial, study) for name, trial in chosen.items()}
     front, feasible = criteria.front(table), criteria.feasible(table)
-    calibration = objective.calibration
     summary = {
         "trials": len(trials),
         "questions": len(objective.questions),
@@ -49,24 +45,39 @@ def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
         "front": len(front),
         "presets": {name: space.params(point) for name, point in points.items()},
         "dev": {
-            name: {"trial": trial.number, "figures": trial.metrics, "held_out": choice.held_out.get(name)}
+            name: {
+                "trial": trial.number,
+                "figures": trial.metrics,
+                "held_out": choice.held_out.get(name),
+                "versus": sensitivity.differences(study, trial.outcome, chosen["accurate"].outcome),
+            }
             for name, trial in chosen.items()
         },
         "gain": choice.gain and asdict(choice.gain),
         "kept_default": choice.kept_default,
-        "calibration": calibration and {name: part for name, part in asdict(calibration).items() if name != "ignored"},
+        "undercut": choice.undercut,
+        "no_effect": space.no_effect,
+        "calibration": _row(objective.calibration),
     }
-    reference = study.anchors["with-retriever"] | ({} if costs else {"abstain_below": 0.0})
+    if rerankers := space.alternatives.rerankers:
+        summary["search_methods"] = [
+            {**each, "model": rerankers[each[RERANKER]], "calibration": _row(study.objective_at(each).calibration)}
+            for each in space.alternatives.searches
+        ]
+    centre = sensitivity.with_a_choice(study, points["accurate"])
+    effects = sensitivity.effects(study, trials, centre)
     details = {
         "trials": [
             {"number": t.number, "params": space.params(t.point), "figures": t.metrics, "feasible": bool(met)}
             for t, met in zip(trials, feasible, strict=True)
         ],
         "front": [trials[index].number for index in front],
-        "importances": {name: _importances(trials, space, name) for name in criteria.objectives},
-        "by_threshold": [] if space.narrow else _sweep(study, reference, "threshold", _threshold_levels(study)),
-        "by_w_sup": _sweep(study, reference, "w_sup", W_SUP_STEPS),
-        "changes": _changed_answers(study, {name: points[name] for name in (*choice.indices, "paper")}),
+        "varied_from": space.params(centre),
+        "effects": effects,
+        "importances": {name: _shares(by_setting) for name, by_setting in effects.items()},
+        "by_threshold": [] if space.narrow else sensitivity.by_threshold(study, centre),
+        "by_w_sup": sensitivity.by_w_sup(study, centre),
+        "changes": _changed_answers(study, points),
     }
     return summary, details
 
@@ -78,35 +89,19 @@ def _with_configured_threshold(trial: Trial, study: Study) -> Params:
     return point if not is_anchor and study.evaluate(point) == trial.metrics else trial.point
 
 
-def _importances(trials: Sequence[Trial], space: Space, objective: str) -> dict[str, float]:
-    """PED-ANOVA (Watanabe et al. 2023): how much the best tenth of the trials differ from all, in each setting."""
-    criteria = Criteria((objective,))
-    study = optuna.create_study(directions=criteria.directions)
-    for trial in trials:
-        point = {name: value for name, value in space.clipped(trial.point).items() if name not in space.fixed}
-        study.add_trial(frozen(point, trial.metrics, space.searched, criteria))
-    if len({trial.metrics[objective] for trial in trials}) == 1:
-        return dict.fromkeys(space.searched, 0.0)
-    with warnings.catch_warnings(action="ignore"):
-        importances = optuna.importance.get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
-    return {name: float(importances.get(name, 0.0)) for name in space.searched}
+def _row(calibration: Calibration | None) -> dict[str, Any] | None:
+    return {name: part for name, part in asdict(calibration).items() if name != "ignored"} if calibration else None
 
 
-def _threshold_levels(study: Study) -> list[float]:
-    """Quantiles of P(Retrieve) on dev. A trained model is nearly certain, so an even grid would change little."""
-    gates = study.objective.decoder.generator.gates([question.text for question in study.objective.questions])
-    ratios = [search / max(search + skip, 1e-300) for skip, search, _ in gates]
-    return [0.0, *np.quantile(ratios, np.linspace(0, 1, GATE_STEPS)[1:-1]).tolist(), 1.0]
-
-
-def _sweep(study: Study, point: Params, name: str, values: Sequence[float]) -> list[dict[str, float]]:
-    return [{name: value, **study.evaluate(point | {name: value})} for value in values]
+def _shares(effects: Mapping[str, list[float]]) -> dict[str, float]:
+    total = sum(high - low for low, high in effects.values())
+    return {name: (high - low) / (total or 1.0) for name, (low, high) in effects.items()}
 
 
 def _changed_answers(study: Study, points: Mapping[str, Params]) -> dict[str, Any]:
     """The dev questions that the presets answer differently, those whose scores differ most first."""
     objective = study.objective
-    by_preset = {name: objective.decode(study.space.weights(point)) for name, point in points.items()}
+    by_preset = {name: study.objective_at(point).decode(study.space.weights(point)) for name, point in points.items()}
     rows = []
     for index, question in enumerate(objective.questions):
         groups: dict[str, list[str]] = {}

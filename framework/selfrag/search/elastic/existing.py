@@ -103,7 +103,7 @@ class ExistingSearch:
             write_json(self._path, asdict(State(self._layout, digest, sum(1 for _ in passages()))))
         return SyncReport(0, 0, self._state().total)
 
-    def search(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
+    def search(self, queries: Sequence[Query], k: int, mode: str = "") -> list[list[Hit]]:
         check_filters(queries, sorted({"doc", *self._fields.filters}))
         return search_by_mode("bm25", self._bm25, self._bm25, queries, k)
 

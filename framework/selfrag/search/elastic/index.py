@@ -88,7 +88,7 @@ class ServerIndex:
             self._drop(self._other(index))
         return SyncReport(len(scan.seen - indexed), len(gone), len(scan.seen))
 
-    def search(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
+    def search(self, queries: Sequence[Query], k: int, mode: str = "") -> list[list[Hit]]:
         live = self._live()
         if not live or not live.state:
             raise SearchError(
@@ -96,7 +96,7 @@ class ServerIndex:
                 "Build it again with `selfrag refresh` or `selfrag run`."
             )
         check_filters(queries, live.state.filter_keys)
-        return search_by_mode(self._settings.mode, self._bm25, self._nearest, queries, k)
+        return search_by_mode(mode or self._settings.mode, self._bm25, self._nearest, queries, k)
 
     def close(self) -> None:
         self._server.close()
