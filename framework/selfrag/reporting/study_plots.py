@@ -64,6 +64,7 @@ def _front(summary: Mapping[str, Any], details: Mapping[str, Any], labels: Mappi
     linked.sort(key=lambda trial: places.get(trial["number"], -np.inf))
     colours = [BLUE if trial["number"] in numbers else "black" for trial in linked]
     rest = [trial for trial in details["trials"] if trial["feasible"] and trial["number"] not in numbers]
+    others = "other trials" + " that meet the constraints" * bool(summary["constraints"])
     for axes, name in zip(panels, across, strict=True):
 
         def at(trials: Sequence[Mapping[str, Any]], name: str = name) -> tuple[list[float], list[float]]:
@@ -71,7 +72,7 @@ def _front(summary: Mapping[str, Any], details: Mapping[str, Any], labels: Mappi
 
         # Thousands of trials share a few hundred points, and each point drawn makes the page longer.
         x, y = np.unique(np.round(at(rest), 1).reshape(2, -1), axis=1)
-        axes.scatter(x, y, s=9, color=GREY, linewidths=0, label="other trials that meet the constraints")
+        axes.scatter(x, y, s=9, color=GREY, linewidths=0, label=others)
         axes.scatter([], [], s=30, color=BLUE, linewidths=0, label="the front")
         axes.scatter([], [], s=30, color="black", linewidths=0, label="a preset off the front")
         dots = axes.scatter(*at(linked), s=30, color=colours, edgecolors="white", linewidths=0.4, zorder=4)

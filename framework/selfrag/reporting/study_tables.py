@@ -111,7 +111,10 @@ def selection_note(summary: Mapping[str, Any]) -> str:
     gain, dev = summary["gain"], summary["dev"]
     best = max(dev, key=lambda name: round(dev[name]["figures"]["quality"], 1))
     if summary["synthetic"] and summary["kept_default"]:
-        note = "Dev is synthetic and flatters the model's own grades, so the accurate preset keeps a default setting."
+        note = (
+            "Synthetic questions echo their passages and flatter the model's own grades, so weights fitted to them "
+            "would not carry over. The accurate preset keeps a default setting."
+        )
         ahead = f" The {best} preset scores higher here, but only real questions can show that it is better."
         return note + ahead * (best != "accurate")
     if gain is None:

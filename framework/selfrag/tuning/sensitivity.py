@@ -14,7 +14,8 @@ from selfrag.tuning.space import Params
 from selfrag.tuning.storage import Trial
 from selfrag.tuning.study import Study
 
-W_SUP_STEPS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+# Far past the searched range, so that IsSup ends up outweighing every other signal.
+W_SUP_STEPS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 32.0)
 GATE_STEPS = 6
 
 
@@ -71,7 +72,7 @@ def by_w_sup(study: Study, point: Params) -> list[dict[str, Any]]:
 
 def differences(study: Study, outcome: np.ndarray, other: np.ndarray) -> dict[str, dict[str, float]]:
     """The paired differences in quality and support, with intervals from resampling documents."""
-    names, result = study.objective.metric_names, {}
+    names, result = study.objective.metric_names, dict[str, dict[str, float]]()
     draws = resample(study.objective.questions, RESAMPLES, study.settings.seed)
     for name in (name for name in ("quality", "support") if name in names):
         pair = np.stack([outcome[names.index(name)], other[names.index(name)]])

@@ -98,7 +98,7 @@ class Space:
 
         So two points that differ only in what has no effect complete to the same point.
         """
-        defaults = self.clipped(self._configured) | ({"selector": "weights"} if self.narrow else {})
+        defaults: Params = self.clipped(self._configured) | ({"selector": "weights"} if self.narrow else {})
         point = defaults | {name: value for name, value in values.items() if name in self.searched}
         ignored = inactive(point)
         if self.gates and self._decisions(point["threshold"]) == self._decisions(self.base.threshold):

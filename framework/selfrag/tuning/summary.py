@@ -33,7 +33,7 @@ def summarise(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
     chosen = {name: trials[index] for name, index in (choice.indices | {n: anchors[n] for n in BASELINES}).items()}
     points = {name: _with_configured_threshold(trial, study) for name, trial in chosen.items()}
     front, feasible = criteria.front(table), criteria.feasible(table)
-    summary = {
+    summary: dict[str, Any] = {
         "trials": len(trials),
         "questions": len(objective.questions),
         "judged": len(objective.judged) if objective.judge else 0,
