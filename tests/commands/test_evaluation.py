@@ -97,6 +97,15 @@ def test_every_answer_is_listed_with_its_grade_and_none_is_stored_among_the_metr
     assert stored == [row["systems"]["top-passage"]["grade"] for row in found["answers"]]
 
 
+def test_the_chosen_candidate_is_the_tuned_systems_answer(cli, copied):
+    run, three = selfrag.Run(copied[1]), {"decoding.k": 3}
+    found = run.evaluate(reflection=True, settings=three)
+    scores = {name: row["score"]["score"] for name, row in found["selection"]["answers"].items()}
+    assert scores["chosen"] == pytest.approx(found["systems"]["self-rag-tuned"]["never_abstaining"])
+    assert scores["best_of_k"] >= max(scores["chosen"], scores["first_passage"])
+    assert re.search(r"^best of 3 +\d", cli("eval", run.path, "--reflection", "--set", "decoding.k=3"), re.MULTILINE)
+
+
 def test_a_loss_is_the_first_thing_that_eval_says(cli, copied, monkeypatch):
     monkeypatch.setattr("selfrag.reporting.tables.loss_warning", lambda results: f"Behind on {results['metric']}.")
     assert cli("eval", copied[1], "--questions", copied[0] / "questions.jsonl").startswith("Behind on f1.")

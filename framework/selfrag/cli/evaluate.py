@@ -19,9 +19,11 @@ def evaluate(
         str | None, typer.Option(metavar="all|NAME,...", help="Compare these strategies on one table.")
     ] = None,
     ablations: Annotated[
-        bool, typer.Option("--ablations", help="Each weight at zero, and all; always and never search.")
+        bool, typer.Option("--ablations", help="Weights at zero; always and never search; the best of k.")
     ] = False,
-    reflection: Annotated[bool, typer.Option("--reflection", help="The AUC of the model's IsRel and IsSup.")] = False,
+    reflection: Annotated[
+        bool, typer.Option("--reflection", help="The AUC of IsRel and IsSup; the best of k; each signal's accuracy.")
+    ] = False,
     on: Annotated[str | None, typer.Option(metavar="RUN", help="Use this other run's test set and index.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw risk against coverage.")] = None,
     changes: options.Set = None,
@@ -72,12 +74,14 @@ def evaluate(
         tables.metric_table,
         tables.trust_table,
         tables.reflection_table,
+        tables.selection_table,
+        tables.pairwise_table,
     ):
         if rows := table(results):
             say()
             say_table(rows)
     say()
-    for line in (*(tables.trust_notes(results) if trained else ()), *results["caveats"]):
+    for line in (*(tables.trust_notes(results) if trained else ()), *tables.selection_notes(results), *results["caveats"]):
         say(line)
 
 

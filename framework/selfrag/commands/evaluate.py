@@ -11,10 +11,12 @@ from selfrag.commands.question_file import read_question_file, with_evidence
 from selfrag.commands.strategy_evaluation import StrategyEvaluation, latency
 from selfrag.errors import SettingsError
 from selfrag.evaluation.ablations import ABLATIONS
+from selfrag.evaluation.candidates import Choice, choices
 from selfrag.evaluation.citations import Judge, citation_metrics
 from selfrag.evaluation.reflection import reflection_metrics
+from selfrag.evaluation.selection import selection_metrics
 from selfrag.progress import note, warn
-from selfrag.records import Question
+from selfrag.records import Query, Question
 from selfrag.reporting.tables import caveats
 from selfrag.run.comparison import Comparison
 from selfrag.run.components import Components
@@ -62,16 +64,22 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         comparison.add_self_rag("own-model", host.decoder(comparison.retriever), Presets(host.run)[None])
         host.models.unload(final=True)
     others = {f"preset {name}": presets[name] for name in every}
+    answerable, chosen_among = [question for question in test if question.answers], list[Choice]()
     if trained:
         paper = Presets(model.run, (), host.run.settings)["paper"] if presets.params else tuned
         ablated = {name: tuned.changed(**change) for name, change in ABLATIONS.items() if options.ablations}
         decoder = model.decoder(comparison.retriever)
         for name, preset in {"self-rag": paper, "self-rag-tuned": tuned, **others, **ablated}.items():
             comparison.add_self_rag(name, decoder, preset)
+        if options.ablations or options.reflection:
+            chosen_among = choices(decoder, [Query(q.text, q.filter) for q in answerable], tuned.weights)
     rows = _add_strategies(strategy_eval, strategies, comparison) if strategy_eval else {}
     reflection = {"reflection": _reflection(model, host, comparison)} if options.reflection else {}
     model.models.unload()  # frees the generator before the judge loads
     results = {**comparison.metrics(), "preset": chosen, **reflection}
+    if chosen_among:
+        bootstrap = host.run.settings.eval.resamples, host.run.settings.seed
+        results["selection"] = selection_metrics(chosen_among, answerable, host.grader(), tuned.weights, *bootstrap)
     for name, row in rows.items():
         results["systems"][name] |= row
     if rows:

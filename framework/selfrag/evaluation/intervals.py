@@ -46,6 +46,14 @@ def interval(values: Sequence[float] | np.ndarray, draws: np.ndarray) -> Interva
     return Interval.around(100 * float(np.mean(values)), 100 * resampled)
 
 
+def ratio_interval(parts: np.ndarray, wholes: np.ndarray, draws: np.ndarray) -> Interval:
+    """A share of items of which each question has any number. Resamples with no item are left out."""
+    weights = np.vstack([np.ones(len(parts)), draws])
+    weights = weights[weights @ wholes > 0]
+    shares = 100 * (weights @ parts) / (weights @ wholes)
+    return Interval.around(shares[0], shares)
+
+
 def auc_interval(scores: np.ndarray, labels: np.ndarray, draws: np.ndarray) -> Interval:
     """The ROC AUC. Both labels must occur, and resamples that lack one are left out."""
     samples = [(scores, labels), *((scores.repeat(row), labels.repeat(row)) for row in draws)]

@@ -163,6 +163,52 @@ def reflection_table(results: Mapping[str, Any]) -> list[list[str]]:
     )
 
 
+def selection_table(results: Mapping[str, Any]) -> list[list[str]]:
+    """The chosen answer, between the first passage's and the best of a question's candidates."""
+    if not (selection := results.get("selection")):
+        return []
+    names = {"first_passage": "first passage", "chosen": "chosen", "best_of_k": f"best of {selection['k']}"}
+    metric = METRIC_NAMES[results["metric"]]
+    return with_header(
+        [
+            {
+                "candidate": names[name],
+                "right": spread(row["right"]),
+                "right against the first": _difference(row, "right_versus_first"),
+                metric: spread(row["score"]),
+                "against the first": _difference(row, "score_versus_first"),
+            }
+            for name, row in selection["answers"].items()
+        ]
+    )
+
+
+def pairwise_table(results: Mapping[str, Any]) -> list[list[str]]:
+    """Each selection signal's pairwise accuracy."""
+    selection = results.get("selection", {})
+    titles = {"right": "right over wrong", "score": f"higher {METRIC_NAMES[results['metric']]} over lower"}
+    return with_header(
+        [
+            {"signal": name} | {title: spread(row[key]) if key in row else "" for key, title in titles.items()}
+            for name, row in selection.get("pairwise_accuracy", {}).items()
+        ]
+    )
+
+
+def selection_notes(results: Mapping[str, Any]) -> list[str]:
+    if not (selection := results.get("selection")):
+        return []
+    scope = f"Candidates are compared on the {selection['n']} answerable questions, never abstaining."
+    if not selection["pairwise_accuracy"]:
+        return [f"{scope} No question has a better and a worse one, so no signal can be measured."]
+    counts = ("{pairs} pairs in {questions} questions".format_map(each) for each in selection["compared"].values())
+    return [
+        scope,
+        "A signal's figure is how often it ranks the better of two candidates of one question higher; 50 is chance.",
+        "It rests on {} by grade, and on {} by score.".format(*counts),
+    ]
+
+
 def weak_critics(agreements: Mapping[str, Any], groups: Iterable[str]) -> list[str]:
     return [
         f"The {group} critic is not clearly better than its commonest label, so do not rely on its predicted labels."
