@@ -81,7 +81,11 @@ def evaluate(
             say()
             say_table(rows)
     say()
-    for line in (*(tables.trust_notes(results) if trained else ()), *tables.selection_notes(results), *results["caveats"]):
+    for line in (
+        *(tables.trust_notes(results) if trained else ()),
+        *tables.selection_notes(results),
+        *results["caveats"],
+    ):
         say(line)
 
 
