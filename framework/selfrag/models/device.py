@@ -4,6 +4,7 @@ Torch is imported inside the functions, since ``--help`` and a run with nothing 
 """
 
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -95,6 +96,13 @@ def tune_process() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def release_memory() -> None:
+    """Give back what unloaded models held. Hooks tie a model into cycles, and glibc keeps the holes in its heap."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager

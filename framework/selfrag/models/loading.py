@@ -1,6 +1,5 @@
 """Fetching and loading pretrained models. A name is a folder, a Hub id, or ``id@revision``."""
 
-import gc
 import logging
 import os
 import re
@@ -11,7 +10,7 @@ from typing import Any, Literal
 
 from selfrag.errors import ModelError, require
 from selfrag.files import cache_dir, fingerprint, read_json
-from selfrag.models.device import flush_denormals, pick_device
+from selfrag.models.device import flush_denormals, pick_device, release_memory
 from selfrag.progress import note
 
 Weights = Literal["float32", "bfloat16", "4bit"]
@@ -135,7 +134,7 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
 
     target, folder = pick_device(device), fetch(name)
     if sum(path.stat().st_size for path in weight_files(folder)) > _LARGE_BYTES:
-        gc.collect()  # hooks tie a model into cycles, so the last one may still hold its memory
+        release_memory()
     with flush_denormals():
         torch.ones(1 << 20).sum()  # starts torch's threads
     with _loading(name) as transformers:

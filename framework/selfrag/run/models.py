@@ -1,12 +1,12 @@
 """A run's models. Each loads on first use, and stays loaded until ``unload``."""
 
-import gc
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import tanh
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from selfrag.files import fingerprint
+from selfrag.models.device import release_memory
 from selfrag.records import Case
 from selfrag.run import versions
 from selfrag.run.pins import learns_from_own_answers
@@ -95,7 +95,7 @@ class Models:
         for other in held:
             del self._loaded[other]
         if held:
-            gc.collect()
+            release_memory()
 
     def _open_engine(self) -> "Engine":
         from selfrag.inference.factory import open_engine
