@@ -15,13 +15,15 @@ from typing import Any
 from selfrag.commands.question_file import read_question_file
 from selfrag.evaluation.ablations import ABLATIONS
 from selfrag.files import write_json
+from selfrag.models.device import tune_process
 from selfrag.reporting.tables import markdown, spread
 from selfrag.run.comparison import Comparison
 from selfrag.run.components import Components
 from selfrag.run.open import locate_run, open_run
 from selfrag.run.presets import Presets
 
-OURS = "self-rag-tuned"
+OURS, BOLD = "self-rag-tuned", "lower-threshold"
+LOWER_THRESHOLD = 0.2  # that of ``tune.wrong_cost = 1.25``
 # Each row's system, and the path to its figure.
 ROWS = {
     "right: selfrag": (OURS, "right_interval"),
@@ -36,6 +38,10 @@ ROWS = {
     "answerable refused: rag": ("rag", "answerable", "refused_interval"),
     "AUC of confidence": (OURS, "confidence_auc"),
     "right with no reflection, minus selfrag": ("no-reflection", "right_versus_tuned"),
+    "right with a lower threshold, minus rag": (BOLD, "right_versus_rag"),
+    "wrong with it, minus rag": (BOLD, "wrong_versus_rag"),
+    "unanswerable refused with it": (BOLD, "unanswerable", "refused_interval"),
+    "answerable refused with it": (BOLD, "answerable", "refused_interval"),
     "right when never abstaining, minus rag": ("never-abstain", "right_versus_rag"),
     "wrong when never abstaining, minus rag": ("never-abstain", "wrong_versus_rag"),
 }
@@ -50,6 +56,7 @@ def measure(folder: Path, file: Path, count: int | None) -> dict[str, Any]:
     comparison.add_self_rag(OURS, decoder, preset)
     for name in ("no-reflection", "never-abstain"):
         comparison.add_self_rag(name, decoder, preset.changed(**ABLATIONS[name]))
+    comparison.add_self_rag(BOLD, decoder, preset.changed(abstain_below=LOWER_THRESHOLD))
     components.models.unload()
     return comparison.metrics() | {"answers": comparison.graded.rows()}
 
@@ -91,6 +98,7 @@ if __name__ == "__main__":
     parser.add_argument("--questions", type=int)
     parser.add_argument("--answers", type=Path, help="write every metric and answer here, as JSON")
     arguments = parser.parse_args()
+    tune_process()
     measured = {
         run.name: measure(run, arguments.data / run.name / f"{arguments.split}.jsonl", arguments.questions)
         for run in arguments.runs

@@ -103,8 +103,9 @@ def train_reflection(
         text_kept = model.text_kept(groups[:: -(-len(groups) // 16)])
     if setup.distributed.is_main_process:
         adapter.save(folder, settings.generator.model)
-    tenth, size = max(len(losses) // 10, 1), sum(parameter.numel() for parameter in parameters)
-    first, last = fmean(losses[:tenth]), fmean(losses[-tenth:])
+    # Groups differ far more than training changes them, so only whole epochs compare.
+    steps, size = max(len(losses) // max(config.epochs, 2), 1), sum(parameter.numel() for parameter in parameters)
+    first, last = fmean(losses[:steps]), fmean(losses[-steps:])
     return ReflectionReport("decoder-only", "chat", len(rows), len(losses), size, first, last, text_kept)
 
 
