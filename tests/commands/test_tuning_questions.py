@@ -19,7 +19,7 @@ def unlabelled(make_domain, quick, tiny, tmp_path_factory):
     write_rows(domain / "questions.jsonl", [row for row in rows if row["split"] == "train"])
     (domain / "domain.toml").write_text((domain / "domain.toml").read_text("utf-8") + "public = true\n", "utf-8")
     judge = shutil.copytree(tiny["nli"], root / "judge")
-    settings = quick | {"questions.writer": "google/flan-t5-small", "questions.synthetic_count": 30}
+    settings = quick | {"questions.writer": "google/flan-t5-small", "questions.synthetic_count": 80}
     settings |= {"tune.wrong_cost": 2, "eval.judge": str(judge), "eval.rag_k": [1], "decoding.depth": 1}
     selfrag.adapt(domain, out=root / "run", profile="laptop", settings=settings)
     own = [{"question": f"Zebra, {row['question']}", "answer": row["answer"], "doc": row["doc"]} for row in rows]

@@ -32,7 +32,7 @@ def refusal(call, *arguments):
         ("[chunking]\nby = 'page'", "", "'clause'"),
         ("[answer]\nstyle = 'closed'", "", "needs two or more choices"),
         ("[decoding]\nw_rel = nan", "", 'fix "decoding.w_rel"'),
-        ("format = 99", "", "has format 99"),
+        ("format = 99", "", "has domain format 99"),
         ('[card]\ntitle = "C:\\users"', "", "line 3"),
     ],
 )

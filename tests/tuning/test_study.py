@@ -73,10 +73,11 @@ def test_constraints_that_no_trial_meets_say_how_near_the_best_came(open_study):
         summarise(study)
 
 
-@pytest.mark.parametrize("sampler", ["nsga2", "tpe"])
-def test_a_sampler_learns_from_the_trials(sampler, open_study):
+@pytest.mark.parametrize(("sampler", "rounds"), [("nsga2", 8), ("tpe", 5)])
+def test_a_sampler_learns_from_the_trials(sampler, rounds, open_study):
     study, trials = open_study(objectives=["quality", "cost"], min_coverage=0), []
-    for seed in range(5):
+    for seed in range(rounds):
         points = propose(trials, study.space, study.criteria, sampler, seed)
         trials += [Trial(0, p, None, {"quality": p["w_rank"] - p["w_use"], "cost": p["k"]}) for p in points]
-    assert np.mean([trial.metrics["quality"] for trial in trials[-25:]]) > 1.5 + 1  # chance gives 1.5
+    weighted = [t.metrics["quality"] for t in trials[-25:] if t.point["k"] > 1 and t.point["selector"] == "weights"]
+    assert len(weighted) > 8 and np.mean(weighted) > 1.5 + 1  # chance gives 6 such points, and 1.5

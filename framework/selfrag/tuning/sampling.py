@@ -59,6 +59,8 @@ def _sampler(name: str, seed: int, known: int) -> BaseSampler:
 
 
 def _history(trials: Sequence[Trial], criteria: Criteria) -> list[Trial]:
+    """Trials that tie count once: none dominates another, so a plateau would crowd out the rest of the front."""
+    trials = list({tuple(trial.metrics.values()): trial for trial in trials}.values())
     front = criteria.front(table_of(trials)) if trials else []
     spread = np.linspace(0, len(front) - 1, min(len(front), HISTORY)).round().astype(int)
     indices = {*(front[index] for index in spread), *range(len(trials))[-HISTORY:]}
