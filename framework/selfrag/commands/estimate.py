@@ -23,7 +23,7 @@ EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70
 # Token-by-token decoding is bound by memory and not by arithmetic.
 DECODING_PENALTY = 2.5
 # The shares of the synthetic questions tried that get an answer, and that are kept, with their unanswerable twins.
-SYNTHETIC_ANSWERED, SYNTHETIC_KEPT = 0.5, 0.45
+SYNTHETIC_ANSWERED, SYNTHETIC_KEPT = 0.45, 0.35
 WINDOW_TOKENS, SENTENCE_TOKENS = 120, 30
 GATE_TOKENS = 4000  # of all the requests that train the gate
 _EMBEDDING_ROWS = 20_000

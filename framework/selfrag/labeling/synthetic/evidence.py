@@ -15,7 +15,7 @@ from selfrag.records import Passage
 from selfrag.text.words import terms
 
 MIN_QUESTIONS = 10
-MIN_TRIES = 3 * MIN_QUESTIONS  # about a third pass the filters
+MIN_TRIES = 3 * MIN_QUESTIONS  # most fail a filter
 SENTENCE_WORDS = range(4, 51)
 # A folder with fewer sentences than questions gets this many kinds of question on each.
 KINDS_PER_SENTENCE = 3
