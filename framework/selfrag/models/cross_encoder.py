@@ -13,6 +13,7 @@ from selfrag.models.device import flush_denormals, has_bfloat16
 from selfrag.models.loading import Weights, load_model, load_tokenizer
 from selfrag.models.tokenizer import Codec
 from selfrag.patches.cross_encoders import keep_first_token, trim_relative_positions
+from selfrag.patches.packed_weights import pack_weights
 
 Pair = tuple[str, str]
 
@@ -88,6 +89,7 @@ class CrossEncoder:
 class Reranker:
     def __init__(self, name: str, device: str) -> None:
         self._encoder = CrossEncoder.load(name, device, 256)
+        pack_weights(self._encoder.model)
 
     def scores(self, pairs: Sequence[Pair]) -> list[float]:
         """A relevance logit for each (query, passage)."""
