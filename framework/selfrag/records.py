@@ -102,6 +102,15 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True)
+class Evidence:
+    """A passage's best ``sentence`` for a question, a ``quote`` around it, and the reranker's logit."""
+
+    sentence: str
+    quote: str
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     """One input for a teacher or a critic to label. A field that its token group does not see stays empty.
 

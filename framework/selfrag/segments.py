@@ -56,6 +56,7 @@ class Candidate:
     utility: Probs
     following: Probs | None  # the Retrieve group for the next segment; None when the answer ends here
     tokens: int = 0  # those of its prompt and its text
+    yes_log_odds: float | None = None  # of opening with "Yes" and not "No", for an instruct generator on a passage
 
 
 @dataclass(frozen=True, slots=True)

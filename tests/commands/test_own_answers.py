@@ -19,7 +19,12 @@ QUESTION = "Which bacterium causes cholera?"
 def default_recipe(quick, tiny):
     switched_off = ("reflection.enabled", "tune.wrong_cost", "eval.setup_questions", "eval.rag_k", "decoding.grounded")
     settings = {key: value for key, value in quick.items() if key not in switched_off}
-    return settings | {"generator.model": tiny["llama-tied"], "teacher.rows": 30, "reflection.questions": 8}
+    return settings | {
+        "generator.model": tiny["llama-tied"],
+        "search.reranker": tiny["reranker"],
+        "teacher.rows": 30,
+        "reflection.questions": 8,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +54,14 @@ def test_it_answers_with_no_critic_and_its_export_answers_alike(trained, tmp_pat
     assert (len(ours.segments), ours.answer) == (1, theirs.answer)
     assert ours.segments[0].support == pytest.approx(theirs.segments[0].support)
     assert selfrag.SelfRAG.from_pretrained(run).ask(QUESTION, strategy="one-step").trace
+
+
+def test_a_reply_of_random_words_gives_way_to_a_quote_and_the_study_weighs_the_evidence(trained):
+    answer = selfrag.SelfRAG.from_pretrained(trained[1], settings=ALWAYS).ask(QUESTION)
+    (event,) = [event for event in answer.trace if event.action == "quote"]
+    assert event.drafted != answer.answer == event.corrected
+    assert set(answer.answer.split()) <= set(answer.segments[0].passage.text.split())
+    assert "evidence" in trained[1].metrics["tune"]["calibration"]["correct"]["terms"]
 
 
 def test_the_generator_its_base_and_the_judge_are_never_in_memory_together(trained):

@@ -11,7 +11,9 @@ from selfrag.tuning.costs import Costs
 from selfrag.tuning.space import Space
 from selfrag.tuning.storage import key_of
 
-OTHER_VALUES = {"w_rel": 0, "w_sup": 3, "w_use": 3, "w_rank": 6, "w_align": 3, "selector": "pareto", "beam": 1}
+OTHER_WEIGHTS = {"w_rel": 0, "w_sup": 3, "w_use": 3, "w_rank": 6, "w_align": 3, "w_evidence": 12}
+OTHER_VALUES = OTHER_WEIGHTS | {"selector": "pareto", "beam": 1}
+NO_QUOTES = {"w_evidence": "no answer is a quote"}
 
 
 def all_right(answers, _):
@@ -37,13 +39,13 @@ def test_no_trial_varies_a_parameter_that_its_others_make_inactive(open_study):
     configured, points = study.anchors["configured"], [trial.point for trial in study.storage.trials()[7:]]
     varied = [{name for name in point if point[name] != configured[name]} for point in points]
     assert not any(names & inactive(point) for names, point in zip(varied, points, strict=True))
-    assert set().union(*varied) == set(configured) and study.space.no_effect == {}
+    assert set().union(*varied) == set(configured) - {"w_evidence"} and study.space.no_effect == NO_QUOTES
 
 
 def test_with_one_segment_neither_beam_nor_depth_nor_an_idle_threshold_is_tried(open_study, one_segment):
     study = open_study()
     study.add(30)
-    assert study.space.no_effect == dict.fromkeys(["beam", "depth"], "every answer is one segment")
+    assert study.space.no_effect == dict.fromkeys(["beam", "depth"], "every answer is one segment") | NO_QUOTES
     assert {(t.point["beam"], t.point["depth"], t.point["threshold"]) for t in study.storage.trials()} == {(2, 2, 0.2)}
     assert study.space.completed({"threshold": 0.9995})["threshold"] == 0.9995
 
@@ -53,13 +55,14 @@ def test_with_one_segment_neither_beam_nor_depth_nor_an_idle_threshold_is_tried(
     [
         ({"grounded": False}, {}, {"w_align"}),
         ({}, {"closed": True}, {"w_align"}),
+        ({}, {"quotes": False}, {"w_evidence"}),
         ({"depth": 1}, {}, {"beam", "depth"}),
         ({"k": 1}, {"facts": True}, {*OTHER_VALUES, "k", "delta"}),
         ({"k": 1}, {"alternatives": Alternatives(max_k=4)}, set()),
     ],
 )
 def test_the_settings_decide_what_is_searched(decoding, options, left_out):
-    space = Space(DecodingSettings(**decoding), True, **options)
+    space = Space(DecodingSettings(**decoding), True, **{"quotes": True} | options)
     assert set(space.distributions) - set(space.searched) == left_out
 
 

@@ -26,7 +26,8 @@ def show(answer: Answer, settings: Settings | None = None, *, trace: bool = Fals
 
 def _show_cited(answer: Answer, warning: str, marked: bool) -> None:
     texts, cited = marked_segments(answer)
-    say_wrapped(" ".join(texts))
+    for line in filter(str.strip, " ".join(texts).splitlines()):
+        say_wrapped(line)
     for other in answer.alternatives:
         sources = ", ".join(dict.fromkeys(s.passage.doc for s in other.segments if s.passage)) or "no source"
         say_wrapped(f"Or (confidence {other.confidence:.2f}; {sources}): {other.answer}")

@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import groupby
 
 from selfrag import tokens
 from selfrag.decoding.confidence import Calibration, Features, features_of
 from selfrag.decoding.facts import Facts, VerifiedRetriever, claim_of
 from selfrag.decoding.non_answers import is_unfinished_sum, why_no_answer
 from selfrag.decoding.paths import Path
-from selfrag.decoding.protocols import Generator, Retriever
+from selfrag.decoding.protocols import FindEvidence, Generator, Retriever
+from selfrag.decoding.quoting import Review, relative_scores, reviewed
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_needed, passages_to_read, survivors, winners
 from selfrag.decoding.tracing import Expansion, trace_of
@@ -77,6 +79,7 @@ class Decoder:
     """Self-RAG's decoder.
 
     ``closed`` says that answers come from a closed set. ``verify`` returns the rules that a cited sentence breaks.
+    With ``find_evidence``, a quote from its passage can take the place of a reply.
     """
 
     generator: Generator
@@ -84,6 +87,7 @@ class Decoder:
     closed: bool = False
     verify: Verify | None = None
     facts: Facts | None = None
+    find_evidence: FindEvidence | None = None
 
     def decode(
         self,
@@ -126,16 +130,34 @@ class Decoder:
                 fork.beam.log.append(Expansion(fork.path, fork.mode, query, expanded, demoted))
             branches += [(fork, Request(fork.beam.query.text, steps, fork.mode, p), r, expanded) for p, r in options]
         requests = [request for _, request, _, _ in branches]
-        candidates = list(map(_without_echo, requests, self.generator.segments(requests)))
+        replies = list(map(_without_echo, requests, self.generator.segments(requests)))
+        reviews = self._reviews([fork for fork, _, _, _ in branches], replies, w)
+        candidates = [candidate for candidate, _ in reviews]
         conflicts = self._conflicts(requests, candidates, w)
-        for (fork, _, rank, expanded), candidate, conflict in zip(branches, candidates, conflicts, strict=True):
+        for (fork, _, rank, expanded), (candidate, review), conflict in zip(branches, reviews, conflicts, strict=True):
             fork.beam.tokens += candidate.tokens
             ungrounded, aligned = self._grounding(fork.beam.query.text, candidate.step, w)
-            child = fork.path.extended(candidate, rank, conflict, ungrounded, aligned)
+            child = fork.path.extended(candidate, rank, conflict, ungrounded, aligned, review)
             violation = self._violation(fork.path, candidate, ungrounded, w)
             expanded.append((child, violation))
             if not violation:
                 fork.children.append(child)
+
+    def _reviews(
+        self, forks: Sequence[_Fork], replies: Sequence[Candidate], w: DecodingSettings
+    ) -> list[tuple[Candidate, Review | None]]:
+        """Each reply, or the quote that takes its place. ``forks`` has the one that each reply belongs to."""
+        results: list[tuple[Candidate, Review | None]] = [(reply, None) for reply in replies]
+        if not (self.find_evidence and w.quote_below):
+            return results
+        asked = {i: (forks[i].beam.query.text, r.step.passage) for i, r in enumerate(replies) if r.step.passage}
+        found = dict(zip(asked, self.find_evidence(list(asked.values())), strict=True))
+        for _, group in groupby(asked, lambda i: id(forks[i])):
+            rivals = list(group)
+            for i, signal in zip(rivals, relative_scores([found[i] for i in rivals]), strict=True):
+                if evidence := found[i]:
+                    results[i] = reviewed(asked[i][0], replies[i], evidence, signal, w)
+        return results
 
     def _search(self, queries: list[Query], w: DecodingSettings) -> list[tuple[list[Hit], list[Hit]]]:
         k = max(hits_needed(w), NEAREST)

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
-from selfrag.decoding.paths import Path
+from selfrag.decoding.paths import Node, Path
+from selfrag.decoding.scores import s_sup
 from selfrag.records import Hit
 from selfrag.text.words import stems, terms
 
 Features = dict[str, float]
 
 # The features on the retriever's scale, which another reranker or index would change.
-RETRIEVER_FEATURES = ("search", "lead")
+RETRIEVER_FEATURES = ("search", "lead", "evidence")
 # The features that tell whether the documents hold an answer at all.
-ANSWERABLE_FEATURES = ("search", "overlap", "term_overlap", "relevance")
+ANSWERABLE_FEATURES = ("search", "evidence", "overlap", "term_overlap", "relevance")
 # Synthetic questions echo their passage, so a calibration that learnt these from them would refuse real ones.
 ECHO_FEATURES = ("term_overlap",)
 _EPSILON = 1e-3
@@ -44,7 +45,16 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
         "utility": _logit(utility),
         "fluency": path.fluency,
         **({"alignment": sum(alignments) / len(alignments)} if alignments else {}),
+        **_evidence_features(cited[0]),
     }
+
+
+def _evidence_features(node: Node) -> Features:
+    """A quote is supported whatever it says, so the reply's own support tells more of whether the passage answers."""
+    if not (node.review and node.candidate.support):
+        return {}
+    support = _logit(s_sup(node.candidate.support))
+    return {"evidence": node.review.evidence.score, "agreement": node.review.agreement, "support": support}
 
 
 @lru_cache(maxsize=16384)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from selfrag.decoding.quoting import Review
 from selfrag.decoding.scores import s_rel, s_sup, s_use
 from selfrag.decoding.signals import SIGNALS
 from selfrag.records import Answer, Conflict, Segment
@@ -26,11 +27,16 @@ class Node:
     conflict: Conflict | None = None
     ungrounded: tuple[Mention, ...] = ()  # what its passage lacks; with any, its IsSup is [No support]
     alignment: float | None = None  # under ``decoding.grounded``, for a segment on a passage
+    review: Review | None = None  # under ``decoding.quote_below``, likewise
 
     @property
     def soundness(self) -> float:
         """The probability that it contradicts no verified fact."""
         return 1 - self.conflict.chance if self.conflict else 1.0
+
+    @property
+    def evidence(self) -> float | None:
+        return self.review.signal if self.review else None
 
     @property
     def utility(self) -> float:
@@ -73,12 +79,14 @@ class Path:
         conflict: Conflict | None = None,
         ungrounded: tuple[Mention, ...] = (),
         alignment: float | None = None,
+        review: Review | None = None,
     ) -> "Path":
         relevance = s_rel(candidate.relevance) if candidate.relevance else None
         if relevance is None and candidate.step.passage:
             relevance, rank = self.nodes[-1].relevance, self.nodes[-1].rank
         support = s_sup(candidate.support) if candidate.support else None
-        node = Node(candidate, relevance, 0.0 if ungrounded else support, rank, conflict, ungrounded, alignment)
+        support = review.support if review and review.reason else support
+        node = Node(candidate, relevance, 0.0 if ungrounded else support, rank, conflict, ungrounded, alignment, review)
         return Path((*self.nodes, node), (*self.steps, candidate.step))
 
     def running_score(self, w: DecodingSettings) -> float:

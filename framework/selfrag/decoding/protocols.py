@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from selfrag.records import Conflict, Hit, Query
+from selfrag.records import Conflict, Evidence, Hit, Passage, Query
 from selfrag.segments import Candidate, Probs, Request
 
 # A question, which may be empty, and a text that was retrieved or generated for it.
 Check = tuple[str, str]
 # For each, the verified fact that the text most likely contradicts, if any.
 Conflicts = Callable[[Sequence[Check]], list[Conflict | None]]
+# For each (question, passage), the sentences that answer best. None where the passage has none.
+FindEvidence = Callable[[Sequence[tuple[str, Passage]]], list[Evidence | None]]
 
 
 class Generator(Protocol):

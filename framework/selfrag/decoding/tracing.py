@@ -70,5 +70,8 @@ def trace_of(
                 action, f'After "{expansion.path.text}", which lost: {note}', expansion.query, None, tuple(options)
             )
         for child, violation in expansion.children:
+            if (review := child.nodes[-1].review) and review.reason and leads_to(child, best):
+                note = f'Quoted the passage in place of "{review.reply}": {review.reason}.'
+                yield Event("quote", note, drafted=review.reply, corrected=child.steps[-1].text)
             if (ungrounded := child.nodes[-1].ungrounded) and not violation:
                 yield Event("unsupported", f'"{child.steps[-1].text}" has no support: {lacking(ungrounded)}.')

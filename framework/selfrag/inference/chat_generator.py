@@ -43,6 +43,10 @@ class AnswerWriter:
             token = self._next(ids, scores)
         return Text(tuple(ids), min(total / len(ids), 0.0), scores)
 
+    def yes_log_odds(self, scores: Scores) -> float:
+        yes, no = scores.of([ids[0] for ids in self._polarities])
+        return float(yes - no)
+
     def spell(self, text: Text, request: Request) -> str:
         """Whole sentences: one that the token limit cut short is dropped, unless it is the only one."""
         spelt = self._writer.spell(text, request.passage.content if request.passage else request.instruction)
@@ -113,6 +117,7 @@ class ChatGenerator:
 
     def _reply(self, request: Request, prompt_tokens: int, scores: Scores) -> Script[Candidate]:
         relevance = self._relevance(scores) if request.passage else None
+        leaning = self._writer.yes_log_odds(scores) if request.passage else None
         text = yield from self._writer.write(request, scores)
         support = self._probs("support", text.after) if request.passage else None
         step = Step(
@@ -124,7 +129,7 @@ class ChatGenerator:
         )
         # IsUse is trained on answers from a passage. Any other reply gets the middle grade.
         utility = self._probs("utility", text.after) if request.passage else (0.0, 0.0, 1.0, 0.0, 0.0)
-        return Candidate(step, text.log_prob, relevance, support, utility, None, prompt_tokens + len(text.ids))
+        return Candidate(step, text.log_prob, relevance, support, utility, None, prompt_tokens + len(text.ids), leaning)
 
     def _relevance(self, scores: Scores) -> Probs:
         return self._probs("relevance", scores, refusal_prior(float(scores.of([self._layout.refusal_id])[0])))

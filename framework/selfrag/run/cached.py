@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from selfrag.cache import Cache, Namespace
 from selfrag.decoding.protocols import Check, Generator, Retriever
 from selfrag.files import fingerprint
-from selfrag.records import Conflict, Hit, Query
+from selfrag.records import Conflict, Evidence, Hit, Passage, Query
 from selfrag.segments import Candidate, Generation, GenerationRequest, Probs, Request, SelfSearchOutput
 from selfrag.strategies.plans import Batch
 
@@ -94,6 +94,9 @@ SEGMENT = CallKind[Request, Candidate](
     restore=lambda request, candidate: replace(candidate, step=replace(candidate.step, passage=request.passage)),
 )
 HITS = CallKind[Query, list[Hit]]("hits", list[Hit], 16, "searching", key=lambda q: (q.text, *sorted(q.filter.items())))
+EVIDENCE = CallKind[tuple[str, Passage], Evidence | None](
+    "evidence", Evidence | None, 48, "finding evidence", key=lambda pair: (pair[0], pair[1].id)
+)
 CONFLICT = CallKind[Check, Conflict | None]("conflict", Conflict | None, 128, "checking facts", key="\n".join)
 ENTAILMENT = CallKind[tuple[str, str], float](
     "judged", float, 16, "judging citations", sort_key=lambda pair: len(pair[0]) + len(pair[1])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from selfrag.cache import Cache
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.facts import RESERVE, Facts
-from selfrag.decoding.protocols import Generator, Retriever
+from selfrag.decoding.protocols import FindEvidence, Generator, Retriever
 from selfrag.domain.scorer import Scorer
 from selfrag.errors import RunError
 from selfrag.evaluation.citations import Judge
@@ -17,13 +17,15 @@ from selfrag.files import fingerprint
 from selfrag.models.loading import identity, pin
 from selfrag.patches.switch import set_enabled
 from selfrag.run import versions
-from selfrag.run.cached import CONFLICT, ENTAILMENT, CachedGenerator, CachedRetriever, CallCache, DiskCache
+from selfrag.run.cached import CONFLICT, ENTAILMENT, EVIDENCE, CachedGenerator, CachedRetriever, CallCache, DiskCache
 from selfrag.run.folder import CANDIDATE_CACHE
 from selfrag.run.indexes import Indexes, ranked_hits
 from selfrag.run.models import Models
 from selfrag.run.pins import require_independent_judge
 from selfrag.run.stored_run import StoredRun
+from selfrag.search.evidence import find_evidence
 from selfrag.search.method import SearchMethod
+from selfrag.text.quotes import LONG, SHORT
 
 if TYPE_CHECKING:
     from selfrag.facts.verifier import Verifier
@@ -62,7 +64,7 @@ class Components:
         load = partial(self._generator, version) if isinstance(self.calls, DiskCache) else self.models.generator
         generator = CachedGenerator(self.calls, lambda: version, load)
         rules = verify and lru_cache(16384)(verify)
-        return Decoder(generator, retriever or self.retriever(), closed, rules, self._facts())
+        return Decoder(generator, retriever or self.retriever(), closed, rules, self._facts(), self._find_evidence())
 
     def with_search(self, decoder: Decoder, method: SearchMethod | None) -> Decoder:
         """The decoder on the search that a preset or a trial chose, if it chose one."""
@@ -107,6 +109,15 @@ class Components:
         if versions.generator(self.run) != version:
             raise RunError(f"{self.run.folder.path} was retrained meanwhile. Repeat the command.")
         return generator
+
+    def _find_evidence(self) -> FindEvidence | None:
+        """A generator that was trained on gold answers writes them as its domain wants, and is never overruled."""
+        settings, generator = self.run.settings, self.run.folder.record("generator")
+        is_chat = generator and generator.metrics.get("format") == "chat"
+        if not (is_chat and settings.search.reranker) or settings.answer.style == "closed":
+            return None
+        find = partial(find_evidence, self.models.rerank, LONG if settings.answer.style == "long" else SHORT)
+        return self.calls.wrap(EVIDENCE, partial(versions.evidence, self.run), find)
 
     def _searching(self, method: SearchMethod | None) -> tuple[StoredRun, str]:
         """The run with that method's reranker, and the variant under which its hits are cached."""

@@ -63,13 +63,15 @@ class Models:
 
     def relevance(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """P(Relevant) of each (question, text): the critic's IsRel, or the reranker's where no critic was trained."""
-        from selfrag.models.cross_encoder import Reranker
-
         if critic := self.critic():
             return [p[1] for p in critic.probabilities([Case("relevance", *pair) for pair in pairs])]
+        return [(1 + tanh(logit / 2)) / 2 for logit in self.rerank(pairs)]
+
+    def rerank(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        from selfrag.models.cross_encoder import Reranker
+
         name = self._settings.search.reranker or self._settings.teacher.reranker
-        reranker = self._once("reranker", lambda: Reranker(name, self._settings.device))
-        return [(1 + tanh(logit / 2)) / 2 for logit in reranker.scores(pairs)]
+        return self._once("reranker", lambda: Reranker(name, self._settings.device)).scores(pairs)
 
     def self_search(self) -> "SelfSearchModel":
         from selfrag.inference.self_search import SelfSearchModel

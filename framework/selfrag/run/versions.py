@@ -12,6 +12,7 @@ from selfrag.settings.fingerprints import stable
 PROMPT_FORMAT = 1
 FACT_CHECKING = 6
 WORD_LEVEL = 1
+QUOTING = 1
 
 
 def weights(run: StoredRun) -> tuple[str, Any]:
@@ -31,6 +32,10 @@ def generator(run: StoredRun) -> str:
 def search(run: StoredRun) -> str:
     index, reranker = run.documents.finished("index").output, identity(run.settings.search.reranker)
     return fingerprint(index, stable(run.settings, "search"), reranker, run.task.hooks.identity())
+
+
+def evidence(run: StoredRun) -> str:
+    return fingerprint(QUOTING, identity(run.settings.search.reranker), run.settings.answer.style)
 
 
 def fact_checks(run: StoredRun, facts_digest: str) -> str:

@@ -39,6 +39,8 @@ MIGRATIONS: tuple[Migration, ...] = (
             "reflection.kl_weight": 10.0,
             "decoding.grounded": False,
             "decoding.w_align": 0.0,
+            "decoding.w_evidence": 0.0,
+            "decoding.quote_below": 0.0,
             "tune.wrong_cost": 0.0,
             "tune.search_modes": [],
             "tune.rerankers": [],

@@ -245,6 +245,7 @@ class DecodingSettings(Table):
     w_use: NonNegativeFloat = 0.5
     w_rank: NonNegativeFloat = 0.0
     w_align: NonNegativeFloat = 0.0
+    w_evidence: NonNegativeFloat = 0.0
     beam: PositiveInt = 2
     depth: PositiveInt = 7
     forbid: tuple[str, ...] = ()
@@ -253,6 +254,7 @@ class DecodingSettings(Table):
     diversity: Share = 0.3
     max_new_tokens: PositiveInt = 96
     grounded: bool = True  # whether a number, date or name that the cited passage lacks makes a segment unsupported
+    quote_below: Share = 0.8  # an instruct model's less likely reply gives way to a quote; 0 never quotes
     rules: bool = True  # whether the plugin's ``verify`` is a hard constraint
     # In a domain with facts: the weights of similarity and verification in a search, and the cost of a contradiction.
     alpha: PositiveFloat = 1.0

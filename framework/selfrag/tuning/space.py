@@ -51,6 +51,7 @@ class Space:
     closed: bool = False
     gates: Sequence[Probs] = ()
     alternatives: Alternatives = field(default_factory=Alternatives)
+    quotes: bool = False
 
     @property
     def max_k(self) -> int:
@@ -84,6 +85,7 @@ class Space:
             (self.base.depth == 1, ["beam"], "every answer is one segment"),
             (self.closed, ["w_align"], "answers come from a closed set"),
             (not self.base.grounded, ["w_align"], "decoding.grounded is off"),
+            (not self.quotes, ["w_evidence"], "no answer is a quote"),
         ]
         reasons = {name: reason for holds, names, reason in reversed(rules) if holds for name in names}
         return {name: reasons[name] for name in self.distributions if name in reasons}
@@ -126,18 +128,21 @@ class Space:
         configured = dict(self._configured)
         paper = DecodingSettings().model_dump(include={*DEFAULT_WEIGHTS, "threshold", "beam", "selector"})
         weighted = configured | {"selector": "weights"}
-        if self.base.grounded and not self.base.w_align:
+        if self.base.grounded and not (self.base.w_align or self.quotes):
             weighted["w_align"] = ALIGNMENT_WEIGHT
+        leading, following = ({"w_rank": weight} for weight in (3.0, 1.0))
+        if self.quotes:
+            leading, following = ({"w_rank": 1.0, "w_evidence": weight} for weight in (8.0, 3.0))
         return {
-            "retriever-first": weighted | {"w_rank": 3.0},
-            "with-retriever": weighted | {"w_rank": 1.0},
+            "retriever-first": weighted | leading,
+            "with-retriever": weighted | following,
             "configured": configured,
             "first-passage": configured | {"k": 1},
             "paper": configured | paper,
             "pareto": configured | {"selector": "pareto"},
             "geometric": configured | {"selector": "geometric"},
-            **{" ".join(each.values()): weighted | {"w_rank": 3.0} | each for each in self.alternatives.searches[1:]},
-            **({"most passages": weighted | {"w_rank": 3.0, "k": self.max_k}} if self.max_k > self.base.k else {}),
+            **{" ".join(each.values()): weighted | leading | each for each in self.alternatives.searches[1:]},
+            **({"most passages": weighted | leading | {"k": self.max_k}} if self.max_k > self.base.k else {}),
         }
 
     def params(self, point: Mapping[str, Any]) -> Params:

@@ -44,6 +44,7 @@ class Study:
             facts=decoder.facts is not None,
             narrow=bool(objective.costs) and objective.questions[0].synthetic,
             closed=decoder.closed,
+            quotes=bool(decoder.find_evidence and settings.decoding.quote_below),
             alternatives=alternatives or Alternatives(),
         )
         self._objectives = {

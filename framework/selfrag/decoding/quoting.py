@@ -1,0 +1,94 @@
+"""Answering in the passage's own words, where the generator's reply cannot be trusted.
+
+A small model is right when it copies, and often wrong when it paraphrases or says yes or no. So its reply stands only
+if it is sure of its words and keeps to the passage. Otherwise the sentences that the reranker picks are the answer.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from selfrag import tokens
+from selfrag.decoding.non_answers import why_no_answer
+from selfrag.decoding.scores import s_sup
+from selfrag.records import Evidence
+from selfrag.segments import Candidate
+from selfrag.settings.schema import DecodingSettings
+from selfrag.text.alterations import alterations
+from selfrag.text.polarity import asks_yes_or_no, split_polarity, wording_log_odds
+from selfrag.text.quotes import is_table_row
+from selfrag.text.words import terms
+
+FROM_THE_PASSAGE = 0.8  # the share of the terms that a reply adds to its question, which its passage must have
+LONG_QUOTE = 60  # words; a longer one is no better an answer than an unsure reply
+SCALE = 8.0  # the signal falls from 1 to 0 over this many logits below the best passage's evidence
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What a passage's evidence made of the generator's reply.
+
+    ``signal`` is the evidence's score among the question's passages, from 0 to 1. ``agreement`` is the share of the
+    terms that the reply adds to its question which the quote has too. If the quote took the reply's place, ``reason``
+    says why, and ``support`` is the quote's.
+    """
+
+    evidence: Evidence
+    signal: float
+    reply: str
+    agreement: float
+    reason: str = ""
+    support: float = 1.0
+
+
+def relative_scores(found: Sequence[Evidence | None]) -> list[float]:
+    best = max((evidence.score for evidence in found if evidence), default=0.0)
+    return [max(1 + (evidence.score - best) / SCALE, 0.0) if evidence else 0.0 for evidence in found]
+
+
+def reviewed(
+    question: str, candidate: Candidate, evidence: Evidence, signal: float, w: DecodingSettings
+) -> tuple[Candidate, Review]:
+    """The candidate as it stands, or with the quote for its text. It keeps the reply's probabilities either way."""
+    step = candidate.step
+    heading, content = (step.passage.heading, step.passage.content) if step.passage else ("", "")
+    review = Review(evidence, signal, step.text, _share_in(evidence.quote, step.text, question))
+    if candidate.yes_log_odds is not None and (asks_yes_or_no(question) or split_polarity(step.text)[0]):
+        log_odds = candidate.yes_log_odds + wording_log_odds(question, heading, evidence.sentence)
+        text = f"{'Yes' if log_odds > 0 else 'No'}. {evidence.quote}"
+        certainty = 1 / (1 + math.exp(-abs(log_odds)))
+        review = replace(review, reason="a yes or no takes its reason from the passage", support=certainty)
+    elif reason := why_no_answer(step) or _fault(question, step.text, content) or _doubt(candidate, evidence, w):
+        text, review = evidence.quote, replace(review, reason=reason)
+    else:
+        return candidate, review
+    return replace(candidate, step=replace(step, text=text, support=tokens.FULLY)), review
+
+
+def _doubt(candidate: Candidate, evidence: Evidence, w: DecodingSettings) -> str:
+    """Why a faultless reply still gives way. It does not to a table row or a very long sentence, which read badly."""
+    if len(evidence.quote.split()) > LONG_QUOTE or is_table_row(evidence.sentence):
+        return ""
+    if not candidate.step.text.rstrip("\"')”").endswith((".", "!")):
+        return "it is no whole sentence"
+    if math.exp(candidate.log_prob) < w.quote_below:
+        return "the model was unsure of its words"
+    if w.w_sup and candidate.support and s_sup(candidate.support) < 0.5:
+        return "the model doubts its support"
+    return ""
+
+
+@lru_cache(maxsize=65536)
+def _fault(question: str, reply: str, passage: str) -> str:
+    if marks := alterations(reply, passage, question):
+        return marks[0].reason
+    if not terms(reply) - terms(question):
+        return "it only repeats the question"
+    return "it adds words that the passage lacks" if _share_in(passage, reply, question) < FROM_THE_PASSAGE else ""
+
+
+@lru_cache(maxsize=65536)
+def _share_in(source: str, reply: str, question: str) -> float:
+    added = terms(split_polarity(reply)[1]) - terms(question)
+    return len(added & terms(source)) / max(len(added), 1)
