@@ -13,9 +13,13 @@ from statistics import fmean
 from typing import Any
 
 from selfrag.commands.question_file import read_question_file
+from selfrag.decoding.beam import Decoder
 from selfrag.evaluation.ablations import ABLATIONS
+from selfrag.evaluation.compare import System
+from selfrag.evaluation.scoring import Prediction
 from selfrag.files import write_json
 from selfrag.models.device import tune_process
+from selfrag.records import Query, Question
 from selfrag.reporting.tables import markdown, spread
 from selfrag.run.comparison import Comparison
 from selfrag.run.components import Components
@@ -44,7 +48,22 @@ ROWS = {
     "answerable refused with it": (BOLD, "answerable", "refused_interval"),
     "right when never abstaining, minus rag": ("never-abstain", "right_versus_rag"),
     "wrong when never abstaining, minus rag": ("never-abstain", "wrong_versus_rag"),
+    "right when never quoting or abstaining, minus rag": ("never-quote", "right_versus_rag"),
+    "right for the best quote alone, minus rag": ("top-quote", "right_versus_rag"),
+    "wrong for it, minus rag": ("top-quote", "wrong_versus_rag"),
 }
+
+
+def top_quotes(decoder: Decoder, questions: list[Question], k: int) -> System:
+    """The quote with the best score among the top ``k`` passages: what the search gives with no generator."""
+    predictions, find = [], decoder.find_evidence
+    for question, hits in zip(
+        questions, decoder.retriever.retrieve([Query(q.text) for q in questions], k), strict=True
+    ):
+        found = filter(None, find([(question.text, hit.passage) for hit in hits]) if find else ())
+        best = max(found, key=lambda evidence: evidence.score, default=None)
+        predictions.append(Prediction(best.quote, best.score) if best else Prediction("", -1e9))
+    return System(predictions, None)
 
 
 def measure(folder: Path, file: Path, count: int | None) -> dict[str, Any]:
@@ -57,6 +76,8 @@ def measure(folder: Path, file: Path, count: int | None) -> dict[str, Any]:
     for name in ("no-reflection", "never-abstain"):
         comparison.add_self_rag(name, decoder, preset.changed(**ABLATIONS[name]))
     comparison.add_self_rag(BOLD, decoder, preset.changed(abstain_below=LOWER_THRESHOLD))
+    comparison.add_self_rag("never-quote", decoder, preset.changed(quote_below=0.0, abstain_below=0.0))
+    comparison.systems["top-quote"] = top_quotes(decoder, questions, preset.weights.k)
     components.models.unload()
     return comparison.metrics() | {"answers": comparison.graded.rows()}
 

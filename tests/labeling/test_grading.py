@@ -73,3 +73,23 @@ def test_a_number_that_the_passage_lacks_is_unsupported_whatever_the_critic_says
     assert (sentence.support, sentence.label) == (0, tokens.NO_SUPPORT)
     assert sentence.broken_rules == ('the passage lacks the number "9"',)
     assert grade([sample], credulous, None)[0].support == 1
+
+
+def marked(answer, passage):
+    sentences = grade([Sample("", passage, answer)], literal_critic, None, grounded=True)[0].sentences
+    return [(mark.kind, each.text[mark.start : mark.end]) for each in sentences for mark in each.marks]
+
+
+@pytest.mark.parametrize(
+    ("answer", "marks"),
+    [
+        ("According to passage 2, Owls hunt mice at night.", []),
+        ("Owls hunt mice at night. The passages do not say why. I hope this helps!", []),
+        ("Owls do not hunt mice.", [("negation", "not")]),
+        ("An owl weighs 2 lb.", [("unit", "2 lb")]),
+        ("Owls hunt mice in ruined barns.", [("words", "ruined barns")]),
+        ("Mice hunt owls.", [("sentence", "Mice hunt owls.")]),
+    ],
+)
+def test_the_unsupported_words_are_marked(answer, marks):
+    assert marked(answer, f"{FACT} An owl weighs 2 kg.") == marks

@@ -16,7 +16,7 @@ def grade(
 ) -> None:
     """Label any system's answers with the critic."""
     from selfrag.api import Run
-    from selfrag.cli.output import say, say_json, say_wrapped
+    from selfrag.cli.output import marked, say, say_json, say_wrapped
     from selfrag.run.open import locate_run
     from selfrag.tokens import FULLY
 
@@ -31,6 +31,7 @@ def grade(
         )
         for sentence in graded["sentences"]:
             rules = f" ({'; '.join(sentence['broken_rules'])})" if sentence["broken_rules"] else ""
-            say_wrapped(f"{sentence['text']} {sentence['label']}{rules}", "   | ")
+            text = marked(sentence["text"], [(mark["start"], mark["end"]) for mark in sentence["marks"]])
+            say_wrapped(f"{text} {sentence['label']}{rules}", "   | ")
     supported = sum(graded["labels"]["support"] == FULLY for graded in grades)
     say(f"\n{supported} of {len(grades)} answers are fully supported.")

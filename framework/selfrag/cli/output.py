@@ -45,10 +45,13 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 def say_passage(number: int, passage: Passage, detail: str, marks: Sequence[tuple[int, int]] = ()) -> None:
     say_wrapped(f"[{number}] {passage.heading}")
     say(f"    {passage.place} ({detail})")
-    text = passage.text
-    for start, end in reversed(marks):
+    say_wrapped(marked(passage.text, marks), "    | ")
+
+
+def marked(text: str, spans: Sequence[tuple[int, int]]) -> str:
+    for start, end in reversed(spans):
         text = f"{text[:start]}«{text[start:end]}»{text[end:]}"
-    say_wrapped(text, "    | ")
+    return text
 
 
 def size_text(size: int) -> str:

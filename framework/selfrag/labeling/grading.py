@@ -10,7 +10,10 @@ from selfrag.decoding.scores import s_rel, s_sup, s_use
 from selfrag.labeling.examples import pack_sentences
 from selfrag.records import Case
 from selfrag.segments import Probs
-from selfrag.text.grounding import lacking, unsupported_mentions
+from selfrag.text.alterations import alterations
+from selfrag.text.claims import Claim, parsed_claims
+from selfrag.text.marks import Mark
+from selfrag.text.novelty import new_words
 from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standalone_claim
 from selfrag.text.words import terms, words
 
@@ -29,10 +32,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class SentenceGrade:
+    """``marks`` are the spans of ``text`` that the passage does not support."""
+
     text: str
     support: float
     label: str
     broken_rules: tuple[str, ...]
+    marks: tuple[Mark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,20 +58,28 @@ def grade(
     """Grade each sample's relevance, support and utility, in one batch. ``verify`` checks the domain's rules.
 
     A passage is as relevant as its best chunk. An answer is fully supported only if each of its sentences is. With
-    ``grounded``, a sentence has no support if the passage lacks one of its numbers, dates or names.
+    ``grounded``, only what a sentence asserts is graded, and it has no support if it changes a number, unit, name,
+    negation or table row.
     """
-    batches = [list(_cases(sample)) for sample in samples]
+    claims = [_claims(sample.answer, grounded) for sample in samples]
+    batches = list(map(list, map(_cases, samples, claims)))
     probabilities = iter(critic([case for cases in batches for case in cases]))
     return [
-        _grade(sample, [(case, next(probabilities)) for case in cases], verify, grounded)
-        for sample, cases in zip(samples, batches, strict=True)
+        _grade(sample, each, [(case, next(probabilities)) for case in cases], verify, grounded)
+        for sample, each, cases in zip(samples, claims, batches, strict=True)
     ]
 
 
-def _cases(sample: Sample) -> Iterator[Case]:
+def _claims(answer: str, grounded: bool) -> list[Claim]:
+    """An answer that asserts nothing, such as a refusal, is graded as it stands."""
+    asserting = [claim for claim in parsed_claims(answer) if claim.statement] if grounded else []
+    return asserting or [Claim(text, text) for text in claims_in(answer)]
+
+
+def _cases(sample: Sample, claims: Sequence[Claim]) -> Iterator[Case]:
     """With no question, the answer takes its place as the instruction."""
     instruction = sample.question or sample.answer
-    sentences = claims_in(sample.answer)
+    sentences = [claim.statement for claim in claims]
     if words(sample.passage):
         yield from (Case("relevance", instruction, chunk) for chunk in _chunks(sample.passage, instruction))
     for sentence in sentences:
@@ -84,12 +98,17 @@ def _chunks(passage: str, question: str) -> list[str]:
     return sorted(chunks, key=lambda chunk: -len(question_terms & terms(chunk)))[:MAX_CHUNKS]
 
 
-def _grade(sample: Sample, predictions: Sequence[tuple[Case, Probs]], verify: Verify | None, grounded: bool) -> Grade:
+def _grade(
+    sample: Sample,
+    claims: Sequence[Claim],
+    predictions: Sequence[tuple[Case, Probs]],
+    verify: Verify | None,
+    grounded: bool,
+) -> Grade:
     relevance = max((p for case, p in predictions if case.group == "relevance"), key=s_rel, default=(1.0, 0.0))
     utility = next((p for case, p in predictions if case.group == "utility"), (1.0, 0.0, 0.0, 0.0, 0.0))
-    sentences = tuple(
-        _sentence(c.sentence, p, sample, verify, grounded) for c, p in predictions if c.group == "support"
-    )
+    supports = [p for case, p in predictions if case.group == "support"]
+    sentences = tuple(_sentence(claim, p, sample, verify, grounded) for claim, p in zip(claims, supports, strict=True))
     support_labels = {sentence.label for sentence in sentences} or {tokens.NO_SUPPORT}
     labels = {
         "relevance": tokens.likeliest("relevance", relevance),
@@ -99,13 +118,21 @@ def _grade(sample: Sample, predictions: Sequence[tuple[Case, Probs]], verify: Ve
     return Grade(s_rel(relevance), fmean([s.support for s in sentences] or [0.0]), s_use(utility), labels, sentences)
 
 
-def _sentence(text: str, p: Probs, sample: Sample, verify: Verify | None, grounded: bool) -> SentenceGrade:
+def _sentence(claim: Claim, p: Probs, sample: Sample, verify: Verify | None, grounded: bool) -> SentenceGrade:
     if not words(sample.passage):
-        return SentenceGrade(text, 0.0, tokens.NO_SUPPORT, ())
-    broken = tuple(verify(text, sample.passage) if verify else ())
-    if grounded and (ungrounded := unsupported_mentions(text, sample.passage, sample.question)):
-        return SentenceGrade(text, 0.0, tokens.NO_SUPPORT, (*broken, lacking(ungrounded)))
+        return SentenceGrade(claim.text, 0.0, tokens.NO_SUPPORT, (), _unsupported_words(claim, sample))
+    broken = tuple(verify(claim.text, sample.passage) if verify else ())
+    if grounded and (marks := tuple(alterations(claim.asserted, sample.passage, sample.question))):
+        return SentenceGrade(claim.text, 0.0, tokens.NO_SUPPORT, (*broken, *(mark.reason for mark in marks)), marks)
     if broken:
         # As in the teacher's labels: a sentence that breaks a rule is at best partly supported.
         p = (0.0, p[0] + p[1], p[2])
-    return SentenceGrade(text, s_sup(p), tokens.likeliest("support", p), broken)
+    label = tokens.likeliest("support", p)
+    marks = () if label == tokens.FULLY else _unsupported_words(claim, sample)
+    return SentenceGrade(claim.text, s_sup(p), label, broken, marks)
+
+
+def _unsupported_words(claim: Claim, sample: Sample) -> tuple[Mark, ...]:
+    """The words that the passage lacks. If it has them all, the fault is in how the sentence joins them."""
+    spans = new_words(claim.asserted, sample.passage, sample.question)
+    return tuple(Mark(*span, "words") for span in spans) or (Mark(0, len(claim.text), "sentence"),)
