@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
-from selfrag.decoding.paths import Node, Path
-from selfrag.decoding.scores import s_sup
+from selfrag.decoding.paths import Path
 from selfrag.records import Hit
 from selfrag.text.words import stems, terms
 
@@ -32,7 +31,7 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
         return None
     passages = [step.passage for step in path.steps if step.passage]
     cited_score = next((hit.score for hit in hits if hit.passage.id == passages[0].id), hits[-1].score)
-    _, support, utility = path.critiques
+    (_, support, utility), review = path.critiques, cited[0].review
     alignments = [node.alignment for node in cited if node.alignment is not None]
     # Calibrations made without ``decoding.grounded`` were fitted on the cruder analyser.
     overlap, analyser = ("term_overlap", terms) if alignments else ("overlap", stems)
@@ -45,16 +44,8 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
         "utility": _logit(utility),
         "fluency": path.fluency,
         **({"alignment": sum(alignments) / len(alignments)} if alignments else {}),
-        **_evidence_features(cited[0]),
+        **({"evidence": review.evidence.score, "agreement": review.agreement} if review else {}),
     }
-
-
-def _evidence_features(node: Node) -> Features:
-    """A quote is supported whatever it says, so the reply's own support tells more of whether the passage answers."""
-    if not (node.review and node.candidate.support):
-        return {}
-    support = _logit(s_sup(node.candidate.support))
-    return {"evidence": node.review.evidence.score, "agreement": node.review.agreement, "support": support}
 
 
 @lru_cache(maxsize=16384)

@@ -35,6 +35,11 @@ class Node:
         return 1 - self.conflict.chance if self.conflict else 1.0
 
     @property
+    def shown_support(self) -> float | None:
+        """A quote is supported whatever it says. So the choice goes by the reply's IsSup, and a reader sees this."""
+        return self.review.support if self.review and self.review.reason else self.support
+
+    @property
     def evidence(self) -> float | None:
         return self.review.signal if self.review else None
 
@@ -85,7 +90,6 @@ class Path:
         if relevance is None and candidate.step.passage:
             relevance, rank = self.nodes[-1].relevance, self.nodes[-1].rank
         support = s_sup(candidate.support) if candidate.support else None
-        support = review.support if review and review.reason else support
         node = Node(candidate, relevance, 0.0 if ungrounded else support, rank, conflict, ungrounded, alignment, review)
         return Path((*self.nodes, node), (*self.steps, candidate.step))
 
@@ -123,7 +127,7 @@ class Path:
 
     def answer(self, confidence: float, alternatives: tuple[Answer, ...] = ()) -> Answer:
         segments = tuple(
-            Segment(step.text, step.passage is not None, node.relevance, node.support, step.passage)
+            Segment(step.text, step.passage is not None, node.relevance, node.shown_support, step.passage)
             for node, step in zip(self.nodes, self.steps, strict=True)
         )
         return Answer(self.text, False, confidence, self.utility, segments, (), alternatives)

@@ -11,7 +11,6 @@ from functools import lru_cache
 
 from selfrag import tokens
 from selfrag.decoding.non_answers import why_no_answer
-from selfrag.decoding.scores import s_sup
 from selfrag.records import Evidence
 from selfrag.segments import Candidate
 from selfrag.settings.schema import DecodingSettings
@@ -72,11 +71,7 @@ def _doubt(candidate: Candidate, evidence: Evidence, w: DecodingSettings) -> str
         return ""
     if not candidate.step.text.rstrip("\"')”").endswith((".", "!")):
         return "it is no whole sentence"
-    if math.exp(candidate.log_prob) < w.quote_below:
-        return "the model was unsure of its words"
-    if w.w_sup and candidate.support and s_sup(candidate.support) < 0.5:
-        return "the model doubts its support"
-    return ""
+    return "the model was unsure of its words" if math.exp(candidate.log_prob) < w.quote_below else ""
 
 
 @lru_cache(maxsize=65536)

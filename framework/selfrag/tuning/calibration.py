@@ -19,9 +19,10 @@ class Prior:
 
 
 # For the two factors. Every feature is higher for a better answer, and a few dozen synthetic questions cannot tell
-# which matter, so on those the slopes start equal and positive.
+# which matter, so on those the slopes start equal and positive. The second factor's are small: its many features
+# move together, and all are lower on real questions, so steeper ones would refuse answers that are right.
 FLAT = Prior(0.0, 0.5), Prior(0.0, 4.0)
-POSITIVE = Prior(0.5, 2.0), Prior(0.3, 10.0)
+POSITIVE = Prior(0.5, 2.0), Prior(0.15, 20.0)
 
 
 def calibrate(
