@@ -39,7 +39,7 @@ SIGNALS = (
     Signal("utility", "w_use", "Utility", 3.0, attrgetter("utility"), (-1.0, 1.0), critique=True, per_answer=True),
     Signal("rank", "w_rank", "Search rank", 6.0, attrgetter("rank")),
     Signal("alignment", "w_align", "Alignment", 3.0, attrgetter("alignment")),
-    Signal("evidence", "w_evidence", "Evidence", 12.0, attrgetter("evidence")),
+    Signal("evidence", "w_evidence", "Evidence", 16.0, attrgetter("evidence")),
 )
 
 DEFAULT_WEIGHTS = {signal.setting: signal.default_weight for signal in SIGNALS}

@@ -132,7 +132,7 @@ class Space:
             weighted["w_align"] = ALIGNMENT_WEIGHT
         leading, following = ({"w_rank": weight} for weight in (3.0, 1.0))
         if self.quotes:
-            leading, following = ({"w_rank": 1.0, "w_evidence": weight} for weight in (8.0, 3.0))
+            leading, following = ({"w_rank": 1.0, "w_evidence": weight} for weight in (12.0, 4.0))
         return {
             "retriever-first": weighted | leading,
             "with-retriever": weighted | following,
