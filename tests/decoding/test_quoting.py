@@ -86,6 +86,15 @@ def test_a_value_from_the_wrong_row_gives_way_to_the_right_row():
     assert Replies({PLANS: "It is 20 euros."}, p=0.5).answer(asked).answer == "It is 20 euros."
 
 
+def test_the_column_that_was_asked_for_decides():
+    row = "Plan: Team | Monthly price: 20 | Yearly price: 200 | Audit log: Yes | Audit log export: No"
+    yearly = "What is the yearly price of Team?"
+    assert Replies({row: "The price of Team is 20."}).answer(yearly).answer == row
+    assert Replies({row: "The price of Team is 200."}).answer(yearly).answer == "The price of Team is 200."
+    assert Replies({row: "Yes, it has."}, yes=4.0).answer("Does Team have audit log export?").answer == f"No. {row}"
+    assert Replies({row: "No, it has not."}, yes=-4.0).answer("Does Team have an audit log?").answer == f"Yes. {row}"
+
+
 def test_the_passages_wording_outweighs_a_weak_yes_or_no_but_not_a_strong_one():
     asked = "Do I have to log my breaks?"
     weak = Replies({BREAKS: "Yes, you log your breaks."}, yes=1.0).answer(asked)

@@ -49,6 +49,7 @@ def test_a_heading_a_question_or_a_lead_in_is_answered_by_what_follows():
     assert quote("To descale it:\n1. Add vinegar.\n2. Boil.", 0) == "To descale it:\n1. Add vinegar.\n2. Boil."
     assert quote("Can I pause my plan?\nYou can pause it for a month.", 0) == "You can pause it for a month."
     assert quote("Refunds take five days.\nExchanges", 1) == "Refunds take five days."
+    assert quote("Never cut:\nPVC\nGlass\nClean the lens weekly.", 0) == "Never cut:\nPVC\nGlass"
     assert quote("See the following:", 0) == ""
 
 

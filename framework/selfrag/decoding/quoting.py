@@ -16,7 +16,7 @@ from selfrag.segments import Candidate
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alterations import alterations
 from selfrag.text.polarity import asks_yes_or_no, split_polarity, wording_log_odds
-from selfrag.text.quotes import is_table_row
+from selfrag.text.table_rows import from_another_column, is_table_row
 from selfrag.text.words import terms
 
 FROM_THE_PASSAGE = 0.8  # the share of the terms that a reply adds to its question, which its passage must have
@@ -58,7 +58,11 @@ def reviewed(
         text = f"{'Yes' if log_odds > 0 else 'No'}. {evidence.quote}"
         certainty = 1 / (1 + math.exp(-abs(log_odds)))
         review = replace(review, reason="a yes or no takes its reason from the passage", support=certainty)
-    elif reason := why_no_answer(step) or _fault(question, step.text, content) or _doubt(candidate, evidence, w):
+    elif (
+        reason := why_no_answer(step)
+        or _fault(question, step.text, content, evidence)
+        or _doubt(candidate, evidence, w)
+    ):
         text, review = evidence.quote, replace(review, reason=reason)
     else:
         return candidate, review
@@ -75,7 +79,9 @@ def _doubt(candidate: Candidate, evidence: Evidence, w: DecodingSettings) -> str
 
 
 @lru_cache(maxsize=65536)
-def _fault(question: str, reply: str, passage: str) -> str:
+def _fault(question: str, reply: str, passage: str, evidence: Evidence) -> str:
+    if reason := from_another_column(reply, evidence.sentence, question):
+        return reason
     if marks := alterations(reply, passage, question):
         return marks[0].reason
     if not terms(reply) - terms(question):

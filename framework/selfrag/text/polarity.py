@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from selfrag.text.table_rows import asked_cell
 from selfrag.text.words import terms
 
 _POLARITY = re.compile(r"\W*(yes|no)\b\s*(?:[,.;:!–—-]\s*|$)", re.IGNORECASE)
@@ -25,6 +26,7 @@ _DENIAL = re.compile(
 )
 # In log-odds, times the share of a question's terms that a sentence has. With all of them, it restates the question.
 AFFIRMS, RESTATES, DENIES = 1.0, 3.0, -3.0
+_CELLS = {"yes": 8.0, "true": 8.0, "✓": 8.0, "no": -8.0, "false": -8.0, "✗": -8.0}
 
 
 def split_polarity(answer: str) -> tuple[str, str]:
@@ -40,6 +42,8 @@ def asks_yes_or_no(question: str) -> bool:
 @lru_cache(maxsize=65536)
 def wording_log_odds(question: str, heading: str, sentence: str) -> float:
     """The log-odds of "yes" from wording alone: whether the clause nearest to the question denies what it asks."""
+    if (cell := asked_cell(sentence, question)) and cell[1].lower() in _CELLS:
+        return _CELLS[cell[1].lower()]
     asked = terms(question)
     clause = max(_CLAUSE_BREAK.split(sentence), key=lambda part: len(terms(part) & asked))
     covered = len(asked & terms(f"{heading} {sentence}")) / max(len(asked), 1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from selfrag.text.sentences import sentence_spans
+from selfrag.text.table_rows import is_table_row
 from selfrag.text.words import terms
 
 Span = tuple[int, int]
@@ -45,10 +46,6 @@ def quotable_spans(text: str) -> list[Span]:
     return [span for span in spans if any(map(str.isalnum, text[slice(*span)]))]
 
 
-def is_table_row(line: str) -> bool:
-    return " | " in line
-
-
 def best_quote(text: str, spans: Sequence[Span], scores: Sequence[float], limits: Limits = SHORT) -> tuple[str, str]:
     """The best sentence, and a quote that holds it with what it needs to be understood.
 
@@ -69,7 +66,7 @@ def best_quote(text: str, spans: Sequence[Span], scores: Sequence[float], limits
 
     if (_leads_in(parts[best]) or _STEP.match(parts[best])) and best + 1 < len(parts):
         chosen = {best + 1} if parts[best].endswith("?") else {best, best + 1}
-        while add(max(chosen) + 1):
+        while not _list_ends(parts, max(chosen), best) and add(max(chosen) + 1):
             pass
     elif not is_table_row(parts[best]):
         if best + 1 < len(parts) and _EXCEPTION.match(parts[best + 1]):
@@ -92,6 +89,12 @@ def best_quote(text: str, spans: Sequence[Span], scores: Sequence[float], limits
 def _leads_in(part: str) -> bool:
     """A heading, a question or a line that ends in a colon: what follows it is the answer."""
     return not (is_table_row(part) or _LIST_ITEM.match(part) or part.rstrip("\"')”’ ").endswith((".", "!", "。", "！")))
+
+
+def _list_ends(parts: Sequence[str], last: int, lead_in: int) -> bool:
+    """Whether ``last`` is an item with no full stop, and prose follows it."""
+    is_item = last > lead_in and not parts[last].endswith((".", "!", ":"))
+    return is_item and last + 1 < len(parts) and parts[last + 1].endswith(".") and not _LIST_ITEM.match(parts[last + 1])
 
 
 def _is_title(part: str, parts: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Values that a sentence takes from the wrong row of its passage's table."""
+"""The cell of a table that a question asks for, and values that a sentence takes from the wrong row or column."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +36,33 @@ def from_another_row(sentence: str, passage: str, question: str) -> Iterator[Mar
                     reason = f'the table has "{better[column]}" in that row, not "{cell}"'
                     yield Mark(start + first, start + last, "row", reason)
                     break
+
+
+def is_table_row(line: str) -> bool:
+    return " | " in line
+
+
+def asked_cell(line: str, question: str) -> tuple[str, str] | None:
+    """The (column, cell) of the row whose column's name alone fits the question best. A cell that it names is a key."""
+    asked = terms(question)
+    cells = [(name, cell) for name, _, cell in (each.partition(": ") for each in line.split(" | ")) if cell]
+    fits = {
+        (name, cell): (len(shared), len(shared) / len(terms(name)))
+        for name, cell in cells
+        if (shared := terms(name) & asked) and not (terms(cell) and terms(cell) <= asked)
+    }
+    best = [key for key, fit in fits.items() if fit == max(fits.values())]
+    return best[0] if is_table_row(line) and len(best) == 1 else None
+
+
+def from_another_column(sentence: str, line: str, question: str) -> str:
+    """Why the sentence is wrong, if it states some other cell of the row and not the one that was asked for."""
+    if not (wanted := asked_cell(line, question)):
+        return ""
+    rows = [_row(line)]
+    stated = _cells_in(rows, sentence).keys() - _cells_in(rows, question).keys()
+    is_lacking = stated and not terms(_core(wanted[1])) <= terms(sentence)
+    return f'the table has "{wanted[1]}" under "{wanted[0]}"' if is_lacking else ""
 
 
 def _better_row(rows: Sequence[Row], column: str, cell: str, keys: set[tuple[str, str]]) -> Row | None:
