@@ -41,7 +41,7 @@ def test_by_keyboard_it_shows_passages_scores_and_losers_and_a_slider_re_ranks(p
     expect(page.locator("section > .scores").first).to_contain_text("relevance")
     page.get_by_label("Preset").select_option("paper")
     expect(page.locator("#lost-0 > .lost")).to_have_count(2)
-    expect(page.locator("#sliders input")).to_have_count(6)
+    expect(page.locator("#sliders input")).to_have_count(7)
     expect(page.locator("section > .scores").first.get_by_label("utility")).to_have_attribute("min", "-1")
     before = page.locator("section > .scores span").first.inner_text()
     page.get_by_label("Strategy").focus()

@@ -91,3 +91,10 @@ def test_a_probe_learns_what_the_states_show_and_leaves_the_prior_where_they_sho
     states[:, 0] += 6 * classes
     logits = states[200:] @ fit_probe(states[:200], classes[:200], torch.zeros(200, 2), groups).T
     assert (logits.argmax(1) == classes[200:]).float().mean() > 0.95
+
+
+def test_states_that_differ_only_by_rounding_give_a_probe_of_ordinary_size():
+    torch.manual_seed(0)
+    states = torch.randn(64) + 1e-7 * torch.randn(8, 64)
+    rows = fit_probe(states, torch.arange(8) % 2, torch.zeros(8, 2), torch.arange(8))
+    assert rows.abs().max() < 1

@@ -8,6 +8,7 @@ FOLDS, STEPS = 4, 60
 # An LM head has no bias, so the states' mean direction stands in for one, with a weak penalty.
 BIAS_GAIN = 30.0
 SMOOTHING = 0.02
+MIN_SPREAD = 1e-2  # of the mean state's length, or states that differ only by rounding would get enormous slopes
 
 
 def fit_probe(states: torch.Tensor, classes: torch.Tensor, priors: torch.Tensor, groups: torch.Tensor) -> torch.Tensor:
@@ -21,7 +22,7 @@ def fit_probe(states: torch.Tensor, classes: torch.Tensor, priors: torch.Tensor,
     along = mean / mean.dot(mean)
     level = states @ along  # about 1
     rest = states - level[:, None] * mean
-    spread = max(float(rest.square().sum(1).mean().sqrt()), 1e-6)
+    spread = max(float(rest.square().sum(1).mean().sqrt()), MIN_SPREAD * float(mean.norm()))
     features = torch.cat([rest / spread, BIAS_GAIN * level[:, None]], 1)
 
     def held_out_loss(penalty: float) -> float:
