@@ -82,9 +82,6 @@ def _attend(
 
 def _attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: Any, scale: float) -> torch.Tensor:
     group = q.shape[1] // k.shape[1]
-    if q.shape[2] == k.shape[2] == 1:
-        # q and k have no gradient. The fused kernel gives them rounding errors, which Adam scales up to full steps.
-        return v.repeat_interleave(group, 1)
     if mask is None or q.shape[2] not in PLAIN_ATTENTION or q.dtype != torch.float32:
         return scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=group > 1)
     keys, values = (each[0].repeat_interleave(group, 0) if group > 1 else each[0] for each in (k, v))

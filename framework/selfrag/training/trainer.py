@@ -24,6 +24,7 @@ WARM_UP_STEPS = 10
 CHECKPOINT = "checkpoint.safetensors"
 LENGTH_JITTER = 12
 MAX_ADDED_EPOCHS = 8
+ROUNDING = 1e-6  # of the whole gradient's norm
 
 
 def plan_batches(items: Sequence[T], length: Callable[[T], int], settings: Lora, seed: int) -> list[list[T]]:
@@ -81,6 +82,7 @@ def fit(
             distributed.all_reduce([loss, *gradients])
             if not loss.isfinite():
                 raise ModelError(f"The loss diverged at step {step} of {plan.label}. Lower its learning_rate.")
+            _drop_rounding_errors(gradients)
             torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=parameters[0].device.type != "mps")
             optimiser.step()
             losses.append(loss.item())
@@ -108,6 +110,14 @@ def _backward(plan: TrainingPlan[T], batch: Sequence[T], setup: TrainingSetup, d
             loss.backward()
             total += loss.detach()
     return total
+
+
+def _drop_rounding_errors(gradients: Sequence[torch.Tensor]) -> None:
+    """Where a true gradient is zero, as for attention over one token, Adam would scale its error up to a full step."""
+    norms = torch.stack([gradient.norm() for gradient in gradients])
+    for gradient, is_noise in zip(gradients, (norms < ROUNDING * norms.norm()).tolist(), strict=True):
+        if is_noise:
+            gradient.zero_()
 
 
 def _save(
