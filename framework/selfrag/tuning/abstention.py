@@ -19,6 +19,8 @@ MIN_CONFIDENCE, MAX_ABSTENTION_RATE = 0.05, 0.03
 # A study tries thresholds up to the one that abstains this much more than the minimum coverage allows.
 COVERAGE_MARGIN = 0.05
 UNFILTERED = 64  # dev questions that are also asked without their filter
+# People's questions echo their passage less than synthetic ones, and get about this much lower a reranker logit.
+ECHO_LOGITS = 2.0
 DIGITS = 4  # so that workers on other machines find the same thresholds
 
 
@@ -31,7 +33,7 @@ def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibrati
         return {name: value for name, value in (decoded.features or {}).items() if name not in left_out}
 
     answers = zip(objective.decode(weights), questions, strict=True)
-    cited = [(features, d.answer.answer, q) for d, q in answers if (features := usable(d))]
+    cited = [(_as_if_typed(features, q), d.answer.answer, q) for d, q in answers if (features := usable(d))]
     correct = objective.are_correct([answer for _, answer, _ in cited], [q for _, _, q in cited])
     dev = [(features, bool(q.answers), right) for (features, _, q), right in zip(cited, correct, strict=True)]
 
@@ -42,13 +44,22 @@ def fit_confidence(objective: Objective, weights: DecodingSettings) -> Calibrati
 
     unanswerable, filters = [q for q in questions if not q.answers], [user_filter(q.filter) for q in questions]
     enough = objective.costs and len(unanswerable) >= ENOUGH_UNANSWERABLE
-    out_of_domain = [] if enough else out_of_domain_questions(for_training=False)[: 2 * len(questions)]
+    # Their number sets the prior. A threshold that follows from costs needs one in which most questions have answers.
+    count = max(len(questions) // 3, ENOUGH_UNANSWERABLE) if objective.costs else 2 * len(questions)
+    out_of_domain = [] if enough else out_of_domain_questions(for_training=False)[:count]
     calibration = calibrate(dev, features_for(map(Query, out_of_domain, cycle(filters))), priors)
     if calibration and any(filters):
         positives = [_unfiltered(q) for q in questions if q.answers][:UNFILTERED]
         negatives = map(_unfiltered, unanswerable[:UNFILTERED]) if enough else map(Query, out_of_domain)
         return replace(calibration, unfiltered=fit_answerability(features_for(positives), features_for(negatives)))
     return calibration
+
+
+def _as_if_typed(features: Features, question: Question) -> Features:
+    """Only with ``evidence`` is the search's score known to be a reranker's logit."""
+    if not (question.synthetic and "evidence" in features):
+        return features
+    return features | {name: features[name] - ECHO_LOGITS for name in ("search", "evidence")}
 
 
 def _unfiltered(question: Question) -> Query:
