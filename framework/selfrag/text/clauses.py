@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from selfrag.text.sentences import sentence_spans
+from selfrag.text.sentences import sentence_spans, spans_between
 from selfrag.text.words import terms
 
 _BREAK = re.compile(r"[,;:] |[()]|\b(?:and|but|while|whereas|because|although|unless|if|so)\b", re.IGNORECASE)
@@ -47,9 +47,7 @@ def clause_at(text: str, start: int, end: int) -> Clause:
 
 
 def clauses_in(text: str, start: int = 0, end: int | None = None) -> list[Clause]:
-    end = len(text) if end is None else end
-    edges = [start, *(edge for gap in _BREAK.finditer(text, start, end) for edge in gap.span()), end]
-    clauses = (clause_at(text, first, last) for first, last in zip(edges[::2], edges[1::2], strict=True))
+    clauses = (clause_at(text, *span) for span in spans_between(_BREAK, text, start, end))
     return [clause for clause in clauses if clause.terms]
 
 

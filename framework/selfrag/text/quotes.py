@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from selfrag.text.sentences import sentence_spans
+from selfrag.text.sentences import sentence_spans, spans_between
 from selfrag.text.table_rows import is_table_row
 from selfrag.text.words import terms
 
@@ -36,9 +36,7 @@ def quotable_spans(text: str) -> list[Span]:
     """Sentences, lines and table rows. A step keeps its number, and a text all in lower case is split too."""
     spans: list[Span] = []
     for start, end in sentence_spans(text):
-        gaps = _LOWER_CASE_BOUNDARY.finditer(text, start, end) if text.islower() else ()
-        edges = [start, *(edge for gap in gaps for edge in gap.span()), end]
-        for first, last in zip(edges[::2], edges[1::2], strict=True):
+        for first, last in spans_between(_LOWER_CASE_BOUNDARY, text, start, end) if text.islower() else [(start, end)]:
             if spans and _NOT_AN_END.search(text[slice(*spans[-1])]) and "\n" not in text[spans[-1][1] : first]:
                 spans[-1] = spans[-1][0], last
             else:

@@ -22,11 +22,17 @@ def rough_sentences(text: str) -> list[str]:
     return [" ".join(s[i : i + SENTENCE_WORDS]) for s in sentences for i in range(0, len(s), SENTENCE_WORDS)]
 
 
+def spans_between(gap: re.Pattern[str], text: str, start: int = 0, end: int | None = None) -> list[tuple[int, int]]:
+    """The pieces of ``text[start:end]`` that the matches of ``gap`` separate, as spans of ``text``."""
+    end = len(text) if end is None else end
+    edges = [start, *(edge for match in gap.finditer(text, start, end) for edge in match.span()), end]
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Where each sentence or line starts and ends."""
-    edges = [0, *(edge for gap in _BOUNDARY.finditer(text) for edge in gap.span()), len(text)]
     spans: list[tuple[int, int]] = []
-    for start, end in zip(edges[::2], edges[1::2], strict=True):
+    for start, end in spans_between(_BOUNDARY, text):
         if spans and _ABBREVIATED.search(text[slice(*spans[-1])]):
             spans[-1] = spans[-1][0], end
         elif start < end:

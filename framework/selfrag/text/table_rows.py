@@ -7,6 +7,7 @@ from itertools import groupby
 
 from selfrag.text.clauses import clause_at
 from selfrag.text.marks import Mark
+from selfrag.text.sentences import spans_between
 from selfrag.text.words import terms
 
 # Each column's cell. A column with no name goes by its position.
@@ -18,8 +19,7 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 def from_another_row(sentence: str, passage: str, question: str) -> Iterator[Mark]:
     """A stated cell is wrong if another row fits the rest of the sentence, or else the question, strictly better."""
-    edges = [0, *(edge for gap in _BETWEEN_ROWS.finditer(sentence) for edge in gap.span()), len(sentence)]
-    spans = list(zip(edges[::2], edges[1::2], strict=True))
+    spans = spans_between(_BETWEEN_ROWS, sentence)
     for rows in _tables(passage):
         for start, end in spans:
             if clause_at(sentence, start, end).negation:
