@@ -1,7 +1,7 @@
 """The frozen values that cross package borders."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from selfrag.text.highlight import supporting_spans
@@ -62,6 +62,23 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
+class Turn:
+    """An earlier message of a conversation."""
+
+    role: Literal["user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """A search query: plain words, never query syntax. An index ignores ``history``, the turns before it."""
+
+    text: str
+    filter: Filter = field(default_factory=dict)
+    history: tuple[Turn, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Question:
     """No answers means unanswerable. ``doc``, ``evidence`` and ``gold`` never steer a search on dev or test."""
 
@@ -75,13 +92,26 @@ class Question:
     gold: tuple[str, ...] = ()  # ids of the passages that hold the evidence, best first; the corpus stage finds them
     synthetic: bool = False
 
+    @property
+    def history(self) -> tuple[Turn, ...]:
+        return ()
+
+    @property
+    def query(self) -> Query:
+        """What a system is given when it is asked this."""
+        return Query(self.text, self.filter, self.history)
+
+    def after(self, history: tuple[Turn, ...]) -> "Question":
+        """The same question, asked after these turns."""
+        values = {each.name: getattr(self, each.name) for each in fields(Question)}
+        return FollowUp(**values, history=history) if history else Question(**values)
+
 
 @dataclass(frozen=True, slots=True)
-class Query:
-    """A search query: plain words, never query syntax."""
+class FollowUp(Question):
+    """A question with earlier turns. ``Question`` has no such field, as stored fingerprints cover all its fields."""
 
-    text: str
-    filter: Filter = field(default_factory=dict)
+    history: tuple[Turn, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +166,12 @@ class Segment:
     relevance: float | None
     support: float | None
     passage: Passage | None
+    other_passages: tuple[Passage, ...] = ()
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        """All that it cites. ``passage`` is the first."""
+        return (self.passage, *self.other_passages) if self.passage else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,8 +196,8 @@ class Option:
     other_signals: dict[str, float | None] = field(default_factory=dict, hash=False)
 
     def with_signals(self, values: Mapping[str, float | None]) -> Self:
-        fields: dict[str, Any] = {name: value for name, value in values.items() if hasattr(self, name)}
-        return replace(self, **fields, other_signals={name: values[name] for name in values if name not in fields})
+        own: dict[str, Any] = {name: value for name, value in values.items() if hasattr(self, name)}
+        return replace(self, **own, other_signals={name: values[name] for name in values if name not in own})
 
     def value_of(self, name: str) -> float | None:
         """The score, the fluency or a selection signal; None if this candidate has no such value."""
@@ -220,6 +256,9 @@ def _cited(segment: Segment | Option) -> dict[str, Any]:
     passage, row = segment.passage, asdict(segment)
     marks = [list(span) for span in supporting_spans(segment.text, passage.text)] if passage else []
     other_signals = row.pop("other_signals", {})
+    if isinstance(segment, Segment):
+        del row["other_passages"]
+        row["passages"] = [each.citation() for each in segment.passages]
     return {**row, **other_signals, "passage": passage and passage.citation(), "marks": marks}
 
 
@@ -230,4 +269,6 @@ def user_filter(filter: Filter) -> Filter:
 
 def question_from_row(row: dict[str, Any]) -> Question:
     """Rebuild a question from its stored JSON row."""
-    return Question(**{**row, **{key: tuple(row[key]) for key in ("answers", "evidence", "gold")}})
+    values = {**row, **{key: tuple(row[key]) for key in ("answers", "evidence", "gold")}}
+    history = tuple(Turn(**turn) for turn in values.pop("history", ()))
+    return Question(**values).after(history)

@@ -14,7 +14,7 @@ from selfrag.errors import DataError, FilterError, ModelError, SettingsError
 
 def ask(
     run: options.RunName,
-    question: Annotated[str | None, typer.Argument(metavar="[QUESTION]", help="Leave it out to ask many.")] = None,
+    question: Annotated[str | None, typer.Argument(metavar="[QUESTION]", help="Leave it out to converse.")] = None,
     questions: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of questions.")] = None,
     preset: options.Preset = None,
     strategy: options.Strategy = None,
@@ -33,7 +33,7 @@ def ask(
     from selfrag.corpus.questions.reader import read_questions
     from selfrag.domain.schema import validate
     from selfrag.files import to_json
-    from selfrag.records import Question
+    from selfrag.records import Question, Turn
     from selfrag.settings.layers import nest, parse_overrides, parse_pairs
     from selfrag.settings.schema import Settings
 
@@ -47,10 +47,13 @@ def ask(
     texts = [row.text for row in asked]
     check_questions(texts)
     model = SelfRAG.from_pretrained(run, index=index, settings=settings, trust_plugin_code=trust)
-    answers = model.ask_many(texts, preset=preset, strategy=strategy, filters=[row.filter | chosen for row in asked])
+    wanted, histories = [row.filter | chosen for row in asked], [row.history for row in asked]
+    answers = model.ask_many(texts, preset=preset, strategy=strategy, filters=wanted, histories=histories)
+    history: list[Turn] = []
 
     def reply(text: str) -> None:
-        answer = model.ask(text, preset=preset, strategy=strategy, filter=chosen)
+        answer = model.ask(text, preset=preset, strategy=strategy, filter=chosen, history=history)
+        history.extend([Turn("user", text), Turn("assistant", answer.answer)])
         if as_json:
             print(to_json({"question": text, **answer.to_dict()}))
         else:
@@ -58,7 +61,7 @@ def ask(
             say()
 
     if question is None and questions is None:
-        _converse(reply)
+        _converse(reply, history.clear)
     elif as_json:
         rows = [{"question": text, **answer.to_dict()} for text, answer in zip(texts, answers, strict=True)]
         say_json(rows if questions else rows[0])
@@ -71,11 +74,14 @@ def ask(
                 say()
 
 
-def _converse(reply: Callable[[str], None]) -> None:
+def _converse(reply: Callable[[str], None], forget: Callable[[], None]) -> None:
     """A fault in one question does not end the conversation."""
     for line in filter(None, map(str.strip, _lines())):
         if line in ("exit", "quit"):
             return
+        if line == "/new":
+            forget()
+            continue
         try:
             reply(line)
         except (DataError, FilterError, ModelError) as error:
@@ -89,7 +95,7 @@ def _lines() -> Iterator[str]:
         return
     with suppress(ImportError):
         import readline  # noqa: F401  (it gives input() its history and editing)
-    print("Ask a question. Ctrl-D leaves.", file=sys.stderr)
+    print("Ask a question. /new starts a new conversation, and Ctrl-D leaves.", file=sys.stderr)
     with suppress(EOFError, KeyboardInterrupt):
         while True:
             yield input("? " if sys.stdout.isatty() else "")
