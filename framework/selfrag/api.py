@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from selfrag.commands.domain_index import fallback_of, open_for_answering
 from selfrag.commands.refresh import Refreshed, refresh_run
 from selfrag.commands.run import RunRequest, run_launched
+from selfrag.corpus.questions.history import parse_history
 from selfrag.corpus.questions.limits import check_questions
 from selfrag.domain import discovery
 from selfrag.domain.plugin import Domain
 from selfrag.errors import DataError, SettingsError
 from selfrag.progress import meter
-from selfrag.records import Answer, Query
+from selfrag.records import Answer, Query, Turn
 from selfrag.run.answerer import Answerer
 from selfrag.run.cached import NoCache
 from selfrag.run.components import Components
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from selfrag.commands.preview import Previewed
 
 QUESTIONS_AT_ONCE = 32
+History = Sequence[Mapping[str, str] | Turn]
 
 
 def load_domain(name: str | Path, *, trust_plugin_code: bool = False) -> Domain:
@@ -245,9 +247,14 @@ class SelfRAG:
         preset: str | None = None,
         strategy: str | None = None,
         filter: Mapping[str, str] | None = None,
+        history: History | None = None,
     ) -> Answer:
-        """``filter`` keeps the search to passages with those exact values, such as ``{"doc": "guide.md"}``."""
-        return self.ask_many([question], preset=preset, strategy=strategy, filters=[filter or {}])[0]
+        """``filter`` keeps the search to passages with those exact values, such as ``{"doc": "guide.md"}``.
+
+        ``history`` holds the earlier turns, oldest first, each as ``{"role": "user" or "assistant", "content": ...}``.
+        """
+        filters = [filter or {}]
+        return self.ask_many([question], preset=preset, strategy=strategy, filters=filters, histories=[history])[0]
 
     def ask_many(
         self,
@@ -256,18 +263,23 @@ class SelfRAG:
         preset: str | None = None,
         strategy: str | None = None,
         filters: Sequence[Mapping[str, str]] | None = None,
+        histories: Sequence[History | None] | None = None,
     ) -> list[Answer]:
-        """Answer in batches, which is faster. ``filters`` has one entry for each question."""
+        """Answer in batches, which is faster. ``filters`` and ``histories`` have one entry for each question."""
         self._answerer.checked(strategy)
         self._answerer.presets[preset]
         check_questions(questions)
         if not all(isinstance(each, Mapping) for each in filters or ()):
             raise DataError('A filter is a dict, such as {"doc": "guide.md"}.')
-        if filters and len(filters) != len(questions):
-            raise DataError(f"There are {len(filters)} filters for {len(questions)} questions. Give one for each.")
-        pairs = zip(questions, filters or [{}] * len(questions), strict=True)
+        for name, given in (("filters", filters), ("histories", histories)):
+            if given and len(given) != len(questions):
+                raise DataError(f"There are {len(given)} {name} for {len(questions)} questions. Give one for each.")
+        rows = zip(questions, filters or [{}] * len(questions), histories or [None] * len(questions), strict=True)
         queries = self._components.indexes.resolve_filters(
-            [Query(text.strip(), {key: str(value) for key, value in wanted.items()}) for text, wanted in pairs]
+            [
+                Query(text.strip(), {key: str(value) for key, value in wanted.items()}, parse_history(history))
+                for text, wanted, history in rows
+            ]
         )
         answers: list[Answer] = []
         with meter("answering" if len(queries) > QUESTIONS_AT_ONCE else "", len(queries)) as advance:

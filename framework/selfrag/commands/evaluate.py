@@ -16,7 +16,7 @@ from selfrag.evaluation.citations import Judge, citation_metrics
 from selfrag.evaluation.reflection import reflection_metrics
 from selfrag.evaluation.selection import selection_metrics
 from selfrag.progress import note, warn
-from selfrag.records import Query, Question
+from selfrag.records import Question
 from selfrag.reporting.tables import caveats
 from selfrag.run.comparison import Comparison
 from selfrag.run.components import Components
@@ -72,7 +72,7 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         for name, preset in {"self-rag": paper, "self-rag-tuned": tuned, **others, **ablated}.items():
             comparison.add_self_rag(name, decoder, preset)
         if options.ablations or options.reflection:
-            chosen_among = choices(decoder, [Query(q.text, q.filter) for q in answerable], tuned.weights)
+            chosen_among = choices(decoder, [q.query for q in answerable], tuned.weights)
     rows = _add_strategies(strategy_eval, strategies, comparison) if strategy_eval else {}
     reflection = {"reflection": _reflection(model, host, comparison)} if options.reflection else {}
     model.models.unload()  # frees the generator before the judge loads

@@ -14,7 +14,7 @@ from selfrag.evaluation.intervals import interval, resample
 from selfrag.evaluation.scoring import Prediction
 from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.progress import note, warn
-from selfrag.records import Query, Question
+from selfrag.records import Question
 from selfrag.run.answerer import ABSTAIN, Answerer
 from selfrag.run.cached import NoCache
 from selfrag.run.components import Components
@@ -49,7 +49,7 @@ class StrategyEvaluation:
 
     def live(self, name: str) -> Callable[[Question], object]:
         """A strategy with no cache, for timing."""
-        return lambda question: self._live.answer([Query(question.text, question.filter)], self._preset, name)
+        return lambda question: self._live.answer([question.query], self._preset, name)
 
     @cached_property
     def _live(self) -> Answerer:
@@ -57,7 +57,7 @@ class StrategyEvaluation:
 
     def _decode(self, name: str, questions: Sequence[Question], thresholds: dict[str, float]) -> list[Decoded]:
         """Never abstaining, but for self-search, which keeps the threshold of the preset that it falls back to."""
-        queries = [Query(question.text, question.filter) for question in questions]
+        queries = [question.query for question in questions]
         return self._answerer.answer(
             queries, self._preset, name, None if name == "self-search" else {ABSTAIN: 0.0}, thresholds
         )

@@ -24,7 +24,7 @@ from selfrag.inference.protocol import Engine
 from selfrag.models.loading import load_config, load_tokenizer
 from selfrag.models.prompt_format import prompt_format_for
 from selfrag.models.tokenizer import Codec
-from selfrag.records import Query, Question
+from selfrag.records import Question
 from selfrag.run import versions
 from selfrag.run.cached import CallKind
 from selfrag.run.components import Components
@@ -84,7 +84,7 @@ class Comparison:
         return GradedAnswers(self.systems, self.questions, self._rule.grader)
 
     def add_self_rag(self, name: str, decoder: Decoder, preset: Preset) -> None:
-        queries = [Query(question.text, question.filter) for question in self.questions]
+        queries = [question.query for question in self.questions]
         if preset.search or self.search:
             decoder = self.components.with_search(decoder, preset.search or SearchMethod.of(self._settings))
         decoded = decoder.decode(queries, preset.weights, preset.calibration, abstain=False)

@@ -64,6 +64,7 @@ class Cited(BaseModel):
 
 class Segment(Cited):
     retrieved: bool
+    passages: list[Passage] = Field(description="All that it cites; passage is the first.")
 
 
 # A signal with no field in ``Option`` is absent from the candidates of other strategies than Self-RAG.

@@ -75,7 +75,7 @@ class Chunking(Table):
 
 
 class QuestionSettings(Table):
-    columns: dict[Literal["id", "question", "answer", "doc", "evidence", "filter", "split"], str] = {}
+    columns: dict[Literal["id", "question", "answer", "doc", "evidence", "filter", "history", "split"], str] = {}
     sheet: str = ""
     # "auto" writes training questions when fewer than ``min_real`` real ones exist and none names its split;
     # "train" and "train-and-dev" put written questions in place of those splits' real ones.

@@ -18,7 +18,7 @@ from selfrag.domain.scorer import Scorer
 from selfrag.errors import SettingsError
 from selfrag.evaluation.citations import Judge, citation_scores
 from selfrag.evaluation.scoring import CORRECT, Prediction
-from selfrag.records import Answer, Query, Question
+from selfrag.records import Answer, Question
 from selfrag.segments import Candidate, Probs, Request
 from selfrag.settings.schema import DecodingSettings
 from selfrag.tuning.costs import Costs
@@ -56,7 +56,7 @@ class Objective:
     costs: Costs | None = None
 
     def __post_init__(self) -> None:
-        self._queries = [Query(question.text, question.filter) for question in self.questions]
+        self._queries = [question.query for question in self.questions]
         self._graded: dict[Hashable, dict[str, float]] = {}
 
     @cached_property

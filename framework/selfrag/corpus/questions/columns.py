@@ -40,6 +40,7 @@ _NAMES: dict[str, tuple[frozenset[str], ...]] = {
         _qualified("context", "contexts"),
     ),
     "filter": (frozenset({"filter", "filters"}),),
+    "history": (frozenset({"history"}), frozenset({"chathistory", "conversationhistory"})),
     "split": (frozenset({"split"}), frozenset({"datasplit", "datasetsplit", "partition"})),
 }
 KNOWN_NAMES = frozenset(name for ranks in _NAMES.values() for names in ranks for name in names)

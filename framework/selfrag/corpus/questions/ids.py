@@ -10,7 +10,7 @@ from selfrag.records import Question
 
 def with_distinct_ids(questions: Sequence[Question]) -> list[Question]:
     """Keep each id that is unique. A missing or shared one gains a hash of the question; exact copies, a number."""
-    named = [q if q.id else replace(q, id=f"q-{fingerprint(q.text, q.doc, q.filter)}") for q in questions]
+    named = [q if q.id else replace(q, id=f"q-{fingerprint(q.text, q.doc, q.filter, *q.history)}") for q in questions]
     counts = Counter(question.id for question in named)
     taken = {key for key, count in counts.items() if count == 1}
     copies: Counter[str] = Counter()

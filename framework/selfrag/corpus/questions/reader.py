@@ -11,12 +11,13 @@ from typing import Any
 
 from selfrag.corpus.encoding import decode_text
 from selfrag.corpus.questions.columns import KNOWN_NAMES, find_columns
+from selfrag.corpus.questions.history import parse_history
 from selfrag.corpus.questions.ids import with_distinct_ids
 from selfrag.corpus.questions.squad import flatten_squad
 from selfrag.corpus.tables.reader import Row, cell_text, column_key, read_bytes, read_table
 from selfrag.errors import DataError, suggest
 from selfrag.files import fingerprint
-from selfrag.records import SPLITS, Filter, Question, Split
+from selfrag.records import SPLITS, Filter, Question, Split, Turn
 from selfrag.settings.schema import QuestionSettings
 
 _SPLIT_NAMES: dict[str, Split] = {
@@ -78,7 +79,17 @@ def _question(row: Row, columns: Mapping[str, list[str]], need_answers: bool) ->
         raise DataError(f"{row.place}: the doc is a list of {len(docs)}. Name one, or leave it out and give evidence.")
     split = _split(cell_text(first["split"]), row.place) if need_answers else None
     conditions = _filter(first["filter"], row.place)
-    return Question(cell_text(first["id"]), text, answers, docs[0] if docs else None, evidence, conditions, split)
+    question = Question(cell_text(first["id"]), text, answers, docs[0] if docs else None, evidence, conditions, split)
+    return question.after(_history(first["history"], row.place))
+
+
+def _history(value: Any, place: str) -> tuple[Turn, ...]:
+    """A list of turns, or a cell that spells one. A column of prose under this name is something else."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        value = value if (parsed := _literal(value)) is None else parsed
+    elif not isinstance(value, list | dict):
+        return ()
+    return parse_history(value, f"{place}: the history")
 
 
 def _texts(value: Any, place: str, field: str) -> tuple[str, ...]:
@@ -144,7 +155,7 @@ def _split(text: str, place: str) -> Split | None:
 def _merged(questions: list[Question]) -> list[Question]:
     merged: dict[str, Question] = {}
     for question in questions:
-        key = fingerprint(question.id, question.text, question.doc, question.filter, question.split)
+        key = fingerprint(question.id, question.text, question.doc, question.filter, question.split, question.history)
         old = merged.get(key, question)
         answers, evidence = (
             dict.fromkeys(old.answers + question.answers),

@@ -81,7 +81,7 @@ def overlaps(questions: Sequence[Question], docs: Sequence[str | None]) -> list[
 
 def wording(question: Question) -> str:
     """Equal for two questions that a system cannot tell apart."""
-    return "question " + fingerprint(plain_words(question.text) or question.text, question.filter)
+    return "question " + fingerprint(plain_words(question.text) or question.text, question.filter, *question.history)
 
 
 def _groups(wordings: Sequence[str], docs: Sequence[str | None]) -> list[str]:
