@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,17 +115,28 @@ def test_title_boost_favours_headings(make_index):
 
 def test_half_a_vector_is_dropped_and_finished_ones_are_kept(tmp_path):
     asked = []
-    vectors, path = Vectors(tmp_path / "vectors"), tmp_path / "vectors"
-
-    def embed(keys):
-        asked.append(keys)
-        return np.eye(4, dtype=np.float32)[keys]
-
-    vectors.sync([0, 1, 2], embed)
+    vectors, path, unit = Vectors(tmp_path / "vectors"), tmp_path / "vectors", np.eye(5, dtype=np.float32)
+    vectors.sync([1, 2, 3], lambda keys: asked.append(keys) or unit[keys])
     path.write_bytes(path.read_bytes()[:-5])
-    vectors.sync([0, 1, 2, 3], embed)
-    assert asked == [[0, 1, 2], [2, 3]]
-    assert [vectors.nearest(row, 1, None) for row in np.eye(4, dtype=np.float32)] == [[(i, 1.0)] for i in range(4)]
+    vectors.sync([1, 2, 3, 4], lambda keys: asked.append(keys) or unit[keys])
+    assert asked == [[1, 2, 3], [3, 4]]
+    assert [vectors.nearest(row, 1, None) for row in unit[1:]] == [[(i, 1.0)] for i in range(1, 5)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_vectors_are_not_mapped_while_their_file_is_replaced_or_written(tmp_path, monkeypatch):
+    """Windows refuses both."""
+    vectors, unit, mapped = Vectors(tmp_path / "vectors"), np.eye(5, dtype=np.float32), []
+
+    def look():
+        mapped.append(str(tmp_path) in Path("/proc/self/maps").read_text(encoding="utf-8"))
+
+    vectors.sync([1, 2, 3], lambda keys: unit[keys])
+    assert vectors.nearest(unit[1], 1, None) == [(1, 1.0)]
+    rename = Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *paths: look() or rename(*paths))
+    vectors.sync([2, 3, 4], lambda keys: look() or unit[keys])
+    assert mapped == [False, False] and vectors.keys().tolist() == [2, 3, 4]
 
 
 def test_wrong_analysis_settings_are_refused(make_index):

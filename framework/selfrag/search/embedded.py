@@ -3,15 +3,18 @@
 Its folder holds ``index.json``, which names the one folder of terms in use, and a file of vectors where the mode needs
 them. A rebuild fills another folder and then names it; an update is one tantivy commit. So a kill at any point leaves
 a whole index, and ``index.json`` holds a digest only when everything matches it.
+
+Files are checked when the index is opened and when they change. A damaged index has no digest, so a sync rebuilds it.
 """
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from selfrag.errors import SearchError
@@ -24,8 +27,16 @@ from selfrag.search.inverted import Reader, document, open_writer, with_keys
 from selfrag.search.protocol import PassageSource, SyncReport
 from selfrag.search.query import Planner
 from selfrag.search.ranking import best, search_by_mode, settle
+from selfrag.search.segment_files import Stamp, Verifier, stamp
 from selfrag.search.vectors import Vectors
 from selfrag.settings.schema import IndexSettings
+
+
+@dataclass(frozen=True, slots=True)
+class _Opened:
+    saved: dict[str, Any]
+    vectors: Stamp | None
+    reader: Reader
 
 
 class EmbeddedIndex:
@@ -39,7 +50,8 @@ class EmbeddedIndex:
             "" if settings.mode == "bm25" else f"vectors-{fingerprint(FORMAT, identity(settings.embedder))}"
         )
         self._vectors = Vectors(folder / self._vectors_name)
-        self._opened: tuple[dict[str, Any], Reader] | None = None
+        self._verifier = Verifier()
+        self._opened: _Opened | None = None
 
     def digest(self) -> str | None:
         try:
@@ -50,13 +62,14 @@ class EmbeddedIndex:
     def sync(self, passages: PassageSource, digest: str) -> SyncReport:
         if self.digest() == digest:
             return SyncReport(0, 0, self._open()[0].total)
-        with self._writing():
+        with self._writing(), self._reading():
             self.close()
             terms = self._saved().get("terms", "")
             old = self._intact(terms)
-            held = set(old.keys()) if old else set()
+            held, kept = (set(old.keys()), terms) if old else (set(), None)
+            del old  # Windows cannot delete the files that it maps
             scan = Scan(passages(), held)
-            terms = self._write(scan, terms if old else None)
+            terms = self._write(scan, kept)
             report = SyncReport(len(scan.seen - held), len(held - scan.seen), len(scan.seen))
             reader = Reader(self._folder / terms, self._planner.analysis)
             if reader.dead > MAX_DEAD_SHARE * reader.live:
@@ -83,7 +96,8 @@ class EmbeddedIndex:
                 results.append(best((Hit(reader.passage(key), settle(score)) for key, score in near), k))
             return results
 
-        return search_by_mode(mode or self._settings.mode, bm25, dense, queries, k)
+        with self._reading():
+            return search_by_mode(mode or self._settings.mode, bm25, dense, queries, k)
 
     def close(self) -> None:
         self._opened = None
@@ -101,25 +115,48 @@ class EmbeddedIndex:
         write_json(self._folder / "index.json", {"state": asdict(state), "terms": terms, "vectors": vectors})
 
     def _intact(self, terms: str) -> Reader | None:
-        try:
-            return Reader(self._folder / terms, self._planner.analysis) if terms else None
-        except (OSError, ValueError):
-            return None
+        folder = self._folder / terms
+        while terms:
+            commit = stamp(folder / "meta.json")
+            with suppress(OSError, ValueError, KeyError, TypeError, SearchError), self._reading():
+                self._verifier.verify(folder)
+                return Reader(folder, self._planner.analysis)
+            if stamp(folder / "meta.json") == commit:  # or else another process's commit removed a file meanwhile
+                break
+        return None
 
     def _open(self) -> tuple[State, Reader]:
-        """Follows a sync by another process."""
-        saved = self._saved()
-        if self._opened is None or self._opened[0] != saved:
-            wanted = self._vectors_name
-            has_vectors = not wanted or (saved.get("vectors") == wanted and (self._folder / wanted).exists())
-            reader = self._intact(saved.get("terms", "")) if has_vectors else None
-            if reader is None:
-                raise SearchError(
-                    f"The index in {self._folder} is missing, unfinished, damaged or built with other settings. "
-                    "Build it again with `selfrag refresh` or `selfrag run`."
-                )
-            self._opened = saved, reader
-        return State(**saved["state"]), self._opened[1]
+        """Follows a sync by another process, and notices a file that has changed under it."""
+        saved, opened = self._saved(), self._opened
+        vectors = stamp(self._folder / self._vectors_name) if self._vectors_name else None
+        if not opened or (opened.saved, opened.vectors) != (saved, vectors) or not self._verifier.is_current():
+            self._opened = None
+            reader = self._intact(saved.get("terms", ""))
+            if reader is None or (self._vectors_name and not self._has_vectors(saved, reader)):
+                raise self._unusable()
+            self._opened = opened = _Opened(saved, vectors, reader)
+        return State(**saved["state"]), opened.reader
+
+    def _has_vectors(self, saved: dict[str, Any], reader: Reader) -> bool:
+        is_named = saved.get("vectors") == self._vectors_name
+        return is_named and np.array_equal(np.sort(self._vectors.keys()), np.sort(reader.keys()))
+
+    def _unusable(self) -> SearchError:
+        return SearchError(
+            f"The index in {self._folder} is missing, unfinished, damaged or built with other settings. "
+            "Build it again with `selfrag refresh` or `selfrag run`."
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """A panic in tantivy would pass ``except Exception``. Its class cannot be imported."""
+        try:
+            yield
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":
+                raise
+            self._opened, self._verifier = None, Verifier()
+            raise self._unusable() from error
 
     def _write(self, scan: Scan, terms: str | None) -> str:
         """Apply a scan to a folder of terms, or to a new one, and return its name."""

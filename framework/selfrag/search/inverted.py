@@ -15,6 +15,7 @@ from selfrag.search.analysis import Analysis
 from selfrag.search.entries import Entry, restore, searched_fields, tags
 from selfrag.search.query import Clause
 from selfrag.search.ranking import best, settle
+from selfrag.search.segment_files import committed_files
 from selfrag.settings.schema import IndexSettings
 
 _WRITER_BYTES = 256_000_000
@@ -40,10 +41,9 @@ def open_writer(folder: Path, analysis: Analysis) -> tantivy.IndexWriter:
     index.config_reader("manual")
     index.register_tokenizer("words", analysis.analyzer)
     # A kill during a commit leaves lists of deletions under the very names that the next commit will want.
-    segments = read_json(folder / "meta.json")["segments"]
-    used = {f"{s['segment_id'].replace('-', '')}.{s['deletes']['opstamp']}.del" for s in segments if s.get("deletes")}
+    used = committed_files(folder)
     for path in folder.glob("*.del"):
-        if path.name not in used:
+        if path not in used:
             path.unlink()
     # One thread always lays the same passages out in the same way.
     return index.writer(_WRITER_BYTES, num_threads=1)
