@@ -5,9 +5,14 @@ from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
+from selfrag.text.control import printable
+
 
 class SelfRAGError(Exception):
-    """The message names the cause and the fix."""
+    """The message names the cause and the fix. It may quote a user's text, but none of its terminal codes."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class SettingsError(SelfRAGError):
@@ -16,6 +21,10 @@ class SettingsError(SelfRAGError):
 
 class DataError(SelfRAGError):
     """A document, question file or download cannot be used."""
+
+
+class TooLong(DataError):
+    """A question is past a stated limit."""
 
 
 class ModelError(SelfRAGError):
@@ -36,6 +45,14 @@ class FilterError(SearchError):
 
 class RunError(SelfRAGError):
     """A run folder is missing, unfinished, locked or of another format."""
+
+
+class Damaged(RunError):
+    """A stored file is missing, or is not what was written."""
+
+
+class StorageError(RunError):
+    """The disk is full, or a path cannot be written."""
 
 
 class HubError(SelfRAGError):

@@ -17,6 +17,14 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "selfrag"
 
 
+def relative_path(path: Path, start: Path | str = ".") -> str:
+    """``path`` as seen from ``start``. From another Windows drive, that is the absolute path."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return str(path.absolute())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name, which becomes ``path`` if the block ends well."""

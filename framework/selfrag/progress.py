@@ -9,6 +9,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from selfrag.text.control import printable
+
 T = TypeVar("T")
 LOG_EVERY_SECONDS = 20.0
 
@@ -17,11 +19,11 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def note(message: str) -> None:
-    console.print(message)
+    console.print(printable(message))
 
 
 def warn(message: str) -> None:
-    console.print(f"warning: {message}", style="yellow")
+    console.print(f"warning: {printable(message)}", style="yellow")
 
 
 @contextmanager
@@ -35,7 +37,7 @@ def meter(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         return
     columns = TextColumn("  {task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total)
+        task = bar.add_task(printable(label), total=total)
         yield lambda amount: bar.advance(task, amount)
 
 

@@ -1,6 +1,5 @@
 """Results on standard output. Users' text is never read as markup or as terminal codes."""
 
-import re
 import shutil
 import sys
 import textwrap
@@ -9,16 +8,15 @@ from typing import Any
 
 from selfrag.files import to_json
 from selfrag.records import Passage
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from selfrag.text.control import printable, printable_json
 
 
 def say(text: str = "") -> None:
-    print(_CONTROL.sub("\ufffd", text))
+    print(printable(text))
 
 
 def say_json(value: Any) -> None:
-    print(to_json(value, indent=2))
+    print(printable_json(to_json(value, indent=2)))
 
 
 def say_wrapped(text: str, indent: str = "") -> None:

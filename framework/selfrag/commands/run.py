@@ -4,7 +4,6 @@ import secrets
 import shlex
 from contextlib import closing
 from dataclasses import dataclass, replace
-from os.path import relpath
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
 from selfrag.errors import RunError, SettingsError, suggest
 from selfrag.facts.reader import FACTS
-from selfrag.files import to_json
+from selfrag.files import relative_path, to_json
 from selfrag.progress import note, warn
 from selfrag.run.components import Components
 from selfrag.run.folder import MANIFEST, RunFolder
@@ -141,7 +140,7 @@ def _manifest(request: RunRequest, folder: RunFolder) -> Manifest:
 def _command(request: RunRequest) -> str:
     task, source = request.task, request.task.domain.folder
     named = locations().get(task.domain.name)
-    argument = task.domain.name if named and named.folder == source else relpath(source)
+    argument = task.domain.name if named and named.folder == source else relative_path(source)
     words = ["selfrag", "run", argument, "--data", task.data_name, "--profile", task.profile]
     for key, value in task.overrides.items():
         words += ["--set", f"{key}={value if isinstance(value, str) else to_json(value, separators=(',', '='))}"]

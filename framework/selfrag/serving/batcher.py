@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
-from selfrag.errors import FilterError, SearchError
+from selfrag.errors import Damaged, FilterError, SearchError, Unreachable
 from selfrag.files import fingerprint
 from selfrag.run.cached import CallKind, Version
 from selfrag.strategies.plans import Batch
@@ -23,10 +23,17 @@ CACHE_SIZE = 4096
 CACHE_SECONDS = 900.0
 # How long a batch waits for the requests that are between two calls.
 BATCH_WAIT_SECONDS = 0.05
+# A fault lapses, since a server that reports one may get no further request with which to show that it has recovered.
+FAULT_SECONDS = 30.0
+STUCK_SECONDS = 600.0
 
 
 class ClientDisconnected(Exception):
     """The client has disconnected."""
+
+
+class Crashed(RuntimeError):
+    """A model or an index raised what ``except Exception`` lets through, as a panic in a Rust library does."""
 
 
 @dataclass
@@ -57,6 +64,16 @@ class Batcher:
         self._cache: OrderedDict[str, tuple[float, Any]] = OrderedDict()
         self._active, self._wrappers = 0, count()
         self._worker: threading.Thread | None = None
+        self._faults: dict[str, tuple[float, BaseException]] = {}
+        self._busy_since: float | None = None
+
+    def fault(self) -> BaseException | None:
+        """Why requests cannot be answered now, whatever they ask; None if they can."""
+        now = time.monotonic()
+        with self._changed:
+            if (since := self._busy_since) is not None and now - since > STUCK_SECONDS:
+                return TimeoutError(f"One batch has been running for {now - since:.0f} seconds.")
+            return next((error for at, error in self._faults.values() if now - at < FAULT_SECONDS), None)
 
     @contextmanager
     def serving(self, ticket: Ticket) -> Iterator[None]:
@@ -82,6 +99,7 @@ class Batcher:
     def forget(self) -> None:
         with self._changed:
             self._cache.clear()
+            self._faults.clear()
 
     def wrap(self, kind: CallKind[T, R], _: Version, compute: Batch[T, R], /) -> Callable[[Sequence[T]], list[R]]:
         """Calls to the same wrapper share their batches."""
@@ -98,7 +116,7 @@ class Batcher:
                 ticket.computed += len(call.items)
                 self._waiting.append(call)
                 self._changed.notify_all()
-                if not self._worker:
+                if not (self._worker and self._worker.is_alive()):
                     self._worker = threading.Thread(target=self._work, name="selfrag-models", daemon=True)
                     self._worker.start()
         if waits:
@@ -116,15 +134,27 @@ class Batcher:
         return cached
 
     def _work(self) -> None:
-        """The oldest call goes next, with all others of its kind."""
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting)
-                self._changed.wait_for(lambda: len(self._waiting) >= self._active, BATCH_WAIT_SECONDS)
-                calls = [call for call in self._waiting if call.kind == self._waiting[0].kind]
-                self._waiting = [call for call in self._waiting if call not in calls]
-            if calls:
-                self._run(calls)
+            self._run_next()
+
+    def _run_next(self) -> None:
+        """The oldest call goes next, with all others of its kind. Each of them ends, whatever is raised."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting)
+            self._changed.wait_for(lambda: len(self._waiting) >= self._active, BATCH_WAIT_SECONDS)
+            calls = [call for call in self._waiting if call.kind == self._waiting[0].kind]
+            self._waiting = [call for call in self._waiting if call not in calls]
+        if not calls:
+            return
+        self._busy_since = time.monotonic()
+        try:
+            self._run(calls)
+        except BaseException as error:
+            crash = Crashed(f"{type(error).__name__}: {error}")
+            crash.__cause__ = error
+            self._fail(calls, crash)
+        finally:
+            self._busy_since = None
             for call in calls:
                 call.done.set()
 
@@ -133,15 +163,18 @@ class Batcher:
         try:
             results = dict(zip(items, calls[0].compute(list(items.values())), strict=True))
         except Exception as error:
-            # One request's fault must not fail the others. A search server that is down is down for all.
-            alone = len(calls) == 1 or (isinstance(error, SearchError) and not isinstance(error, FilterError))
-            for call in calls:
-                if alone:
-                    call.error = error
-                elif not call.ticket.left:
-                    self._run([call])
+            # One request's fault must not fail the others. An index or a server that is down is down for all.
+            if isinstance(error, SearchError | Unreachable | Damaged) and not isinstance(error, FilterError):
+                self._fail(calls, error)
+            elif len(calls) == 1:
+                calls[0].error = error
+            else:
+                for call in calls:
+                    if not call.ticket.left:
+                        self._run([call])
             return
         with self._changed:
+            self._faults.pop(calls[0].kind, None)
             for key, result in results.items():
                 self._cache[key] = time.monotonic(), result
                 self._cache.move_to_end(key)
@@ -149,3 +182,9 @@ class Batcher:
                 self._cache.popitem(last=False)
         for call in calls:
             call.results = results
+
+    def _fail(self, calls: list[_Call], error: BaseException) -> None:
+        with self._changed:
+            self._faults[calls[0].kind] = time.monotonic(), error
+        for call in calls:
+            call.error = error

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 from urllib.parse import unquote
 
@@ -35,17 +36,52 @@ class _Name:
         return cls("/".join((*folders, file)), tuple(map(_spelling, folders)), stem, extension)
 
 
+_Document = tuple[str, _Name]
+
+
+class _Namesakes:
+    """The documents that share a file name, such as every ``index.md``, indexed by their paths and folders."""
+
+    def __init__(self) -> None:
+        self._all: list[_Document] = []
+        self._by_path: dict[str, list[_Document]] = defaultdict(list)
+        self._by_folder: dict[str | None, list[_Document]] = defaultdict(list)
+
+    def add(self, doc: str, path: _Name) -> None:
+        self._all.append(entry := (doc, path))
+        self._by_path[path.path].append(entry)
+        for folder in set(path.folders) or {None}:
+            self._by_folder[folder].append(entry)
+
+    def ranked(self, given: _Name) -> Iterator[tuple[str, Rank]]:
+        """Documents with their ranks, among them all that fit best. The rarest of the given folders is tried first."""
+        if given.path in self._by_path or not given.folders:
+            yield from ((doc, _path_rank(given, path)) for doc, path in self._by_path.get(given.path, self._all))
+            return
+        folders = sorted(set(given.folders), key=lambda folder: len(self._by_folder.get(folder, ())))
+        most_shared = 0
+        for tried, folder in enumerate([*folders, None]):
+            if most_shared > len(folders) - tried:  # no document that is still unseen shares as many folders
+                return
+            for doc, path in self._by_folder.get(folder, ()):
+                if rank := _path_rank(given, path):
+                    most_shared = max(most_shared, rank[1])
+                    yield doc, rank
+
+
 def match_documents(names: Iterable[str], passages: Iterable[Passage]) -> dict[str, list[str]]:
     """For each name, the sorted ids of the documents that fit it best: one, none, or several if it is ambiguous."""
     best: dict[str, tuple[Rank, set[str]]] = {name: ((), set()) for name in names}
-    by_stem: dict[str, list[tuple[str, _Name, bool]]] = defaultdict(list)
+    by_path: dict[str, list[tuple[str, _Name, bool]]] = defaultdict(list)
     by_title: dict[str, list[str]] = defaultdict(list)
+    namesakes: dict[str, _Namesakes] = {}
     for name in best:
         by_title[_spelling(name)].append(name)
         # A link's "#section" or "?query" may belong to the id, so the whole name ranks first.
         for form in dict.fromkeys((name, re.sub(r"[#?].*", "", name))):
             parsed = _Name.parse(form)
-            by_stem[parsed.stem].append((name, parsed, form == name))
+            by_path[parsed.path].append((name, parsed, form == name))
+            namesakes[parsed.stem] = _Namesakes()
 
     def offer(name: str, doc: str, rank: Rank) -> None:
         if rank > best[name][0]:
@@ -60,17 +96,16 @@ def match_documents(names: Iterable[str], passages: Iterable[Passage]) -> dict[s
         if passage.doc in best:
             offer(passage.doc, passage.doc, (True, _ID))
         path = _Name.parse(passage.doc)
-        for name, given, whole in by_stem.get(path.stem, ()) if path.stem else ():
-            if rank := _path_rank(given, path):
-                offer(name, passage.doc, (whole, *rank))
-        if passage.url:
-            url = _Name.parse(passage.url)
-            for name, given, whole in by_stem.get(url.stem, ()):
-                if given.path == url.path:
-                    offer(name, passage.doc, (whole, _URL))
+        if path.stem and path.stem in namesakes:
+            namesakes[path.stem].add(passage.doc, path)
+        for name, _, whole in by_path.get(_Name.parse(passage.url).path, ()) if passage.url else ():
+            offer(name, passage.doc, (whole, _URL))
         for name in by_title.get(title, ()) if (title := _spelling(passage.title)) else ():
             # As good as a bare file name: if the two point to different documents, the name is ambiguous.
             offer(name, passage.doc, (True, _ROUGH_PATH, 0, False, False))
+    for name, given, whole in chain.from_iterable(by_path.values()):
+        for doc, rank in namesakes[given.stem].ranked(given):
+            offer(name, doc, (whole, *rank))
     return {name: sorted(docs) for name, (_, docs) in best.items()}
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from selfrag.errors import DataError
+from selfrag.errors import DataError, TooLong
 
 MAX_QUESTION_CHARACTERS = 2000
 
@@ -21,6 +21,4 @@ def check_questions(questions: Sequence[str]) -> None:
         if re.search("[\ud800-\udfff]", text):
             raise DataError(f"{name} holds bytes that are not UTF-8. Type it again, or set a UTF-8 locale.")
         if len(text) > MAX_QUESTION_CHARACTERS:
-            raise DataError(
-                f"{name} has {len(text):,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}. Shorten it."
-            )
+            raise TooLong(f"{name} has {len(text):,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}. Shorten it.")
