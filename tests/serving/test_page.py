@@ -76,7 +76,7 @@ def test_doubt_stands_under_the_answer_and_an_abstention_shows_the_nearest_passa
         expect(page.locator(".answer + .doubt")).to_contain_text("Doubtful: confidence is low")
         page.get_by_label("Abstain below").press("End")
         expect(page.get_by_role("heading", name="Among the nearest passages").first).to_be_visible()
-        expect(page.locator("#caveat")).to_have_count(0)
+        expect(page.locator("#caveat")).to_contain_text("under the threshold")
 
 
 def test_a_locked_server_asks_for_its_key(page, start):
