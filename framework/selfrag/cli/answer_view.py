@@ -10,9 +10,7 @@ from selfrag.text.highlight import supporting_spans
 
 def show(answer: Answer, settings: Settings | None = None, *, trace: bool = False) -> None:
     if answer.abstained:
-        say(f"{I_DO_NOT_KNOW[:-1]} (confidence {answer.confidence:.2f}).")
-        if not answer.nearest:
-            say("The search found no passage. Try other words; a filter's value must match exactly, in case too.")
+        say_wrapped(f"{I_DO_NOT_KNOW} {caveat(answer, settings).text}")
         for number, passage in enumerate(answer.nearest, 1):
             say()
             say_passage(number, passage, "among the nearest passages")

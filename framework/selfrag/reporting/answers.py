@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from selfrag.records import Answer, Passage, Segment
+from selfrag.reporting.abstentions import why_abstained
 from selfrag.settings.schema import Settings
 from selfrag.text.grounding import lacking, ungrounded
 
-I_DO_NOT_KNOW = "I don't know: the documents do not seem to answer this."
+I_DO_NOT_KNOW = "I don't know."
 DOUBTFUL_BELOW = 0.2
 # Abstention that is set by the cost of a wrong answer already withholds those under about 0.5.
 DOUBTFUL_BELOW_WITH_WRONG_COST = 0.65
@@ -16,7 +17,7 @@ UNSUPPORTED_BELOW = 0.25
 
 @dataclass(frozen=True)
 class Caveat:
-    """What a reader must be told beside an answer. ``text`` is empty if there is nothing."""
+    """What a reader must be told beside an answer, or why there is none. ``text`` is empty if there is nothing."""
 
     text: str = ""
     doubtful: bool = False
@@ -25,7 +26,7 @@ class Caveat:
 def caveat(answer: Answer, settings: Settings | None = None) -> Caveat:
     """An answer is doubtful if its confidence is low for a run with these settings, or a citation is unsupported."""
     if answer.abstained:
-        return Caveat()
+        return Caveat(why_abstained(answer))
     if _needed_no_search(answer):
         return Caveat("This reply rests on no document.")
     low = DOUBTFUL_BELOW_WITH_WRONG_COST if settings and settings.tune.wrong_cost else DOUBTFUL_BELOW
