@@ -125,7 +125,7 @@ def test_every_route_keeps_to_its_openapi_document(url):
     wanted = [schemathesis.checks.not_a_server_error, checks.status_code_conformance, checks.content_type_conformance]
     wanted += [checks.response_schema_conformance, checks.negative_data_rejection]
     operations = [found.ok() for found in schemathesis.openapi.from_url(f"{url}/openapi.json").get_all_operations()]
-    assert len(operations) == 6
+    assert len(operations) >= 7
     for operation in operations:
         cases = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 

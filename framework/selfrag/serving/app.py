@@ -17,6 +17,7 @@ from selfrag.errors import FilterError, SearchError, SelfRAGError, SettingsError
 from selfrag.progress import warn
 from selfrag.serving import schemas
 from selfrag.serving.batcher import ClientDisconnected
+from selfrag.serving.feedback_routes import feedback_routes
 from selfrag.serving.guards import Guard, refusal
 from selfrag.serving.openai_routes import openai_routes
 from selfrag.serving.service import Asked, Full, Served, Service
@@ -114,6 +115,7 @@ def _add_routes(app: FastAPI, service: Service) -> None:
         return {"question": body.question, **served.decoded.answer.to_dict(), **doubt, **costs}
 
     app.include_router(openai_routes(service, serve))
+    app.include_router(feedback_routes(service.run))
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
