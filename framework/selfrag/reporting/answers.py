@@ -49,8 +49,20 @@ def _unsupported(segment: Segment, answer: Answer) -> str:
 
 
 def marked_segments(answer: Answer) -> tuple[list[str], list[Passage]]:
-    """Each segment with the number of its source, and the sources in the order of their numbers."""
-    cited = list({s.passage.id: s.passage for s in answer.segments if s.passage}.values())
-    marks = {passage.id: f" [{number}]" for number, passage in enumerate(cited, 1)}
-    uncited = " [from memory]" if answer.from_memory else "" if _needed_no_search(answer) else " [no source]"
-    return [s.text + (marks[s.passage.id] if s.passage else uncited) for s in answer.segments], cited
+    """Each segment with the numbers of its sources, and the sources in the order of their numbers."""
+    cited = cited_passages(answer)
+    numbers = {passage.id: f"[{number}]" for number, passage in enumerate(cited, 1)}
+    uncited = "[from memory]" if answer.from_memory else "" if _needed_no_search(answer) else "[no source]"
+    marks = ("".join(numbers[passage.id] for passage in segment.passages) or uncited for segment in answer.segments)
+    return [_marked(segment.text, mark) for segment, mark in zip(answer.segments, marks, strict=True)], cited
+
+
+def cited_passages(answer: Answer) -> list[Passage]:
+    """Each once, in the order of its first citation."""
+    return list({passage.id: passage for segment in answer.segments for passage in segment.passages}.values())
+
+
+def _marked(text: str, mark: str) -> str:
+    """A mark on the line of a closing fence would leave the code block open."""
+    gap = "\n" if text.endswith(("```", "~~~")) else " "
+    return text + gap + mark if mark else text
