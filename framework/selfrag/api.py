@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from selfrag.commands.domain_index import fallback_of, open_for_answering
 from selfrag.commands.refresh import Refreshed, refresh_run
 from selfrag.commands.run import RunRequest, run_launched
+from selfrag.corpus.catalogue import PAGE_SIZE, ChunkedDocument, DocumentList
 from selfrag.corpus.questions.history import parse_history
 from selfrag.corpus.questions.limits import check_questions
 from selfrag.domain import discovery
@@ -19,6 +20,7 @@ from selfrag.records import Answer, Query, Turn
 from selfrag.run.answerer import Answerer
 from selfrag.run.cached import NoCache
 from selfrag.run.components import Components
+from selfrag.run.documents import Documents
 from selfrag.run.folder import RunFolder
 from selfrag.run.open import locate_run, open_run
 from selfrag.run.stored_run import StoredRun
@@ -213,6 +215,7 @@ class SelfRAG:
     def __init__(self, run: StoredRun, overrides: Collection[str] = ()) -> None:
         self._components = Components.of(run).behind(NoCache())
         self._components.indexes.require_current()
+        self._documents = Documents(run)
         self._answerer = Answerer(self._components, overrides, fallback_of(run))
         if run.folder.record("generator") and not run.settings.strategies.url:
             self._components.models.generator()
@@ -239,6 +242,14 @@ class SelfRAG:
         return cls(
             open_for_answering(folder_of(run), trust_plugin_code, overrides, index), overrides.get("decoding", ())
         )
+
+    def documents(self, query: str = "", *, offset: int = 0, limit: int = PAGE_SIZE) -> DocumentList:
+        """A page of the documents that it searches. ``query`` keeps those whose id or title holds all its words."""
+        return self._documents.page(query, offset, limit)
+
+    def document(self, id: str) -> ChunkedDocument:
+        """One document's passages, in order."""
+        return self._documents.read(id)
 
     def ask(
         self,
