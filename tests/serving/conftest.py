@@ -4,12 +4,17 @@ import threading
 import time
 from contextlib import contextmanager
 
+import httpx
 import pytest
 import uvicorn
 
 import selfrag
 
 HOSTILE = "😀 <img src=x onerror=alert(1)> <script>alert(2)</script> Zorblax fever is caused by a purple fungus."
+WARD = "# Café rules\n\n" + "\n\n".join(
+    f"## Bay {n}\n\nVisitors wash their hands. The door code of bay {n} is quokka{n}. Visits end at eight."
+    for n in range(40)
+)
 
 
 @contextmanager
@@ -28,10 +33,12 @@ def running(app):
 
 @pytest.fixture(scope="session")
 def served_run(finished, tmp_path_factory):
-    """A run that has gained a document full of markup."""
+    """A run that has gained a document full of markup, and a long one with an awkward name."""
     root = tmp_path_factory.mktemp("served")
     domain, run = shutil.copytree(finished[0], root / "clinic"), shutil.copytree(finished[1].path, root / "run")
     (domain / "documents" / "zorblax.txt").write_text(HOSTILE, encoding="utf-8")
+    (domain / "documents" / "wards" / "a b").mkdir(parents=True)
+    (domain / "documents" / "wards" / "a b" / "50% #1?.md").write_text(WARD, encoding="utf-8")
     selfrag.Run(run).refresh()
     return run
 
@@ -52,3 +59,9 @@ def start(served_run):
 def url(start):
     with start() as (address, _):
         yield address
+
+
+@pytest.fixture(scope="session")
+def http():
+    with httpx.Client(timeout=60, trust_env=False) as client:
+        yield client

@@ -4,7 +4,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import openai
 import pytest
 import schemathesis
@@ -13,18 +12,15 @@ from schemathesis.specs.openapi import checks
 
 import selfrag
 from selfrag.inference.generator import ReflectiveGenerator
+from selfrag.records import Turn
+from selfrag.run.answerer import Answerer
 from selfrag.search.elastic import connection
 from selfrag.search.embedded import EmbeddedIndex
+from selfrag.serving.api_docs import EXAMPLES
 from selfrag.settings.schema import IndexSettings
 
 QUESTION = "What causes cholera?"
 USER = [{"role": "user", "content": QUESTION}]
-
-
-@pytest.fixture(scope="module")
-def http():
-    with httpx.Client(timeout=60, trust_env=False) as client:
-        yield client
 
 
 def until(condition):
@@ -42,6 +38,24 @@ def test_ask_gives_what_python_gives_with_the_trace_and_keeps_to_a_filter(url, h
     assert [bool(option["lost"]) for option in found["trace"][0]["candidates"]] == [False, True, True]
     filtered = http.post(f"{url}/ask", json={"question": "virus", "filter": {"doc": "dengue"}}).json()
     assert {option["passage"]["doc"] for option in filtered["trace"][0]["candidates"]} == {"dengue.md"}
+
+
+def test_the_history_of_ask_reaches_the_decoder_as_it_does_from_python(start, http, monkeypatch):
+    asked, answer = [], Answerer.answer
+    history = [{"role": "system", "content": "Be brief."}, *USER, {"role": "assistant", "content": "A bacterium."}]
+    with start() as (url, _):
+        monkeypatch.setattr(Answerer, "answer", lambda self, q, *rest: asked.extend(q) or answer(self, q, *rest))
+        assert http.post(f"{url}/ask", json={"question": "How is it treated?", "history": history}).is_success
+    assert [query.history for query in asked] == [(Turn("user", QUESTION), Turn("assistant", "A bacterium."))]
+
+
+def test_every_example_of_the_docs_works(url, http):
+    posts = {
+        path: ways["post"] for path, ways in http.get(f"{url}/openapi.json").json()["paths"].items() if "post" in ways
+    }
+    for path in EXAMPLES:
+        example = posts[path]["requestBody"]["content"]["application/json"]["example"]
+        assert http.post(url + path, json=example).is_success, path
 
 
 def test_other_weights_need_no_model(url, http):
@@ -110,6 +124,7 @@ def test_an_abstention_lists_the_nearest_passages_in_the_chat_text_and_cites_non
         ({"question": "x", "preset": "acurate"}, 400, "accurate"),
         ({"question": "x", "strategy": "self-search"}, 400, "self_search.enabled"),
         ({"question": "x", "weights": {"w_rel": -1}}, 422, "w_rel"),
+        ({"question": "x", "history": [{"role": "robot", "content": "y"}]}, 422, "history.0.role"),
         ({"question": "\ud800"}, 422, "question"),
     ],
 )
@@ -125,7 +140,7 @@ def test_every_route_keeps_to_its_openapi_document(url):
     wanted = [schemathesis.checks.not_a_server_error, checks.status_code_conformance, checks.content_type_conformance]
     wanted += [checks.response_schema_conformance, checks.negative_data_rejection]
     operations = [found.ok() for found in schemathesis.openapi.from_url(f"{url}/openapi.json").get_all_operations()]
-    assert len(operations) >= 7
+    assert {"/ask", "/documents/{id}", "/v1/chat/completions"} < {operation.path for operation in operations}
     for operation in operations:
         cases = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 
@@ -145,8 +160,10 @@ def test_another_address_needs_a_key_and_a_key_is_checked(start, url, http, cli,
     assert "another --port" in cli("serve", served_run, "--port", url.rpartition(":")[2], code=2)
     assert http.get(f"{url}/about", headers={"Host": "rebound.example"}).status_code == 403
     with start(api_key="k-1") as (locked, _):
-        statuses = [http.get(locked + path).status_code for path in ("/health", "/", "/about", "/v1/models")]
-        assert statuses == [200, 200, 401, 401]
+        statuses = [http.get(locked + path).status_code for path in ("/health", "/", "/docs", "/about", "/v1/models")]
+        assert statuses == [200, 200, 200, 401, 401]
+        for path in ("/documents", "/documents/cholera.md", "/documents/page.js", "/examples", "/metrics"):
+            assert http.get(locked + path).status_code == 401
         keys = ("k-1", "k-2")
         assert [http.get(f"{locked}/about", headers={"Authorization": f"Bearer {k}"}).status_code for k in keys] == [
             200,

@@ -115,10 +115,10 @@ class Catalogue:
 def _rows(file: BinaryIO) -> Iterator[tuple[str, str, str | None, str, int, int]]:
     start = 0
     for doc, group in groupby(((json.loads(line), len(line)) for line in file), lambda pair: pair[0]["doc"]):
-        first, size = next(group)
-        others = [length for _, length in group]
-        yield doc, first["title"], first["url"], _folded(f"{doc}\n{first['title']}"), start, 1 + len(others)
-        start += size + sum(others)
+        rows, sizes = zip(*group, strict=True)
+        title = rows[0]["title"]
+        yield doc, title, rows[0]["url"], _folded(f"{doc}\n{title}"), start, len(rows)
+        start += sum(sizes)
 
 
 def _folded(text: str) -> str:

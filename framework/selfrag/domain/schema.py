@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -24,6 +24,7 @@ class Card(Table):
     licence: str = ""
     intended_use: str = ""
     limits: tuple[str, ...] = ()
+    examples: tuple[Annotated[str, Field(pattern=r"\S", max_length=300)], ...] = Field(default=(), max_length=10)
 
 
 class DataSet(Table):

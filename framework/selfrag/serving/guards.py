@@ -9,9 +9,12 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from selfrag.serving.api_docs import DOCS_PATHS
+from selfrag.serving.static import PAGE_FILES
+
 MAX_BODY_BYTES = 256 * 1024
 # They hold nothing of the run, and a browser or a probe must reach them with no key.
-_OPEN = ("/", "/page.js", "/page.css", "/health", "/docs", "/openapi.json")
+_OPEN = frozenset(("/health", *PAGE_FILES, *DOCS_PATHS))
 
 
 def refusal(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
@@ -54,7 +57,7 @@ class Guard:
             body, more = body + message.get("body", b""), message.get("more_body", False)
             too_large = len(body) > MAX_BODY_BYTES
         if too_large:
-            note = f"The request is over {MAX_BODY_BYTES // 1024} kB. Send less: only the last question is read."
+            note = f"The request is over {MAX_BODY_BYTES // 1024} kB. Send less, such as fewer earlier turns."
             return await refusal(413, "request_too_large", note)(scope, receive, send)
         pending: list[Message] = [{"type": "http.request", "body": body}]
 

@@ -7,7 +7,17 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field, create_model
 from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
 from selfrag.decoding.signals import SIGNALS
 from selfrag.records import Conflict, Option
-from selfrag.serving.controls import ABSTENTION_SLIDER, FACT_SLIDERS, SCORE_BARS, SIGNAL_SLIDERS, ScoreBar, Slider
+from selfrag.serving.controls import (
+    ABSTENTION_SLIDER,
+    FACT_SLIDERS,
+    SCORE_BARS,
+    SCORE_MEANINGS,
+    SIGNAL_SLIDERS,
+    PresetNote,
+    ScoreBar,
+    Slider,
+    StrategyNote,
+)
 from selfrag.settings.schema import DecodingSettings
 
 Weight = Annotated[float | None, Field(ge=0, le=100)]
@@ -36,8 +46,14 @@ class Weights(_SignalWeights):
     selector: Literal["weights", "pareto", "geometric"] | None = None
 
 
+class Turn(Strict):
+    role: Literal["user", "assistant", "system"] = Field(description="A system message is skipped.")
+    content: str
+
+
 class Ask(Strict):
     question: str = Field(min_length=1, json_schema_extra={"maxLength": MAX_QUESTION_CHARACTERS})
+    history: list[Turn] = Field(default=[], description="The earlier turns of the conversation, oldest first.")
     filter: Filter = {}
     preset: str | None = None
     strategy: str | None = None
@@ -105,11 +121,20 @@ class Answer(BaseModel):
 
 class Caveated(BaseModel):
     doubtful: bool = Field(description="Its confidence is low, or a cited passage does not support it.")
-    caveat: str = Field(description="To show beside the answer: why it is doubtful, or that it rests on no document.")
+    caveat: str = Field(description="To show beside the answer: why it is doubtful, cites nothing or was withheld.")
+
+
+class Source(BaseModel):
+    number: int
+    kind: Literal["document", "fact", "correction"]
+    passage: Passage
+    marks: list[list[int]] = Field(description="The supporting words of all the segments that cite it.")
+    sentences: list[list[int]] = Field(description="The whole sentences around those, in the same form.")
 
 
 class Answered(Caveated, Answer):
     question: str
+    sources: list[Source] = Field(description="Each cited passage once, in the order of its first citation.")
     model_calls: int = Field(description="Results that a model or the index had to compute; 0 if all were cached.")
     seconds: float
 
@@ -121,6 +146,16 @@ class About(BaseModel):
     strategy: str
     strategies: list[str]
     facts: bool
+    id: str = Field(default="", description="The run's; a browser keeps its conversations under it.")
+    feedback: bool = Field(default=False, description="Whether /feedback stores anything; an export does not.")
+    summary: str = ""
+    intended_use: str = ""
+    limits: list[str] = []
+    language: str = "en"
+    preset_notes: dict[str, PresetNote] = {}
+    strategy_notes: dict[str, StrategyNote] = {}
+    score_meanings: dict[str, str] = SCORE_MEANINGS
+    max_question_characters: int = MAX_QUESTION_CHARACTERS
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -153,10 +188,10 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
         400: "A question, filter, preset or strategy that this run cannot use",
         401: "The key is missing or wrong",
         403: "The server has no key, and the client is not local",
-        404: "No such model",
+        404: "No such model or document",
         413: "The request or its question is too long",
         422: "The body does not fit the schema",
         429: "The queue is full",
-        503: "The search server or a model's server cannot be reached",
+        503: "The index, the models or a server of theirs does not work",
     }
     return {status: {"model": Refusal, "description": meanings[status]} for status in (401, 403, 413, *statuses)}

@@ -1,0 +1,24 @@
+"""The OpenAPI document, and the examples of ``/docs``. It needs no key, so they fit any run and quote none."""
+
+from fastapi import FastAPI
+
+_QUESTION = "What are the documents about?"
+EXAMPLES = {
+    "/ask": {"question": _QUESTION},
+    "/v1/chat/completions": {"model": "selfrag", "messages": [{"role": "user", "content": _QUESTION}]},
+}
+SWAGGER_FOLDER = "/docs/static"
+DOCS_PATHS = (
+    *("/docs", "/openapi.json"),
+    *(f"{SWAGGER_FOLDER}/{name}" for name in ("swagger-ui-bundle.js", "swagger-ui.css", "favicon.png")),
+)
+
+
+def complete_document(app: FastAPI, *, needs_key: bool) -> None:
+    """Call it once all routes are added."""
+    document = app.openapi()
+    for path, example in EXAMPLES.items():
+        document["paths"][path]["post"]["requestBody"]["content"]["application/json"]["example"] = example
+    if needs_key:
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"], document["paths"]["/health"]["get"]["security"] = [{"key": []}], []
