@@ -60,6 +60,15 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
+class Listing:
+    """A candidate's place in the list ``key``: its passage's retrieval score, and how good it is. Both are 0 to 1."""
+
+    key: str
+    rank: float
+    quality: float
+
+
+@dataclass(frozen=True, slots=True)
 class Annotated:
     """A training text with reflection tokens. With no ``utility`` it is a prefix, trained with no end token.
 
@@ -71,6 +80,7 @@ class Annotated:
     steps: tuple[Step, ...]
     utility: str | None = None
     decoy: bool = False
+    listing: Listing | None = None  # for a candidate that the generator wrote
 
     @property
     def is_gate(self) -> bool:
@@ -94,7 +104,8 @@ class Contradicting:
 
 def annotated_from_row(row: dict[str, Any]) -> Annotated:
     steps = tuple(Step(**{**step, "passage": step["passage"] and Passage(**step["passage"])}) for step in row["steps"])
-    return Annotated(row["id"], row["instruction"], steps, row["utility"], row["decoy"])
+    listing = Listing(**row["listing"]) if row.get("listing") else None
+    return Annotated(row["id"], row["instruction"], steps, row["utility"], row["decoy"], listing)
 
 
 @dataclass(frozen=True, slots=True)

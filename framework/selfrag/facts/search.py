@@ -26,7 +26,7 @@ class FactSearch:
     def _reranker(self) -> "Reranker":
         from selfrag.models.cross_encoder import Reranker
 
-        return Reranker(self.settings.search.reranker, self.settings.device)
+        return Reranker.shared(self.settings.search.reranker, self.settings.device)
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         config = self.settings.facts

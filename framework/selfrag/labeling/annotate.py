@@ -1,52 +1,19 @@
 """The critic inserts reflection tokens into the generator's training data. No teacher label is read here."""
 
 import random
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from selfrag import tokens
 from selfrag.coroutines import Coroutine, run_batched
 from selfrag.labeling.cases import Cases
-from selfrag.labeling.examples import AnswerExample
+from selfrag.labeling.examples import FLAWED_UTILITY, AnswerExample
+from selfrag.labeling.gold_override import Critic
 from selfrag.records import Case, Passage
 from selfrag.segments import Annotated, Step
-from selfrag.settings.schema import AnnotateSettings
 
 NEGATIVE_ANSWER_SHARE = 0.5
-QUOTE_WORDS = 3
 UNANSWERABLE_NEGATIVES = 2
-
-
-class Critic(Protocol):
-    def label(self, cases: Sequence[Case]) -> list[str]: ...
-
-
-class GoldOverride:
-    """Wraps a critic so that gold labels (which passage is evidence, which answer is right) override its predictions.
-
-    Gold evidence does not say how much of a text it supports, so IsSup stays the critic's, except for closed-set
-    answers and, under ``annotate.quotes``, for a verbatim quotation. ``counts`` tallies the labels by their origin.
-    """
-
-    def __init__(self, critic: Critic, closed: bool, settings: AnnotateSettings) -> None:
-        self._critic, self._closed, self._settings = critic, closed, settings
-        self.counts: Counter[str] = Counter()
-
-    def label(self, cases: Sequence[Case]) -> list[str]:
-        golds = [self._gold_label(case) if self._settings.gold else None for case in cases]
-        self.counts.update("gold" if gold else "critic" for gold in golds)
-        predicted = iter(self._critic.label([case for case, gold in zip(cases, golds, strict=True) if not gold]))
-        return [gold or next(predicted) for gold in golds]
-
-    def _gold_label(self, case: Case) -> str | None:
-        if case.group != "support" or self._closed:
-            return case.gold
-        # A word or two may occur in any passage by chance.
-        words = case.sentence.split()
-        quoted = len(words) >= QUOTE_WORDS and " ".join(words) in " ".join(case.passage.split())
-        return case.gold if quoted and self._settings.quotes else None
 
 
 def annotate(
@@ -67,6 +34,22 @@ def annotate(
         if not example.segments or rng.random() < negatives:
             coroutines.append(_irrelevant_passages(critic, cases, 1 if example.segments else UNANSWERABLE_NEGATIVES))
     return [row for rows in run_batched(coroutines) for row in rows]
+
+
+def gate_rows(cases: Sequence[Case], critic: Critic) -> list[Annotated]:
+    """Each teaches the first Retrieve token alone. There is no passage yet to continue with."""
+    modes = (mode if mode == tokens.NO_RETRIEVAL else tokens.RETRIEVAL for mode in critic.label(cases))
+    return [
+        Annotated(f"gate-{index}", case.instruction, (Step(mode, ""),))
+        for index, (case, mode) in enumerate(zip(cases, modes, strict=True))
+    ]
+
+
+def unless_truncated(row: Annotated, is_cut: Callable[[str], bool]) -> Annotated:
+    """The row with a low IsUse if the token limit cuts one of its segments, as its reader gets only a part."""
+    if row.utility and any(is_cut(step.text) for step in row.steps):
+        return replace(row, utility=min(row.utility, FLAWED_UTILITY, key=tokens.UTILITY.index))
+    return row
 
 
 def _answer_rows(critic: Critic, cases: Cases, *, with_negative_answer: bool) -> Coroutine[list[Annotated]]:

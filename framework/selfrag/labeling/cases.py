@@ -71,9 +71,10 @@ class Cases:
         return Case("support", self.example.question.text, passage.content, sentence=negative.text, gold=gold)
 
     def utility(self, negative: NegativeAnswer | None = None) -> Case:
-        """IsUse of the gold answer, or of a ``negative`` one. The gold grade follows from its F1 against the gold."""
-        text, f1 = (negative.text, negative.f1) if negative else (self._preceding(len(self.example.segments)), 1.0)
-        return Case("utility", self.example.question.text, sentence=text, gold=tokens.UTILITY[round(4 * f1)])
+        """IsUse of the gold answer, or of a ``negative`` one."""
+        whole = self._preceding(len(self.example.segments))
+        text, gold = (negative.text, negative.utility) if negative else (whole, tokens.UTILITY[-1])
+        return Case("utility", self.example.question.text, sentence=text, gold=gold)
 
     def examples(self, group: Group) -> Iterator[Case]:
         """The cases of ``group`` for the teacher to label: a positive and, where there is one, a negative."""

@@ -24,6 +24,7 @@ SEARCH_DEPTH = 8
 HARD_NEGATIVE_SHARE = 0.85
 # The bigram coverage at which a passage counts as containing all of a text, or a part of it.
 COPIED, SHARED = 0.9, 0.5
+FLAWED_UTILITY = tokens.UTILITY[1]  # the best grade of an answer that is cut short or partly foreign
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class AnswerSegment:
 class NegativeAnswer:
     """A wrong or partial answer on the first segment's passage.
 
-    ``f1`` is against the gold answer. ``support`` is its gold IsSup token, where its construction settles that.
+    ``utility`` is its gold IsUse token, and ``support`` its gold IsSup token where its construction settles that.
     """
 
     text: str
-    f1: float
+    utility: str
     support: str | None = None
 
 
@@ -128,18 +129,17 @@ class ExampleBuilder:
         gold_answer = " ".join(segment.text for segment in segments)
         if self.answer.style == "closed":
             wrong = self.rng.choice([choice for choice in self.answer.choices if choice != gold_answer])
-            return NegativeAnswer(wrong, 0.0, tokens.NO_SUPPORT)
+            return NegativeAnswer(wrong, tokens.UTILITY[0], tokens.NO_SUPPORT)
         gold_words, source = segments[0].text.split(), segments[0].passages[0].text.split()
         unrelated = self.rng.choice(answers).split()[: max(len(gold_words), 8)]
         kind = self.rng.choice(("foreign", "blend", "span", "part", "altered", "altered", "altered"))
         elsewhere = " ".join(passage.text for passage in hard_negatives)
         if kind == "altered" and (perturbed := perturbations(segments[0].text, " ".join(source), elsewhere, self.rng)):
-            text = self.rng.choice(list(perturbed.values()))
-            return NegativeAnswer(text, token_f1(text, gold_answer), tokens.NO_SUPPORT)
+            return NegativeAnswer(self.rng.choice(list(perturbed.values())), tokens.UTILITY[0], tokens.NO_SUPPORT)
         if kind == "blend" and len(gold_words) >= 4:
             text = " ".join(gold_words[: len(gold_words) // 2 + 1] + unrelated[: max(len(gold_words) // 2, 4)])
             copied = coverage(text, " ".join(source)) >= COPIED
-            return NegativeAnswer(text, token_f1(text, gold_answer), None if copied else tokens.PARTIALLY)
+            return NegativeAnswer(text, _flawed_utility(text, gold_answer), None if copied else tokens.PARTIALLY)
         if kind == "part" and len(gold_words) >= 4:
             chosen = gold_words[: max(int(len(gold_words) * self.rng.uniform(0.2, 0.7)), 1)]
         elif kind == "span":
@@ -148,7 +148,12 @@ class ExampleBuilder:
         else:
             chosen = unrelated
         text = " ".join(chosen)
-        return NegativeAnswer(text, token_f1(text, gold_answer)) if text and text != gold_answer else None
+        return NegativeAnswer(text, _flawed_utility(text, gold_answer)) if text and text != gold_answer else None
+
+
+def _flawed_utility(text: str, gold_answer: str) -> str:
+    """However much of the gold answer it holds, a fragment or a blend is not useful."""
+    return min(tokens.UTILITY[round(4 * token_f1(text, gold_answer))], FLAWED_UTILITY, key=tokens.UTILITY.index)
 
 
 def _source_index(text: str, passages: Sequence[Passage]) -> int:

@@ -13,6 +13,7 @@ from selfrag.domain.prompts import Prompts
 from selfrag.errors import DataError
 from selfrag.labeling.cases import Cases, Labelled
 from selfrag.labeling.examples import AnswerExample
+from selfrag.labeling.gold_override import known_by_construction
 from selfrag.labeling.prompted import PromptedTeacher
 from selfrag.models.chat_cache import CachedChat
 from selfrag.models.classifying_critic import case_pair
@@ -97,7 +98,8 @@ def teach(
         chosen += islice(
             ((case, example) for case, example in candidates if _duplicate_key(case) not in known), config.rows
         )
-    inputs = [replace(case, gold=None) if config.model and not config.gold else case for case, _ in chosen]
+    blind = config.model and not config.gold
+    inputs = [replace(case, gold=None) if blind and not known_by_construction(case) else case for case, _ in chosen]
     # All at once, so that the teacher's estimate of its tokens is of the whole job.
     predictions = list(zip(inputs, teacher.label(inputs), chosen, strict=True))
     for group in tokens.GROUPS:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 
 from selfrag.errors import RunError
@@ -54,8 +54,8 @@ class _TokenRows(torch.nn.Module):
         self._scale = max(4 * float(table[:1000].std()), 1.0)
         self.change = torch.nn.Parameter(torch.zeros_like(self._start))
 
-    def restart(self, rows: torch.Tensor, scale: float) -> None:
-        self._start, self._scale = rows.to(self._start), scale
+    def restart(self, rows: torch.Tensor, scale: float | None = None) -> None:
+        self._start, self._scale = rows.to(self._start), scale or self._scale
 
     def forward(self) -> torch.Tensor:
         return self._start + self._scale * self.change
@@ -104,6 +104,14 @@ class GeneratorAdapter(torch.nn.Module):
             folder / CONFIG_FILE,
             {"base": base, "max_tokens": self._backbone.max_tokens} | ({"chat": chat} if chat else {}),
         )
+
+    @torch.no_grad()
+    def load(self, folder: Path) -> None:
+        """Go on from what ``save`` wrote."""
+        set_peft_model_state_dict(self._peft, load_file(folder / "adapter_model.safetensors"))
+        rows = load_file(folder / ROWS_FILE)
+        self._inputs.restart(rows["inputs"])
+        self._outputs.restart(rows["outputs"])
 
     def _embed(self, module: torch.nn.Module, arguments: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
         hits = arguments[0][..., None] == self._ids

@@ -14,6 +14,7 @@ from selfrag.models.classifying_critic import ClassifyingJudge
 from selfrag.models.device import flush_denormals, prepare_for_inference
 from selfrag.models.generative_critic import GenerativeJudge
 from selfrag.models.loading import Weights, load_tokenizer
+from selfrag.patches.packed_weights import pack_weights
 from selfrag.records import Case
 from selfrag.segments import Probs
 from selfrag.settings.schema import CriticSettings, Precision
@@ -58,7 +59,16 @@ def judge_cases(judge: Judge, cases: Sequence[Case], label: str = "") -> list[Pr
 class Critic:
     """Predicts reflection tokens with the adapters in ``folder``, each loaded on its first use."""
 
-    def __init__(self, folder: Path, settings: CriticSettings, device: str, precision: Precision = "float32") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: CriticSettings,
+        device: str,
+        precision: Precision = "float32",
+        *,
+        quiet: bool = False,
+    ) -> None:
+        self._quiet = quiet
         self._folder, self._settings, self._device, self._precision = folder, settings, device, precision
         self._judges: dict[Group, Judge] = {}
 
@@ -66,9 +76,8 @@ class Critic:
         probabilities_of: dict[Case, Probs] = {}
         for group in tokens.GROUPS:
             if distinct := list(dict.fromkeys(case for case in cases if case.group == group)):
-                probabilities_of.update(
-                    zip(distinct, judge_cases(self._judge(group), distinct, f"judging {group}"), strict=True)
-                )
+                label = "" if self._quiet else f"judging {group}"
+                probabilities_of.update(zip(distinct, judge_cases(self._judge(group), distinct, label), strict=True))
         return [probabilities_of[case] for case in cases]
 
     def label(self, cases: Sequence[Case]) -> list[str]:
@@ -82,5 +91,6 @@ class Critic:
             self._judges = {name: judge for name, judge in self._judges.items() if isinstance(judge, ClassifyingJudge)}
             judge = base_critic(group, self._settings, "cpu")
             prepare_for_inference(merged(judge.model, self._folder / group), self._precision, self._device)
+            pack_weights(judge.model)
             self._judges[group] = judge
         return self._judges[group]

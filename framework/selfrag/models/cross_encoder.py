@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -87,9 +88,16 @@ class CrossEncoder:
 
 
 class Reranker:
+    _in_use: ClassVar[WeakValueDictionary[tuple[str, str], "Reranker"]] = WeakValueDictionary()
+
     def __init__(self, name: str, device: str) -> None:
         self._encoder = CrossEncoder.load(name, device, 256)
         pack_weights(self._encoder.model)
+
+    @classmethod
+    def shared(cls, name: str, device: str) -> "Reranker":
+        """The one that is already in use, if any: the search, the quotes and the facts all ask for it."""
+        return cls._in_use.get((name, device)) or cls._in_use.setdefault((name, device), cls(name, device))
 
     def scores(self, pairs: Sequence[Pair]) -> list[float]:
         """A relevance logit for each (query, passage)."""

@@ -8,7 +8,7 @@ from selfrag import tokens
 from selfrag.errors import ModelError
 from selfrag.models.tokenizer import Codec
 from selfrag.records import Passage
-from selfrag.segments import Annotated, Request, Step
+from selfrag.segments import Annotated, Listing, Request, Step
 
 HEADING_TOKENS = 24
 MIN_PASSAGE_TOKENS = 48
@@ -50,6 +50,7 @@ class TokenizedExample:
     restricted: list[RestrictedTarget] = field(default_factory=list)
     penalized: range = range(0)
     penalty: float = 0.0
+    listing: Listing | None = None  # for the listwise loss
 
     def add(self, ids: Sequence[int], weight: float) -> None:
         self.target += ids

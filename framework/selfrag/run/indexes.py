@@ -15,6 +15,7 @@ from selfrag.evaluation.recall import DEPTHS
 from selfrag.facts.reader import FACTS, read_facts
 from selfrag.files import file_sha256
 from selfrag.records import SPLITS, Passage, Query
+from selfrag.run.reranking import critic_reranker
 from selfrag.run.stored_run import StoredRun
 from selfrag.search.method import SearchMethod
 from selfrag.settings.schema import IndexSettings, Settings
@@ -36,7 +37,6 @@ class Indexes:
         self._passages: Index | None = None
         self._facts: Index | None = None
         self._documents: list[Passage] | None = None
-        self._shared: IndexRetriever | None = None
 
     @property
     def passages(self) -> "Index":
@@ -84,10 +84,8 @@ class Indexes:
 
     def retriever(self, method: SearchMethod | None = None, *, rerank: bool = True) -> Retriever:
         """``method`` takes the place of the run's own mode and reranker."""
-        if not method:
-            return self._new_retriever(rerank=rerank)
-        self._shared = self._shared or self._new_retriever(rerank=True)
-        return self._shared.using(method if rerank else replace(method, reranker=""))
+        retriever = self._new_retriever(rerank=rerank)
+        return retriever.using(method if rerank else replace(method, reranker="")) if method else retriever
 
     def require_current(self) -> None:
         """Raise unless the index holds the corpus. An embedded one of another format is built again from it."""
@@ -139,15 +137,14 @@ class Indexes:
     def close(self) -> None:
         if self._passages is not None:
             self._passages.close()
-        self._passages = self._shared = None
+        self._passages = None
 
     def _new_retriever(self, *, rerank: bool) -> "IndexRetriever":
         from selfrag.search.retriever import Retriever as IndexRetriever
 
-        run = self._run
-        return IndexRetriever(
-            self.passages, run.task, run.corpus.glossary, rerank=rerank, pool=ranked_hits(run.settings)
-        )
+        run, pool = self._run, ranked_hits(self._run.settings)
+        adapted = critic_reranker(run) if rerank else None
+        return IndexRetriever(self.passages, run.task, run.corpus.glossary, rerank=rerank, pool=pool, adapted=adapted)
 
     def _first_passages(self) -> list[Passage]:
         """One of each document, without its text."""

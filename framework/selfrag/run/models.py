@@ -71,7 +71,7 @@ class Models:
         from selfrag.models.cross_encoder import Reranker
 
         name = self._settings.search.reranker or self._settings.teacher.reranker
-        return self._once("reranker", lambda: Reranker(name, self._settings.device)).scores(pairs)
+        return self._once("reranker", lambda: Reranker.shared(name, self._settings.device)).scores(pairs)
 
     def self_search(self) -> "SelfSearchModel":
         from selfrag.inference.self_search import SelfSearchModel

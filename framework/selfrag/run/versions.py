@@ -5,6 +5,7 @@ from typing import Any
 from selfrag.files import fingerprint
 from selfrag.models.device import device_kind
 from selfrag.models.loading import identity
+from selfrag.run.reranking import reranking_choice
 from selfrag.run.stored_run import StoredRun
 from selfrag.settings.fingerprints import stable
 
@@ -31,7 +32,9 @@ def generator(run: StoredRun) -> str:
 
 def search(run: StoredRun) -> str:
     index, reranker = run.documents.finished("index").output, identity(run.settings.search.reranker)
-    return fingerprint(index, stable(run.settings, "search"), reranker, run.task.hooks.identity())
+    adapted = [_output(run, "critic")] if reranking_choice(run) else []
+    settings = stable(run.settings, "search", exclude=("adapt",))
+    return fingerprint(index, settings, reranker, run.task.hooks.identity(), *adapted)
 
 
 def evidence(run: StoredRun) -> str:

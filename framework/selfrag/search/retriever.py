@@ -1,6 +1,6 @@
 """From questions to ranked passages: query expansion, the index, the reranker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
@@ -17,40 +17,49 @@ if TYPE_CHECKING:
 
 # How far down to look for distinct texts, where the top is full of copies.
 _MAX_FETCH = 2000
+# New scores for hits of the first stage, each with its query.
+Rescore = Callable[[Sequence[tuple[str, Hit]]], list[float]]
 
 
 class Retriever:
     def __init__(
-        self, index: Index, task: Task, glossary: Mapping[str, str], *, rerank: bool = True, pool: int = 0
+        self,
+        index: Index,
+        task: Task,
+        glossary: Mapping[str, str],
+        *,
+        rerank: bool = True,
+        pool: int = 0,
+        adapted: Rescore | None = None,
     ) -> None:
-        """At least ``pool`` hits are ranked for a query, even if ``search.depth`` is less."""
+        """At least ``pool`` hits are ranked for a query. ``adapted`` takes the place of ``search.reranker``."""
+        self._adapted = adapted if rerank else None
         self.index = index
         self._task = task
         self._glossary = glossary
         self._depth = max(pool, task.settings.search.depth)
         self._mode, self._reranker_name = "", task.settings.search.reranker if rerank else ""
-        self._rerankers: dict[str, Reranker] = {}
+        self._reranker: Reranker | None = None
 
     def using(self, method: SearchMethod) -> Self:
-        """The same retriever with another mode and reranker. The two share the rerankers that they load."""
+        """The same retriever with another mode and reranker."""
         other = copy(self)
-        other._mode, other._reranker_name = method.mode, method.reranker
+        other._mode, other._reranker_name, other._reranker = method.mode, method.reranker, None
+        other._adapted = self._adapted if method.reranker == self._reranker_name else None
         return other
 
-    @property
-    def _reranker(self) -> "Reranker":
+    def _rerank(self, hits: Sequence[tuple[str, Hit]]) -> list[float]:
         from selfrag.models.cross_encoder import Reranker
 
-        if (name := self._reranker_name) not in self._rerankers:
-            self._rerankers[name] = Reranker(name, self._task.settings.device)
-        return self._rerankers[name]
+        self._reranker = self._reranker or Reranker.shared(self._reranker_name, self._task.settings.device)
+        return self._reranker.scores([(query, hit.passage.content) for query, hit in hits])
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         """Up to ``k`` passages of distinct text for each query. Up to ``search.depth``, a larger k only adds hits."""
         rankings = self._distinct([self._expanded(query) for query in queries], max(k, self._depth))
-        if self._reranker_name and any(rankings):
-            pairs = [(q.text, hit.passage.content) for q, hits in zip(queries, rankings, strict=True) for hit in hits]
-            scores = iter(self._reranker.scores(pairs))
+        if (self._adapted or self._reranker_name) and any(rankings):
+            pairs = [(q.text, h) for q, hits in zip(queries, rankings, strict=True) for h in _with_rank_scores(hits)]
+            scores = iter((self._adapted or self._rerank)(pairs))
             rankings = [best([Hit(hit.passage, next(scores)) for hit in hits], len(hits)) for hits in rankings]
         return [_with_rank_scores(hits)[: max(k, 0)] for hits in rankings]
 

@@ -26,6 +26,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "annotate": {"questions": 20000, "negatives": 1.0},
         "generator": {**_LARGE, "model": _GRANITE_3B, "epochs": 2},
         "reflection": {"questions": 5000, "layers": 0, "batch_size": 8},
+        "listwise": {"questions": 20000},
         "training": {"checkpointing": True, "micro_batch": 8, "save_seconds": 120},
         "engine": {"precision": "auto", "rows": 128, "cache_mb": 8192},
         "decoding": {"k": 5},

@@ -127,6 +127,8 @@ class IndexSettings(Table):
 class SearchSettings(Table):
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     depth: int = Field(default=12, ge=1, le=1000)
+    # Whether the IsRel critic learns to rank, and reranks if dev shows it better. "auto" needs real dev questions.
+    adapt: Literal["auto", "always", "never"] = "auto"
 
 
 class TeacherSettings(Table):
@@ -197,6 +199,13 @@ class ReflectionSettings(Table):
     epochs: PositiveInt = 2
     batch_size: PositiveInt = 2  # questions, each with all its candidates
     kl_weight: NonNegativeFloat = 10.0
+
+
+class ListwiseSettings(Table):
+    """A question's candidates are trained together, so that the model learns the choice that it must make."""
+
+    weight: NonNegativeFloat = 1.0  # of the generator's listwise loss; 0 trains on no list
+    questions: PositiveInt = 500  # for the critic, and for a generator that learns gold answers
 
 
 class TrainingSettings(Table):
@@ -369,6 +378,7 @@ class Settings(Table):
     annotate: AnnotateSettings = AnnotateSettings()
     generator: GeneratorSettings = GeneratorSettings()
     reflection: ReflectionSettings = ReflectionSettings()
+    listwise: ListwiseSettings = ListwiseSettings()
     training: TrainingSettings = TrainingSettings()
     engine: EngineSettings = EngineSettings()
     decoding: DecodingSettings = DecodingSettings()

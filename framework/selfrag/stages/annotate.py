@@ -7,20 +7,25 @@ from typing import Any
 
 from selfrag import tokens
 from selfrag.files import file_sha256, write_rows
+from selfrag.labeling.gate_data.undecided import undecided_requests
+from selfrag.labeling.gold_override import LabelSources
 from selfrag.labeling.human_labels import imported_rows, row_files
+from selfrag.models.loading import identity
+from selfrag.records import Case
 from selfrag.released import generator_row
 from selfrag.run import versions
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples, everyday_examples
 from selfrag.run.folder import TRAINING_TEXTS
 from selfrag.run.pins import learns_from_own_answers
+from selfrag.run.stored_run import StoredRun
 from selfrag.segments import Annotated
 from selfrag.settings.fingerprints import stable
 from selfrag.stages.stage import Metrics, Stage, question_inputs
 from selfrag.training.distributed import DistributedState
 
-# The number of questions, their rows, and how many labels came from the critic and from gold data.
-_Annotation = tuple[int, list[Annotated], Counter[str]]
+# The number of questions, their rows, and where their labels came from.
+_Annotation = tuple[int, list[Annotated], LabelSources]
 
 
 def _inputs(components: Components) -> Any:
@@ -28,7 +33,9 @@ def _inputs(components: Components) -> Any:
     imported = [file_sha256(path) for path in row_files(run.task)]
     inputs = question_inputs(run), stable(settings, "annotate"), settings.engine.precision, imported
     if not learns_from_own_answers(settings):
-        return inputs
+        # Which answers the token limit cuts depends on these. Runs that train on no list did not look for them.
+        limit = identity(settings.generator.model), settings.decoding.max_new_tokens
+        return (inputs, limit) if settings.listwise.weight else inputs
     writing = versions.baseline(run, None), settings.decoding.max_new_tokens
     return inputs, writing, versions.search(run), settings.decoding.k, settings.reflection.questions
 
@@ -53,7 +60,7 @@ def _annotate(components: Components, out: Path, distributed: DistributedState) 
         "questions": questions,
         "texts": len(rows),
         "imported": len(imported),
-        "verdicts": dict(label_sources),
+        **asdict(label_sources),
         "tokens": {token: counts[token] for names in tokens.GROUPS.values() for token in names},
     }
 
@@ -66,25 +73,37 @@ def _from_gold_answers(components: Components, distributed: DistributedState) ->
     examples = answer_examples(components, questions, "annotate")
     examples += everyday_examples(run, examples)
     arguments = run.settings, run.folder / "critic", run.rng("negatives")
-    return len(questions), *distributed.run_on_all(annotate_examples, examples, *arguments)
+    return len(questions), *distributed.run_on_all(annotate_examples, examples, _undecided_gates(run), *arguments)
 
 
 def _from_own_answers(components: Components, distributed: DistributedState) -> _Annotation:
-    from selfrag.run.own_answers import gate_rows, own_answers, training_questions
+    from selfrag.run.own_answers import base_model_answers, gate_cases, training_questions
     from selfrag.training.annotate import annotate_own_answers
 
     run, questions = components.run, training_questions(components.run)
-    answers = own_answers(components, questions, distributed)
+    answers, gates = base_model_answers(components, questions, distributed), gate_cases(run, questions)
     arguments = run.settings, run.folder / "critic", run.rng("negatives")
-    rows, label_sources = distributed.run_on_all(annotate_own_answers, answers, *arguments)
-    return len(questions), rows + gate_rows(run, questions), label_sources
+    return len(questions), *distributed.run_on_all(
+        annotate_own_answers, answers, gates + _undecided_gates(run), *arguments
+    )
+
+
+def _undecided_gates(run: StoredRun) -> list[Case]:
+    return [Case("retrieve", text) for text in undecided_requests(run.corpus.passages(), run.rng("undecided"))]
 
 
 def _summary(metrics: Metrics) -> str:
     return f"{metrics['texts']:,} texts from {metrics['questions']:,} questions" if metrics else "nothing to train"
 
 
-_RECIPE = ("run.examples", "labeling.examples", "labeling.annotate", "run.own_answers", "labeling.own_answers")
+_RECIPE = (
+    "run.examples",
+    "labeling.examples",
+    "labeling.annotate",
+    "labeling.gate_data.undecided",
+    "run.own_answers",
+    "labeling.own_answers",
+)
 STAGE = Stage(
     "annotate", _annotate, _inputs, _summary, after=("index", "label", "critic"), salt=3, revision=2, recipe=_RECIPE
 )

@@ -2,7 +2,10 @@
 
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+from selfrag.text.table_rows import other_cells
+from selfrag.text.units import other_units
 
 _NUMBER = re.compile(r"(?<![\w.,-])\d+(?![\w-])")
 _COUNTS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "twenty", "thirty", "sixty")
@@ -37,7 +40,7 @@ _OPPOSITE = re.compile(rf"\b({'|'.join(_OPPOSITES)})\b")
 
 
 def perturbations(text: str, passage: str, elsewhere: str, rng: random.Random) -> dict[str, str]:
-    """Return ``text`` with a "number", an "entity" or a "negation" changed, by kind.
+    """Return ``text`` with a "number", "entity", "negation", "unit" or table "row" changed, by kind.
 
     A kind is left out if the text offers no such change, or if ``passage`` contains the result. Replacement entities
     are drawn from the text ``elsewhere``.
@@ -50,6 +53,8 @@ def perturbations(text: str, passage: str, elsewhere: str, rng: random.Random) -
         "negation": _swap(_NEGATION, text, lambda _: "", rng)
         or _swap(_AUXILIARY, text, lambda old: f"{old} not", rng)
         or _swap(_OPPOSITE, text, _OPPOSITES.__getitem__, rng),
+        "unit": _replace_one(text, other_units(text), rng),
+        "row": _replace_one(text, other_cells(text, passage), rng),
     }
     return {kind: new for kind, new in changed.items() if new and new != text and new not in passage}
 
@@ -59,6 +64,13 @@ def _swap(pattern: re.Pattern[str], text: str, change: Callable[[str], str], rng
         return ""
     match = rng.choice(matches)
     return text[: match.start()] + change(match[0]) + text[match.end() :]
+
+
+def _replace_one(text: str, options: Sequence[tuple[int, int, list[str]]], rng: random.Random) -> str:
+    if not options:
+        return ""
+    start, end, replacements = rng.choice(options)
+    return text[:start] + rng.choice(replacements) + text[end:]
 
 
 def _other_number(old: str, rng: random.Random) -> str:

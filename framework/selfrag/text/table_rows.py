@@ -38,6 +38,17 @@ def from_another_row(sentence: str, passage: str, question: str) -> Iterator[Mar
                     break
 
 
+def other_cells(sentence: str, passage: str) -> list[tuple[int, int, list[str]]]:
+    """The span of each cell that the sentence states beside another, and what the other rows have in its column."""
+    options = []
+    for rows in _tables(passage):
+        stated = _cells_in(rows, sentence)
+        for (column, cell), span in stated.items() if len(stated) > 1 else ():
+            others = sorted({_core(row[column]) for row in rows if column in row} - {_core(cell)})
+            options += [(*span, others)] if others else []
+    return options
+
+
 def is_table_row(line: str) -> bool:
     return " | " in line
 

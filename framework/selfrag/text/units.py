@@ -47,6 +47,19 @@ class Quantity:
         return any({self.unit, other.unit} <= {unit[0] for unit in units} for units in _UNITS.values())
 
 
+def other_units(text: str) -> list[tuple[int, int, list[str]]]:
+    """The span of each unit that follows a number, and spellings of the other units of its dimension."""
+    options = []
+    for number in numbers_in(text):
+        if (after := _AFTER.match(text, number.end)) and (name := _NAMES.get(after[1].lower())):
+            units = next(units for units in _UNITS.values() if any(unit[0] == name for unit in units))
+            # An abbreviation gives way to another, or the shape alone would give the change away.
+            shortest = after[1].lower() != name
+            others = [min(unit, key=len) if shortest else unit[0] for unit in units if unit[0] != name]
+            options += [(*after.span(1), others)] if others else []
+    return options
+
+
 def quantities_in(text: str) -> list[Quantity]:
     """Both ends of a range, such as "5 to 10 minutes", have its unit."""
     quantities = []

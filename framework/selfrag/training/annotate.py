@@ -1,20 +1,24 @@
 """Annotation by the trained critic, with its cases sharded across processes."""
 
 import random
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from selfrag.inference.chat_generator import write_answers
+from selfrag.inference.generator import ReflectiveGenerator
 from selfrag.inference.local import LocalEngine
-from selfrag.labeling.annotate import GoldOverride, annotate
+from selfrag.labeling.annotate import annotate, gate_rows, unless_truncated
 from selfrag.labeling.examples import AnswerExample
+from selfrag.labeling.gold_override import GoldOverride, LabelSources
 from selfrag.labeling.own_answers import OwnAnswer, label_own_answers
+from selfrag.models.adapter import load_adapted
 from selfrag.models.backbone import Backbone
 from selfrag.models.chat_format import ChatPrompts
 from selfrag.models.critic import Critic
+from selfrag.models.loading import load_tokenizer
+from selfrag.models.tokenizer import Codec
 from selfrag.records import Case
 from selfrag.segments import Annotated, Request
 from selfrag.settings.schema import Settings
@@ -38,15 +42,17 @@ def shared_critic(folder: Path, settings: Settings, distributed: DistributedStat
 
 def annotate_examples(
     examples: Sequence[AnswerExample],
+    gates: Sequence[Case],
     settings: Settings,
     critic_folder: Path,
     rng: random.Random,
     distributed: DistributedState,
-) -> tuple[list[Annotated], Counter[str]]:
-    """The annotated answers, and how many labels came from the critic and from gold data."""
+) -> tuple[list[Annotated], LabelSources]:
+    """The annotated answers and requests for the gate, and where their labels came from."""
     closed = settings.answer.style == "closed"
     judge = GoldOverride(shared_critic(critic_folder, settings, distributed), closed, settings.annotate)
-    return annotate(examples, judge, settings.annotate.negatives, closed, rng), judge.counts
+    rows = annotate(examples, judge, settings.annotate.negatives, closed, rng) + gate_rows(gates, judge)
+    return _within_the_limit(rows, settings), judge.sources(rng)
 
 
 def answer_sharded(settings: Settings, requests: Sequence[Request], distributed: DistributedState) -> list[str]:
@@ -58,13 +64,31 @@ def answer_sharded(settings: Settings, requests: Sequence[Request], distributed:
     return distributed.map(partial(write_answers, engine, settings.answer.choices), requests)
 
 
+def write_sharded(
+    folder: Path, settings: Settings, requests: Sequence[Request], distributed: DistributedState
+) -> list[str]:
+    """The segment that the generator in ``folder`` writes for each request."""
+    engine = LocalEngine(
+        load_adapted(folder, settings.decoding.max_new_tokens), settings.training_engine, settings.device
+    )
+    candidates = distributed.map(ReflectiveGenerator(engine, settings.answer.choices).segments, requests)
+    return [candidate.step.text for candidate in candidates]
+
+
 def annotate_own_answers(
     answers: Sequence[OwnAnswer],
+    gates: Sequence[Case],
     settings: Settings,
     critic_folder: Path,
     rng: random.Random,
     distributed: DistributedState,
-) -> tuple[list[Annotated], Counter[str]]:
+) -> tuple[list[Annotated], LabelSources]:
     """As ``annotate_examples``, for answers that the generator wrote."""
-    critic = shared_critic(critic_folder, settings, distributed)
-    return label_own_answers(answers, critic, settings.answer.style == "closed", rng)
+    judge = GoldOverride(shared_critic(critic_folder, settings, distributed))
+    rows = label_own_answers(answers, judge, settings.answer.style == "closed", rng) + gate_rows(gates, judge)
+    return _within_the_limit(rows, settings), judge.sources(rng)
+
+
+def _within_the_limit(rows: Sequence[Annotated], settings: Settings) -> list[Annotated]:
+    encode, limit = Codec(load_tokenizer(settings.generator.model)).encode, settings.decoding.max_new_tokens
+    return [unless_truncated(row, lambda text: len(encode(text)) >= limit) for row in rows]

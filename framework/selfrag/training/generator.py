@@ -1,8 +1,10 @@
 """Training the generator on annotated text."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 
@@ -20,6 +22,11 @@ from selfrag.training.loss import ExampleGroup, batch_loss
 from selfrag.training.setup import TrainingSetup
 from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
+# A second pass, on lists, takes this share of the first one's learning rate, and half as many questions in a batch.
+CONTINUED_RATE = 0.6
+# What must be in one micro-batch: one group of examples, or all those of a question with its lists.
+Item = Sequence[ExampleGroup]
+
 
 @dataclass(frozen=True)
 class GeneratorReport:
@@ -29,6 +36,7 @@ class GeneratorReport:
     parameters: int
     first_loss: float
     last_loss: float
+    tokens: int  # those that it read, over all steps
 
 
 def train_generator(
@@ -39,28 +47,45 @@ def train_generator(
     watch: Callable[[Backbone, float], None] = lambda *_: None,
     *,
     wrong: Sequence[Contradicting] = (),
+    candidates: Sequence[Annotated] = (),
+    start: Path | None = None,
 ) -> GeneratorReport:
     """Train the LoRA adapter and the reflection tokens on ``rows``, and write them into ``folder``.
 
     ``wrong`` are answers that contradict a fact, for the unlikelihood penalty. ``watch`` is called between steps with
-    the model and the share of steps done.
+    the model and the share of steps done. ``candidates`` are the labelled segments that the adapter in ``start`` wrote:
+    training then goes on from that adapter, listwise.
     """
     config, setup = settings.generator, TrainingSetup(settings, distributed or DistributedState())
     limits = config.max_tokens, settings.decoding.max_new_tokens
     backbone = Backbone.load(config.model, setup.first_device, *limits, weights=setup.weights)
     torch.manual_seed(settings.seed)
     adapter = GeneratorAdapter(backbone, config)
+    if start:
+        adapter.load(start)
     parameters = setup.prepare(adapter, backbone.model)
     negatives = [(each, unlikelihood_example(each, backbone.layout, settings.facts.loss_weight)) for each in wrong]
     if not (groups := group_examples(rows, backbone.layout, config.reflection_weight, negatives)):
         raise DataError("No training text fits the generator's window. Lower chunking.words, or choose another model.")
+    items: list[Item] = [[group] for group in groups]
+    if start:
+        items = by_question(rows, candidates, backbone.layout, config.reflection_weight, negatives)
+        changes = {"batch_size": max(config.batch_size // 2, 1), "learning_rate": CONTINUED_RATE * config.learning_rate}
+        config = config.model_copy(update={**changes, "epochs": 1})
     # One scale for all batches: a token weighs the same in a batch of Retrieve decisions as in a batch of answers.
-    scale = total_weight(groups, config.reflection_weight) / len(groups) * config.batch_size
+    scale = sum(total_weight(item, config.reflection_weight) for item in items) / len(items) * config.batch_size
+
+    def loss_of(part: Sequence[Item]) -> torch.Tensor:
+        listwise = config.reflection_weight * settings.listwise.weight
+        together = [group for item in part for group in item]
+        return (
+            batch_loss(backbone, together, config.reflection_weight, padded=setup.wraps_blocks, listwise=listwise)
+            / scale
+        )
+
+    batches = plan_batches(items, lambda item: len(item[0][0].source or item[0][0].target), config, settings.seed)
     plan = TrainingPlan(
-        plan_batches(groups, lambda group: len(group[0].source or group[0].target), config, settings.seed),
-        lambda part: batch_loss(backbone, part, config.reflection_weight, padded=setup.wraps_blocks) / scale,
-        config.learning_rate,
-        "training the generator",
+        batches, loss_of, config.learning_rate, "training the choice" if start else "training the generator"
     )
     losses = fit(parameters, plan, setup, folder, lambda done: watch(backbone, done))
     if setup.distributed.is_main_process:
@@ -73,6 +98,7 @@ def train_generator(
         sum(parameter.numel() for parameter in parameters),
         fmean(losses[:tenth]),
         fmean(losses[-tenth:]),
+        sum(tokens_in(group) for batch in batches for item in batch for group in item),
     )
 
 
@@ -81,6 +107,7 @@ def group_examples(
     layout: PromptFormat,
     reflection_weight: float,
     negatives: Sequence[tuple[Contradicting, TokenizedExample]] = (),
+    candidates: Sequence[Annotated] = (),
 ) -> list[ExampleGroup]:
     """Tokenise the rows, and group the examples that share a prompt, such as an answer and its negative answer."""
     groups: dict[Hashable, list[TokenizedExample]] = {}
@@ -88,9 +115,57 @@ def group_examples(
         first = row.steps[0].passage
         for example in layout.tokenize(row, reflection_weight):
             groups.setdefault(example.source or (row.instruction, first.id if first else index), []).append(example)
+    for row in candidates:
+        example, first = candidate_example(row, layout), row.steps[0].passage
+        groups.setdefault(example.source or (row.instruction, first and first.id), []).append(example)
     for each, example in negatives:
         groups.setdefault(example.source or (each.instruction, each.passage.id), []).append(example)
     return list(groups.values())
+
+
+def by_question(
+    rows: Sequence[Annotated],
+    candidates: Sequence[Annotated],
+    layout: PromptFormat,
+    reflection_weight: float,
+    negatives: Sequence[tuple[Contradicting, TokenizedExample]] = (),
+) -> list[Item]:
+    """Each question's groups. A candidate on the gold passage shares the gold answer's prompt."""
+    parts: dict[str, tuple[list[Annotated], list[tuple[Contradicting, TokenizedExample]], list[Annotated]]]
+    parts = defaultdict(lambda: ([], [], []))
+    for row in rows:
+        parts[row.instruction][0].append(row)
+    for negative in negatives:
+        parts[negative[0].instruction][1].append(negative)
+    for row in candidates:
+        parts[row.instruction][2].append(row)
+    items = (group_examples(gold, layout, reflection_weight, wrong, own) for gold, wrong, own in parts.values())
+    return [item for item in items if item]
+
+
+def candidate_example(row: Annotated, layout: PromptFormat) -> TokenizedExample:
+    """The row's last segment, laid out as decoding reads it: the text follows [Relevant], whatever its IsRel label.
+
+    Its grades are learnt, and never its words.
+    """
+    *prefix, step = row.steps
+    codec, prompt = layout.codec, layout.prompt(Request(row.instruction, tuple(prefix), step.mode, step.passage))
+    example = TokenizedExample(prompt.source, listing=row.listing)
+    example.add(prompt.target, 0.0)
+    if step.relevance:
+        example.add_restricted(step.relevance, tokens.GROUPS["relevance"])
+    example.add([codec.token(tokens.RELEVANT), *codec.encode(step.text)[: layout.max_new_tokens]], 0.0)
+    for label in filter(None, (step.support, row.utility)):
+        example.add_restricted(label, tokens.GROUPS[tokens.group_of(label)])
+        example.add([codec.token(label)], 0.0)
+    return example
+
+
+def tokens_in(group: ExampleGroup) -> int:
+    """About how many tokens a pass over the group reads. What its examples share is read once."""
+    columns = zip(*(example.target for example in group), strict=False)
+    shared = sum(1 for _ in takewhile(lambda ids: len(set(ids)) == 1, columns))
+    return len(group[0].source) + shared + sum(len(example.target) - shared for example in group)
 
 
 def unlikelihood_example(wrong: Contradicting, layout: PromptFormat, weight: float) -> TokenizedExample:

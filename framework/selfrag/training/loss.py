@@ -11,6 +11,7 @@ from selfrag.models.backbone import Backbone
 from selfrag.models.batching import pad
 from selfrag.models.packed_forward import CrossAttentionKV, PackedModel, PackedSequence, packed_network
 from selfrag.models.prompt_format import TokenizedExample
+from selfrag.training.listwise import choice_loss
 
 # Examples with the same prompt and passage, which are then computed once.
 ExampleGroup = Sequence[TokenizedExample]
@@ -19,11 +20,17 @@ LabelIndex = tuple[int, int]
 
 
 def batch_loss(
-    backbone: Backbone, groups: Sequence[ExampleGroup], reflection_weight: float, *, padded: bool = False
+    backbone: Backbone,
+    groups: Sequence[ExampleGroup],
+    reflection_weight: float,
+    *,
+    padded: bool = False,
+    listwise: float = 0.0,
 ) -> torch.Tensor:
-    """The sum of three terms: weighted cross-entropy, the restricted softmax and the unlikelihood penalty.
+    """Weighted cross-entropy, the restricted softmax, the unlikelihood penalty, and the listwise loss by its weight.
 
-    Sequences are packed where the model allows it. ``padded`` forces the model's own forward pass.
+    A list's candidates must all be in ``groups``. Sequences are packed where the model allows it. ``padded``
+    forces the model's own forward pass.
     """
     examples = [example for group in groups for example in group]
     weighted = [
@@ -46,6 +53,8 @@ def batch_loss(
         masked = restricted_logits[:, backbone.token_ids].where(mask, -torch.inf)
         gold = labels.new_tensor([tokens.ALL_TOKENS.index(target.token) for _, target in restricted])
         loss = loss + reflection_weight * cross_entropy(masked, gold, reduction="sum")
+        if listwise:
+            loss = loss + listwise * choice_loss(examples, masked)
     if penalized:
         nll = cross_entropy(
             penalized_logits, labels.new_tensor([examples[r].target[p] for r, p in penalized]), reduction="none"

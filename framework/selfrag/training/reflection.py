@@ -5,7 +5,7 @@ trains with them, under a KL penalty against the base model at every position of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
@@ -27,6 +27,7 @@ from selfrag.settings.schema import Lora, Settings
 from selfrag.training.distributed import DistributedState
 from selfrag.training.frozen_states import FinalStates
 from selfrag.training.linear_probe import fit_probe
+from selfrag.training.listwise import choice_loss
 from selfrag.training.setup import TrainingSetup
 from selfrag.training.trainer import TrainingPlan, fit, plan_batches
 
@@ -94,7 +95,7 @@ def train_reflection(
     scale = fmean(len(group.labels) for group in groups) * config.batch_size
     plan = TrainingPlan(
         plan_batches(groups, lambda _: 0, schedule, settings.seed),
-        lambda part: model.loss(part, config.kl_weight) / scale,
+        lambda part: model.loss(part, config.kl_weight, settings.listwise.weight) / scale,
         config.learning_rate,
         "training the generator",
     )
@@ -118,9 +119,10 @@ def _groups(rows: Sequence[Annotated], layout: Any) -> list[_Group]:
             parts.setdefault(row.instruction, []).append(row)
     count = -(-len(gates) // GATES_PER_GROUP)
     together = [*parts.values(), *(gates[start::count] for start in range(count))]
-    return [
-        _group(number, [e for row in part for e in layout.tokenize(row, 1.0)]) for number, part in enumerate(together)
+    examples = [
+        [replace(e, listing=row.listing) for row in part for e in layout.tokenize(row, 1.0)] for part in together
     ]
+    return [_group(number, part) for number, part in enumerate(examples)]
 
 
 def _group(number: int, examples: Sequence[TokenizedExample]) -> _Group:
@@ -166,8 +168,8 @@ class _Model:
                 rows[columns] += fit_probe(states[mine], classes, priors[mine][:, columns], folds[mine])
         self._adapter.start_output_rows(rows, ROW_STEP)
 
-    def loss(self, groups: Sequence[_Group], kl_weight: float) -> torch.Tensor:
-        """Cross-entropy on the labels, plus the KL penalty, whose mean over positions counts once for each label."""
+    def loss(self, groups: Sequence[_Group], kl_weight: float, listwise: float) -> torch.Tensor:
+        """Cross-entropy, the listwise loss and the KL penalty, whose mean over positions counts once for a label."""
         outputs = self._base_outputs(groups)
         total = torch.zeros((), device=self._head.weight.device)
         for group, base, states in zip(groups, outputs, self._states.adapted(groups), strict=True):
@@ -175,6 +177,7 @@ class _Model:
             allowed = torch.tensor(group.allowed, device=total.device)
             logits = (reflection[list(group.label_positions)] + base.priors).where(allowed, -torch.inf)
             total = total + cross_entropy(logits, torch.tensor(group.labels, device=total.device), reduction="sum")
+            total = total + listwise * choice_loss(group.examples, logits)
             adapted = torch.cat([words, reflection], 1).log_softmax(1)[:, : words.shape[1]]
             divergence = kl_div(adapted, base.top_logits.log_softmax(1), reduction="batchmean", log_target=True)
             total = total + kl_weight * len(group.labels) * divergence
