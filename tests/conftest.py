@@ -102,6 +102,8 @@ def quick(tiny):
         "teacher.reranker": tiny["reranker"],
         "teacher.nli": tiny["nli"],
         "search.reranker": "",
+        "search.adapt": "never",
+        "listwise.weight": 0.0,
         "critic.learning_rate": 0.02,
         "generator.min_steps": 0,
         "generator.epochs": 1,

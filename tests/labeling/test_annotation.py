@@ -6,8 +6,9 @@ from selfrag import tokens
 from selfrag.corpus.chunking.sentences import load_nlp
 from selfrag.domain.hooks import Hooks
 from selfrag.errors import DataError
-from selfrag.labeling.annotate import GoldOverride, annotate
+from selfrag.labeling.annotate import annotate
 from selfrag.labeling.examples import AnswerExample, AnswerSegment, ExampleBuilder
+from selfrag.labeling.gold_override import GoldOverride
 from selfrag.labeling.teachers import teach
 from selfrag.records import Case, Hit, Passage, Question
 from selfrag.settings.schema import AnnotateSettings, AnswerSettings, Settings
@@ -85,6 +86,22 @@ def test_only_a_quotation_is_supported_without_asking_the_critic(text, quoted):
     judge = GoldOverride(Judge(lambda _: tokens.NO_SUPPORT), False, AnnotateSettings())
     case = Case("support", "Why?", PAIR.content, sentence=text, gold=tokens.FULLY)
     assert judge.label([case]) == [tokens.FULLY if quoted else tokens.NO_SUPPORT]
+
+
+@pytest.mark.parametrize("gold", [True, False])
+def test_a_label_known_by_construction_is_kept_whatever_the_critic_says(gold):
+    judge = GoldOverride(Judge(lambda case: tokens.GROUPS[case.group][-2]), False, AnnotateSettings(gold=gold))
+    known = {"support": tokens.NO_SUPPORT, "utility": tokens.UTILITY[0]}
+    cases = [Case(group, "Why?", PAIR.content, sentence="It is not.", gold=label) for group, label in known.items()]
+    assert judge.label(cases) == list(known.values())
+
+
+def test_the_critic_is_measured_on_what_gold_decided_and_counted_on_the_rest():
+    judge = GoldOverride(Judge(lambda _: tokens.RELEVANT))
+    golds = [tokens.RELEVANT, *[tokens.IRRELEVANT] * 3, None, None]
+    judge.label([Case("relevance", str(number), gold=gold) for number, gold in enumerate(golds)])
+    use = judge.sources(random.Random(0)).critics["relevance"]
+    assert (use.labelled, use.checked, use.agreement, use.majority) == (2, 4, 25, 75)
 
 
 def test_an_unanswerable_question_teaches_a_search_and_irrelevance(nlp):

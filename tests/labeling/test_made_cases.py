@@ -15,6 +15,13 @@ def test_a_number_an_entity_and_a_negation_are_each_swapped():
     assert found["number"] in {text.replace("30", f"{digit}0") for digit in "12456789"}
 
 
+def test_a_unit_and_a_table_row_are_swapped_too():
+    table = "Plan: Basic | Storage: 5 GB\nPlan: Pro | Storage: 80 GB"
+    found = perturbations("Basic has 5 GB.", table, "", random.Random(0))
+    assert found["row"] in {"Pro has 5 GB.", "Basic has 80 GB."}
+    assert found["unit"] in {f"Basic has 5 {unit}." for unit in ("byte", "kb", "mb", "tb")}
+
+
 def test_a_change_that_the_passage_states_is_no_hard_case():
     assert perturbations("It is open", "It is open. It is not open on Sunday.", "", random.Random(0)) == {}
 

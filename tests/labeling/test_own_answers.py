@@ -3,8 +3,10 @@ import random
 import pytest
 
 from selfrag import tokens
+from selfrag.labeling.gold_override import GoldOverride
 from selfrag.labeling.own_answers import OwnAnswer, agreement, label_own_answers
 from selfrag.records import Passage, Question
+from selfrag.segments import Listing, Step
 
 GOLD = Passage("gold", "d", "Lockers", "A locker costs 5 euros a month.")
 OTHER = Passage("other", "d", "Shelves", "A shelf costs 20 euros a year.")
@@ -18,13 +20,14 @@ class Critic:
 
     def label(self, cases):
         self.cases += cases
-        return [tokens.PARTIALLY if case.group == "support" else tokens.IRRELEVANT for case in cases]
+        return [{"support": tokens.PARTIALLY, "utility": "[Utility:5]"}.get(c.group, tokens.IRRELEVANT) for c in cases]
 
 
-def labels(passage, text, question=ASKED):
+def labels(passage, text, question=ASKED, **fields):
     critic = Critic()
-    rows, sources = label_own_answers([OwnAnswer(question, passage, text)], critic, False, random.Random(0))
-    assert (sources["critic"], sources.total()) == (len(critic.cases), 2)
+    judge = GoldOverride(critic)
+    rows = label_own_answers([OwnAnswer(question, passage, text, **fields)], judge, False, random.Random(0))
+    assert judge.counts == {"critic": len(critic.cases), "gold": 3 - len(critic.cases)}
     return [(row.steps[0].relevance, row.steps[0].support, row.utility, row.decoy) for row in rows], rows
 
 
@@ -54,7 +57,18 @@ def test_an_invented_number_is_unsupported_on_the_right_passage():
 
 def test_every_answer_to_an_unanswerable_question_is_useless():
     found, _ = labels(OTHER, "A shelf costs 20 euros a year.", Question("u", "What does a locker cost?"))
-    assert found == [(tokens.IRRELEVANT, tokens.PARTIALLY, "[Utility:1]", True)]
+    assert found == [(tokens.IRRELEVANT, tokens.FULLY, "[Utility:1]", True)]
+
+
+def test_the_critic_grades_a_partial_match_within_a_step_of_the_overlap():
+    found, rows = labels(GOLD, "It is paid each month.", rank=0.7, quality=0.5)
+    assert (found[0][2], rows[0].listing) == ("[Utility:4]", Listing("q/0", 0.7, 0.5))
+
+
+def test_a_later_segment_on_a_wrong_passage_is_a_negative_in_a_list_of_its_own():
+    first = Step(tokens.RETRIEVAL, "Lockers are rented.", GOLD, tokens.RELEVANT, tokens.FULLY)
+    row = labels(OTHER, OTHER.text, rank=1.0, prefix=(first,), quality=0.1)[1][0]
+    assert (row.steps[0], row.steps[1].relevance, row.listing.key) == (first, tokens.IRRELEVANT, "q/1")
 
 
 @pytest.mark.parametrize(

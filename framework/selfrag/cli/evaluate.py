@@ -74,6 +74,7 @@ def evaluate(
         tables.metric_table,
         tables.trust_table,
         tables.reflection_table,
+        tables.reranking_table,
         tables.selection_table,
         tables.pairwise_table,
     ):

@@ -8,12 +8,14 @@ from statistics import fmean
 
 from transformers.modeling_utils import load_state_dict
 
+from selfrag.labeling.rankings import HARD_NEGATIVES
 from selfrag.labeling.synthetic.questions import SHARES
 from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN
 from selfrag.models.device import matrix_rate
 from selfrag.models.loading import fetch, load_config, weight_files
 from selfrag.records import SPLITS
 from selfrag.run.pins import learns_from_own_answers
+from selfrag.run.reranking import DEV_LISTS, adapts_search
 from selfrag.run.stored_run import StoredRun
 from selfrag.settings.schema import Lora, Settings
 
@@ -81,6 +83,14 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
             support.answering(train * (segments + 0.5), claim, 0),
             0 if s.annotate.gold else critic.answering(train, read + pair, 0),
         ]
+        lists = min(train, s.listwise.questions)
+        if adapts_search(run):
+            work.append(critic.training(lists, (HARD_NEGATIVES + 1) * pair, 0, s.critic))
+            work.append(critic.answering(2 * min(dev, DEV_LISTS) * s.search.depth, pair, 0))
+        if s.listwise.weight and not learns_from_own_answers(s):
+            work.append(_cost(s.search.reranker).answering(lists * s.search.depth, pair, 0))
+            work.append(generator.answering(lists * s.decoding.k, pair, answer / segments))
+            work.append(generator.training(lists, s.decoding.k * pair, s.decoding.k * answer / segments, s.generator))
         if learns_from_own_answers(s):
             work.append(_learning_reflection(s, generator, train, pair, answer))
         else:

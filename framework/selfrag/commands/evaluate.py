@@ -9,11 +9,13 @@ from typing import Any
 from selfrag.commands.presets import EVERY_PRESET
 from selfrag.commands.question_file import read_question_file, with_evidence
 from selfrag.commands.strategy_evaluation import StrategyEvaluation, latency
+from selfrag.decoding.protocols import Retriever
 from selfrag.errors import SettingsError
 from selfrag.evaluation.ablations import ABLATIONS
 from selfrag.evaluation.candidates import Choice, choices
 from selfrag.evaluation.citations import Judge, citation_metrics
 from selfrag.evaluation.reflection import reflection_metrics
+from selfrag.evaluation.reranking import reranking_gain
 from selfrag.evaluation.selection import selection_metrics
 from selfrag.progress import note, warn
 from selfrag.records import Question
@@ -22,6 +24,7 @@ from selfrag.run.comparison import Comparison
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
 from selfrag.run.presets import Presets
+from selfrag.run.reranking import reranking_choice
 from selfrag.run.stored_run import StoredRun
 from selfrag.strategies.registry import SELF_RAG
 from selfrag.text.words import normalise
@@ -74,7 +77,10 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         if options.ablations or options.reflection:
             chosen_among = choices(decoder, [q.query for q in answerable], tuned.weights)
     rows = _add_strategies(strategy_eval, strategies, comparison) if strategy_eval else {}
-    reflection = {"reflection": _reflection(model, host, comparison)} if options.reflection else {}
+    reflection: dict[str, Any] = {"reflection": _reflection(model, host, comparison)} if options.reflection else {}
+    if options.reflection and not tuned.search and reranking_choice(host.run):
+        bootstrap = host.run.settings.eval.resamples, host.run.settings.seed
+        reflection["reranking"] = reranking_gain(comparison.retriever, _without_critic(host), test, *bootstrap)
     model.models.unload()  # frees the generator before the judge loads
     results = {**comparison.metrics(), "preset": chosen, **reflection}
     if chosen_among:
@@ -97,7 +103,15 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
 def _reflection(model: Components, host: Components, comparison: Comparison) -> dict[str, Any]:
     examples = answer_examples(host, list(comparison.questions), "reflection")
     grade, closed = model.models.generator().grades, bool(host.run.settings.answer.choices)
-    return reflection_metrics(examples, comparison.retriever, grade, closed, model.run.settings.seed)
+    critic = model.models.critic()
+    return reflection_metrics(
+        examples, comparison.retriever, grade, closed, model.run.settings.seed, critic.probabilities if critic else None
+    )
+
+
+def _without_critic(host: Components) -> Retriever:
+    """To a run, a reranker that its caller names takes the critic's place."""
+    return Components.of(replace(host.run, overridden=host.run.overridden | {"search.reranker"})).retriever()
 
 
 def _add_strategies(

@@ -46,7 +46,7 @@ def preview_task(task: Task, count: int, group: str | None) -> list[Previewed]:
         groups = [cases for name, cases in _sample(components, questions, size).items() if group in (None, name)]
     cases = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
     if not config.model:
-        note(f"No teacher.model is set, so a run does not read these prompts. {STAND_IN}, a weak teacher, stands in.")
+        note(f"With no teacher.model, a run reads only their rules and examples. {STAND_IN}, a weak one, stands in.")
     teacher = PromptedTeacher(
         CachedChat(config.model or STAND_IN, config.url, task.settings.device), prompts, config.retries
     )

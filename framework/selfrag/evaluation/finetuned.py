@@ -1,4 +1,4 @@
-"""The ``rag-finetuned`` baseline: the same questions, answers, retriever and LoRA budget, with no reflection tokens."""
+"""The ``rag-finetuned`` baseline: the same questions, answers, retriever and training budget, with no reflection."""
 
 import random
 from collections.abc import Sequence
@@ -15,9 +15,12 @@ EVIDENCE_FIRST = 0.7
 
 
 def finetune(
-    reader: Reader, recipe: Recipe, examples: Sequence[AnswerExample], settings: Settings, folder: Path
+    reader: Reader, recipe: Recipe, examples: Sequence[AnswerExample], settings: Settings, folder: Path, tokens: int = 0
 ) -> None:
-    """Train the base model on each k that dev may choose, and write its adapter into ``folder``."""
+    """Train the base model on each k that dev may choose, and write its adapter into ``folder``.
+
+    ``tokens`` is what the generator's training cost. This one reads at least as many.
+    """
     rng = random.Random(settings.seed)
     pairs = []
     for example in examples:
@@ -30,4 +33,4 @@ def finetune(
             # Only the segments that the shown passages support, or it would learn to hallucinate.
             answer = " ".join(segment.text for segment in example.segments if segment.passages[0] in evidence)
             pairs.append((reader.prompt(Reading(recipe.template, example.question.text, tuple(passages))), answer))
-    train_plain(pairs, settings, folder, recipe.system)
+    train_plain(pairs, settings, folder, recipe.system, tokens)

@@ -1,4 +1,4 @@
-"""The AUC of the generator's IsRel and IsSup, against gold labels that no critic predicted."""
+"""The AUC of the generator's IsRel and IsSup, and the critic's IsSup, against labels that no critic predicted."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from selfrag.decoding.scores import s_rel, s_sup
 from selfrag.evaluation.intervals import auc_interval, resample
 from selfrag.labeling.cases import Cases
 from selfrag.labeling.examples import AnswerExample
-from selfrag.records import Passage, Query, Question
+from selfrag.records import Case, Passage, Query, Question
 from selfrag.segments import Probs, Request
 from selfrag.text.perturb import perturbations
 
@@ -26,6 +26,7 @@ _METRICS = {
     "support": ("support", ("retrieved", "altered")),
     "support_of_another_passage": ("support", ("retrieved",)),
     "support_of_an_altered_answer": ("support", ("altered",)),
+    "critics_support_of_an_altered_answer": ("critic", ("altered",)),
 }
 
 
@@ -38,7 +39,12 @@ class _Probe:
 
 
 def reflection_metrics(
-    examples: Sequence[AnswerExample], retriever: Retriever, grade: Grade, closed: bool, seed: int
+    examples: Sequence[AnswerExample],
+    retriever: Retriever,
+    grade: Grade,
+    closed: bool,
+    seed: int,
+    critic: Callable[[Sequence[Case]], list[Probs]] | None = None,
 ) -> dict[str, Any]:
     """Each AUC, from 0 to 100, for which there are both positive and negative examples."""
     examples = [example for example in examples if example.segments and example.question.gold]
@@ -54,11 +60,16 @@ def reflection_metrics(
     requests = [Request(probe.question.text, (), tokens.RETRIEVAL, probe.passage) for probe in probes]
     graded = grade(requests, [probe.text for probe in probes])
     scores = {"relevance": [s_rel(p) for p, _ in graded], "support": [s_sup(p) for _, p in graded]}
+    if critic:
+        cases = {i: Case("support", p.question.text, p.passage.content, sentence=p.text) for i, p in enumerate(probes)}
+        cases = {index: case for index, case in cases.items() if probes[index].kind != "retrieved"}
+        judged = dict(zip(cases, map(s_sup, critic(list(cases.values()))), strict=True))
+        scores["critic"] = [judged.get(index, 0.0) for index in range(len(probes))]
     metrics = {}
     for name, (group, negatives) in _METRICS.items():
         indices = [index for index, probe in enumerate(probes) if probe.kind in ("gold", *negatives)]
         labels = np.array([probes[index].kind == "gold" for index in indices])
-        if len(set(labels)) == 2:
+        if group in scores and len(set(labels)) == 2:
             draws = resample([probes[index].question for index in indices], RESAMPLES, seed)
             metrics[name] = {**asdict(auc_interval(np.array(scores[group])[indices], labels, draws)), "n": len(indices)}
     return metrics

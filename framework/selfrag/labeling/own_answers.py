@@ -67,11 +67,15 @@ def label_own_answers(
         relevance, support, utility = next(labels), next(labels), next(labels)
         if support == tokens.NO_SUPPORT and relevance != tokens.RELEVANT:
             score, utility = 0.0, tokens.UTILITY[0]
+        elif not _gold_utility(score):
+            utility = _near(utility, score)
+        elif utility != _gold_utility(score):  # a rubric lowered it
+            score = tokens.UTILITY.index(utility) / 4
         step = Step(tokens.RETRIEVAL, answer.text, answer.passage, relevance, support)
         name, steps = f"{answer.question.id}/{number}", (*answer.prefix, step)
         key = f"{answer.question.id}/{len(answer.prefix)}"
         listing = None if answer.rank is None else Listing(key, answer.rank, score)
-        rows.append(Annotated(name, answer.question.text, steps, _near(utility, score), score < AGREES, listing))
+        rows.append(Annotated(name, answer.question.text, steps, utility, score < AGREES, listing))
         falsifies = score >= AGREES or (support == tokens.FULLY and rng.random() < FALSIFIED_SHARE)
         if falsifies and (changed := perturbations(answer.text, answer.passage.content, elsewhere, rng)):
             text = rng.choice(list(changed.values()))
@@ -86,6 +90,10 @@ def _score(answer: OwnAnswer) -> float:
     return (
         best_agreement(answer.whole, answer.question) if answer.quality is None else min(max(answer.quality, 0.0), 1.0)
     )
+
+
+def _gold_utility(score: float) -> str | None:
+    return None if DIFFERS <= score < AGREES else tokens.UTILITY[round(4 * score)]
 
 
 def _near(utility: str, score: float) -> str:
@@ -110,9 +118,8 @@ def _cases(answer: OwnAnswer, score: float, closed: bool) -> tuple[Case, Case, C
         support = tokens.FULLY
     elif closed:
         support = tokens.NO_SUPPORT
-    utility = None if DIFFERS <= score < AGREES else tokens.UTILITY[round(4 * score)]
     return (
         Case("relevance", question.text, passage.content, gold=relevance),
         Case("support", question.text, passage.content, answer.preceding, answer.text, support),
-        Case("utility", question.text, sentence=answer.whole, gold=utility),
+        Case("utility", question.text, sentence=answer.whole, gold=_gold_utility(score)),
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from selfrag.labeling.cases import Cases, Labelled
 from selfrag.labeling.examples import AnswerExample
 from selfrag.labeling.gold_override import known_by_construction
 from selfrag.labeling.prompted import PromptedTeacher
+from selfrag.labeling.rubric import Rubric, Rule
 from selfrag.models.chat_cache import CachedChat
 from selfrag.models.classifying_critic import case_pair
 from selfrag.models.cross_encoder import Entailment, Reranker
@@ -72,6 +74,12 @@ def open_teacher(task: Task) -> Teacher:
     return PromptedTeacher(
         CachedChat(config.model, config.url, task.settings.device), Prompts(task.domain.folder), config.retries
     )
+
+
+def open_rubric(rules: Sequence[Rule], settings: Settings) -> Rubric:
+    """Its NLI model loads when a rule is first tested."""
+    model = cache(lambda: Entailment(settings.teacher.nli, settings.device))
+    return Rubric(rules, lambda pairs: model().probabilities(pairs))
 
 
 def teach(

@@ -159,7 +159,28 @@ def trust_notes(results: Mapping[str, Any]) -> list[str]:
 def reflection_table(results: Mapping[str, Any]) -> list[list[str]]:
     metrics = results.get("reflection", {}).items()
     return with_header(
-        [{"own grade": name.replace("_", " "), "AUC": spread(row), "cases": str(row["n"])} for name, row in metrics]
+        [
+            {
+                "own grade": name.replace("_", " ").replace("critics", "the critic's"),
+                "AUC": spread(row),
+                "cases": str(row["n"]),
+            }
+            for name, row in metrics
+        ]
+    )
+
+
+def reranking_table(results: Mapping[str, Any]) -> list[list[str]]:
+    return with_header(
+        [
+            {
+                "gold passage in the top": str(row["k"]),
+                "reranked by the critic": spread(row["critic"]),
+                "without it": spread(row["before"]),
+                "gain": spread(row["gain"], "+"),
+            }
+            for row in results.get("reranking", ())
+        ]
     )
 
 

@@ -134,7 +134,8 @@ class Comparison:
                     self.components, self._run.questions("train", settings.annotate.questions), "annotate"
                 )
                 workspace = folder.workspace(FINETUNED, version)
-                finetune(self._reader, rag, examples, settings, workspace / version)
+                tokens = folder.finished("generator").metrics.get("tokens", 0)
+                finetune(self._reader, rag, examples, settings, workspace / version, tokens)
                 folder.commit(FINETUNED, workspace)
         self._add(FINETUNED, self._baselines(FINETUNED, adapter), settings.eval.rag_k, rag.prompt)
 

@@ -27,6 +27,7 @@ STUDIES = "studies.sqlite3"
 FINETUNED = "rag-finetuned"
 # Files that one stage writes and others read.
 LABELS = "labels.jsonl"
+RULES = "rules.json"
 SYNTHETIC_QUESTIONS = "written_questions.jsonl"
 TRAINING_TEXTS = "texts.jsonl"
 STUDY_DETAILS = "study.json"

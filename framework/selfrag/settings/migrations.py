@@ -37,6 +37,7 @@ MIGRATIONS: tuple[Migration, ...] = (
             "reflection.epochs": 2,
             "reflection.batch_size": 2,
             "reflection.kl_weight": 10.0,
+            "teacher.rubric": False,
             "search.adapt": "never",
             "listwise.weight": 0.0,
             "listwise.questions": 500,

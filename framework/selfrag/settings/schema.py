@@ -139,6 +139,8 @@ class TeacherSettings(Table):
     nli: str = "cross-encoder/nli-deberta-v3-small"
     # Whether a prompted teacher is spared the cases that gold data decides.
     gold: bool = False
+    # Whether, with no ``model``, what the plugin's prompts add to the generic ones is read as rules and examples.
+    rubric: bool = True
     rows: int = Field(default=320, ge=10)
     retries: NonNegativeInt = 2
     # People's labels: names of the plugin's ``[labels.NAME]`` tables, or files.

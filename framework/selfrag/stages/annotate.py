@@ -16,7 +16,7 @@ from selfrag.released import generator_row
 from selfrag.run import versions
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples, everyday_examples
-from selfrag.run.folder import TRAINING_TEXTS
+from selfrag.run.folder import RULES, TRAINING_TEXTS
 from selfrag.run.pins import learns_from_own_answers
 from selfrag.run.stored_run import StoredRun
 from selfrag.segments import Annotated
@@ -72,7 +72,7 @@ def _from_gold_answers(components: Components, distributed: DistributedState) ->
     questions = run.questions("train", run.settings.annotate.questions)
     examples = answer_examples(components, questions, "annotate")
     examples += everyday_examples(run, examples)
-    arguments = run.settings, run.folder / "critic", run.rng("negatives")
+    arguments = labelling_arguments(run, "negatives")
     return len(questions), *distributed.run_on_all(annotate_examples, examples, _undecided_gates(run), *arguments)
 
 
@@ -82,10 +82,17 @@ def _from_own_answers(components: Components, distributed: DistributedState) -> 
 
     run, questions = components.run, training_questions(components.run)
     answers, gates = base_model_answers(components, questions, distributed), gate_cases(run, questions)
-    arguments = run.settings, run.folder / "critic", run.rng("negatives")
+    arguments = labelling_arguments(run, "negatives")
     return len(questions), *distributed.run_on_all(
         annotate_own_answers, answers, gates + _undecided_gates(run), *arguments
     )
+
+
+def labelling_arguments(run: StoredRun, purpose: str) -> tuple[Any, ...]:
+    """The last arguments of the functions of ``training.annotate`` that label."""
+    from selfrag.training.annotate import Labellers
+
+    return run.settings, Labellers(run.folder / "critic", run.folder / "label" / RULES), run.rng(purpose)
 
 
 def _undecided_gates(run: StoredRun) -> list[Case]:

@@ -17,6 +17,7 @@ from selfrag.run.folder import TRAINING_TEXTS
 from selfrag.run.pins import learns_from_own_answers
 from selfrag.segments import Annotated, Contradicting, annotated_from_row
 from selfrag.settings.fingerprints import stable
+from selfrag.stages.annotate import labelling_arguments
 from selfrag.stages.stage import Metrics, Stage, training_inputs
 from selfrag.training.distributed import DistributedState
 
@@ -74,7 +75,7 @@ def _train_the_choice(
     write, scorer = partial(distributed.run_on_all, partial(write_sharded, warm, settings)), Scorer.of(run.task)
     answers = own_answers(components, questions, write, version, rows)
     answers = [replace(each, quality=scorer.score(each.whole, each.question)) for each in answers]
-    arguments = settings, run.folder / "critic", run.rng("candidates")
+    arguments = labelling_arguments(run, "candidates")
     candidates, sources = distributed.run_on_all(annotate_own_answers, answers, [], *arguments)
     # Every other request for the gate comes along, or the gate would drift.
     again = [row for row in rows if row.instruction in listed] + [

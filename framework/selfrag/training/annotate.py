@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from selfrag.files import read_json
 from selfrag.inference.chat_generator import write_answers
 from selfrag.inference.generator import ReflectiveGenerator
 from selfrag.inference.local import LocalEngine
@@ -13,6 +14,8 @@ from selfrag.labeling.annotate import annotate, gate_rows, unless_truncated
 from selfrag.labeling.examples import AnswerExample
 from selfrag.labeling.gold_override import GoldOverride, LabelSources
 from selfrag.labeling.own_answers import OwnAnswer, label_own_answers
+from selfrag.labeling.rubric import Rule, UnderRubric
+from selfrag.labeling.teachers import open_rubric
 from selfrag.models.adapter import load_adapted
 from selfrag.models.backbone import Backbone
 from selfrag.models.chat_format import ChatPrompts
@@ -40,18 +43,31 @@ def shared_critic(folder: Path, settings: Settings, distributed: DistributedStat
     return SharedCritic(Critic(folder, settings.critic, settings.device, settings.engine.precision), distributed)
 
 
+@dataclass(frozen=True)
+class Labellers:
+    """The trained critic's folder, and the file of the rubric's rules, which a run may lack."""
+
+    critic: Path
+    rules: Path
+
+    def under_rubric(self, judge: GoldOverride, settings: Settings) -> UnderRubric:
+        rules = [Rule(**rule) for rule in read_json(self.rules)] if self.rules.is_file() else []
+        return UnderRubric(judge, open_rubric(rules, settings))
+
+
 def annotate_examples(
     examples: Sequence[AnswerExample],
     gates: Sequence[Case],
     settings: Settings,
-    critic_folder: Path,
+    labellers: Labellers,
     rng: random.Random,
     distributed: DistributedState,
 ) -> tuple[list[Annotated], LabelSources]:
     """The annotated answers and requests for the gate, and where their labels came from."""
     closed = settings.answer.style == "closed"
-    judge = GoldOverride(shared_critic(critic_folder, settings, distributed), closed, settings.annotate)
-    rows = annotate(examples, judge, settings.annotate.negatives, closed, rng) + gate_rows(gates, judge)
+    judge = GoldOverride(shared_critic(labellers.critic, settings, distributed), closed, settings.annotate)
+    source = labellers.under_rubric(judge, settings)
+    rows = annotate(examples, source, settings.annotate.negatives, closed, rng) + gate_rows(gates, source)
     return _within_the_limit(rows, settings), judge.sources(rng)
 
 
@@ -79,13 +95,14 @@ def annotate_own_answers(
     answers: Sequence[OwnAnswer],
     gates: Sequence[Case],
     settings: Settings,
-    critic_folder: Path,
+    labellers: Labellers,
     rng: random.Random,
     distributed: DistributedState,
 ) -> tuple[list[Annotated], LabelSources]:
     """As ``annotate_examples``, for answers that the generator wrote."""
-    judge = GoldOverride(shared_critic(critic_folder, settings, distributed))
-    rows = label_own_answers(answers, judge, settings.answer.style == "closed", rng) + gate_rows(gates, judge)
+    judge = GoldOverride(shared_critic(labellers.critic, settings, distributed))
+    source = labellers.under_rubric(judge, settings)
+    rows = label_own_answers(answers, source, settings.answer.style == "closed", rng) + gate_rows(gates, source)
     return _within_the_limit(rows, settings), judge.sources(rng)
 
 
