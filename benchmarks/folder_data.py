@@ -42,14 +42,14 @@ def sleepqa(data: Path, out: Path) -> dict[str, list[Row]]:
     title_of = {text: title for title, texts in articles.items() for text in texts}
     kept = {title: texts for title, texts in articles.items() if _uniform(title) >= REMOVED_ARTICLES}
     for title, texts in kept.items():
-        write_text(out / _file_name(title), "\n\n".join([f"# {title}", *texts]) + "\n")
+        write_text(out / file_name(title), "\n\n".join([f"# {title}", *texts]) + "\n")
     corpus = " ".join(text for texts in kept.values() for text in texts)
     splits: dict[str, list[Row]] = {"dev": [], "test": []}
     for split, questions in splits.items():
         for row in json.loads((data / f"sleep-{split}.json").read_bytes()):
             title, answer = title_of.get(row["ctxs"][0]["text"]), row["answers"][0]
             if title in kept:
-                questions.append({"question": row["question"], "answer": answer, "doc": _file_name(title)})
+                questions.append({"question": row["question"], "answer": answer, "doc": file_name(title)})
             elif title and answer.strip(" .") not in corpus:
                 questions.append({"question": row["question"], "answer": ""})
     return splits
@@ -61,7 +61,7 @@ def clapnq(data: Path, out: Path) -> dict[str, list[Row]]:
     for kind in ("answerable", "unanswerable"):
         for row in read_rows(data / f"clapnq_dev_{kind}.jsonl"):
             passage, answer = row["passages"][0], row["output"][0]["answer"]
-            name = _file_name(passage["title"] + passage["text"])
+            name = file_name(passage["title"] + passage["text"])
             write_text(out / name, f"# {passage['title']}\n\n{passage['text'].strip()}\n")
             question = {"question": row["input"], "answer": answer} | ({"doc": name} if answer else {})
             splits["dev" if _uniform(row["input"]) < 0.5 else "test"].append(question)
@@ -72,7 +72,7 @@ def _uniform(text: str) -> float:
     return int(fingerprint(text), 16) / 16**16
 
 
-def _file_name(text: str) -> str:
+def file_name(text: str) -> str:
     return f"{re.sub(r'[^a-z0-9]+', '-', text.lower())[:40].strip('-')}-{fingerprint(text)[:6]}.md"
 
 
