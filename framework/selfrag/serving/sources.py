@@ -28,11 +28,11 @@ def _kind(passage: Passage) -> str:
     return "fact" if passage.id == fingerprint(passage.text) else "document"
 
 
-def _merged(spans: Iterable[Span]) -> list[list[int]]:
-    merged: list[list[int]] = []
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:
-            merged[-1][1] = max(merged[-1][1], end)
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
         else:
-            merged.append([start, end])
+            merged.append((start, end))
     return merged
