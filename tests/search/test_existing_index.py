@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from selfrag.errors import SearchError, SettingsError
 from selfrag.records import Query
 from selfrag.search.elastic.existing import existing_fingerprint, scan_existing
+from selfrag.search.typos import Speller
 
 LONG = " ".join(f"Sentence number {i} says little." for i in range(200)) + " The zebra comes last."
 DOCUMENTS = {
@@ -53,6 +56,9 @@ def test_it_is_corpus_and_retriever_and_is_never_written_to(front, admin, mappin
     with pytest.raises(SearchError, match="Valid: doc, team, year"):
         found("reset", tema="Net")
 
+    typed = [Query("Is it resett with a pin?"), Query("Where is the giraffe?")]
+    assert Speller(settings, index).correct(typed) == [Query("Is it reset with a pin?"), typed[1]]
+
     assert snapshot() == before
     reads = {("POST", f"/{mapping['name']}/{verb}") for verb in ("_search", "_msearch")}
     reads |= {("GET", "/"), ("GET", f"/{mapping['name']}/_field_caps")}
@@ -66,6 +72,37 @@ def test_the_fingerprint_follows_mapped_content_and_other_ids_stay(opensearch_ur
     assert existing_fingerprint(settings) == digest
     admin.put(f"/{mapping['name']}/_doc/b?refresh=true", json={"body": {"text": "Edited."}})
     assert existing_fingerprint(settings) != digest and list(scan_existing(settings))[1:] == passages[1:]
+
+
+def test_a_multi_field_has_its_parents_value(opensearch_url, mapping, make_task, make_index):
+    mapping |= {"doc": "path.keyword", "filters": {"team": "team.keyword"}}
+    passages = list(scan_existing(make_task({"index": {"url": opensearch_url, "existing": mapping}}).settings.index))
+    assert (passages[0].meta, passages[-1].doc) == ({"team": "Net Ops"}, "long.md")
+    queries = [Query("reset", {"team": "Net Ops"}), Query("reset", {"team": "Ops"}), Query("zebra", {"doc": "long.md"})]
+    results = make_index(opensearch_url, existing=mapping).search(queries, 5)
+    assert [[hit.passage for hit in hits] for hits in results] == [passages[:1], [], passages[-1:]]
+
+
+@pytest.mark.parametrize(("reported", "query"), [("semantic_text", "semantic"), ("text", "match")])
+def test_a_semantic_field_gets_a_query_that_it_takes(front, make_index, reported, query):
+    """Elasticsearch reports such a field as text from 8.18, and lets ``match`` search it."""
+    server, sent = front("8.19.0"), []
+    source = {
+        "body": {"text": "Hold the pin.", "inference": {"chunks": []}} if query == "semantic" else "Hold the pin."
+    }
+    found = {"_shards": {"failed": 0}, "hits": {"hits": [{"_id": "a", "_score": 1.0, "_source": source}]}}
+
+    def semantic(method, path, lines):
+        if "_field_caps" in path:
+            return 200, {"indices": ["help"], "fields": {"body": {reported: {}}}}
+        if "_msearch" in path:
+            sent.append(json.dumps(lines))
+            return 200, {"responses": [found] * (len(lines) // 2)}
+
+    server.intercept = semantic
+    [[hit]] = make_index(server.url, existing={"name": "help", "text": "body"}).search([Query("reset")], 5)
+    assert hit.passage.text == "Hold the pin."
+    assert f'"{query}"' in sent[0] and "multi_match" not in sent[0] and "lenient" not in sent[0]
 
 
 def test_wrong_names_are_refused(opensearch_url, mapping, make_index):

@@ -77,6 +77,13 @@ def test_filters_are_exact_and_leave_scores_alone(index):
         ids(index, "cats", knid="x")
 
 
+def test_a_document_is_known_by_its_exact_id_until_it_is_removed(index):
+    assert [index.has_document(doc) for doc in ("food/x y.md", "Pets.md", "pets", "")] == [True, False, False, False]
+    index.sync(lambda: [*PASSAGES[3:], *random_passages(40)], "v2")
+    index.sync(lambda: [*PASSAGES[3:6], *PASSAGES[7:], *random_passages(40)], "v3")
+    assert not index.has_document("code.md") and index.holds(["templates", "televisions"]) == [False, True]
+
+
 def test_synonyms_need_no_new_index(index, make_index, url):
     index = make_index(url, synonyms=["heart attack, myocardial infarction", "tv, television", "cats => dogs"])
     assert index.digest() == "v1"
@@ -159,7 +166,9 @@ def test_only_new_passages_are_embedded(make_index, url, tiny_encoder, monkeypat
     index = make_index(url, mode="dense", embedder=tiny_encoder)
     index.sync(lambda: passages, "v1")
     embedded, embed = [], Embedder.embed
-    monkeypatch.setattr(Embedder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts))
+    monkeypatch.setattr(
+        Embedder, "embed", lambda self, texts, **how: embedded.extend(texts) or embed(self, texts, **how)
+    )
     edited = [*passages[10:], Passage("new", "d", "", "drum drum")]
     assert index.sync(lambda: edited, "v2") == SyncReport(1, 10, 11)
     assert embedded == ["\ndrum drum"]

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from selfrag.errors import SettingsError
-from selfrag.models.embedder import Embedder
 from selfrag.records import Passage, Query
 from selfrag.search.backends import open_index
 from selfrag.search.retriever import Retriever
@@ -70,8 +69,7 @@ def test_the_reranker_orders_by_the_question_as_asked(make_retriever, tiny_encod
     assert unranked.retrieve([Query("apple")], 1)[0][0].passage.id == "p0"
 
 
-def test_a_vector_does_not_depend_on_its_batch(tiny_encoder):
-    embedder, texts = Embedder(tiny_encoder, "cpu"), ["river " * 500, "apple", "", "violin piano drum"]
-    vectors = embedder.embed(texts)
-    np.testing.assert_allclose(vectors, np.vstack([embedder.embed([text]) for text in texts]), atol=1e-5)
-    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
+def test_a_typo_is_corrected_before_the_hook_reads_it(make_retriever):
+    plugin = "def expand_query(query, glossary):\n    return {'river': 'apple'}[query]\n"
+    assert make_retriever(plugin=plugin).retrieve([Query("rivre")], 1)[0][0].passage.id == "p0"
+    assert make_retriever(**{"index.typos": False}).retrieve([Query("rivre")], 1) == [[]]

@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import traceback
 
+import httpx
 import pytest
 
 from selfrag.errors import SearchError, SettingsError
@@ -79,6 +80,46 @@ def test_tls_is_verified(front, make_index, certificate, version):
     with pytest.raises(SettingsError, match=r"index\.ca_certs"):
         make_index(server.url, ca_certs="missing.pem")
     assert works(make_index(server.url, ca_certs=certificate[1]))
+
+
+@both_clients
+def test_a_named_authority_needs_no_key_usage(front, make_index, certificate, tmp_path, monkeypatch, version):
+    """Elasticsearch 8.16 makes such an authority, and Python 3.13 made its checks strict."""
+    (tmp_path / "names").write_text("subjectAltName=IP:127.0.0.1\nauthorityKeyIdentifier=keyid\n", encoding="utf-8")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    for command in (
+        f"req -x509 {key} -keyout ca.key -out ca.pem -days 2 -subj /CN=authority",
+        f"req {key} -keyout key.pem -out request.pem -subj /CN=node",
+        "x509 -req -in request.pem -CA ca.pem -CAkey ca.key -set_serial 1 -days 2 -extfile names -out cert.pem",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
+    served, default = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context
+    served.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+
+    def strict(*arguments, **options):
+        context = default(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    server = front(version, tls=served)
+    with pytest.raises(httpx.ConnectError, match="key usage"):
+        httpx.get(server.url, verify=strict(cafile=tmp_path / "ca.pem"), trust_env=False)
+    assert make_index(server.url, ca_certs=str(tmp_path / "ca.pem")).digest() is None
+    with pytest.raises(SearchError, match=r'the authority in ".*cert\.pem" signed it'):
+        make_index(server.url, ca_certs=certificate[1]).digest()
+
+
+def test_a_serverless_project_gets_no_shard_settings(front, make_index):
+    server = front("8.11.0")
+
+    def serverless(method, path, lines):
+        if managed := lines and {"number_of_shards", "auto_expand_replicas"} & set(lines[0].get("settings", ())):
+            reason = f"Settings [{','.join(managed)}] are not available when running in serverless mode"
+            return 400, {"error": {"root_cause": [{"type": "illegal_argument_exception", "reason": reason}]}}
+
+    server.intercept = serverless
+    assert works(make_index(server.url))
 
 
 @both_clients

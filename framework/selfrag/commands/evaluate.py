@@ -25,6 +25,7 @@ from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
 from selfrag.run.presets import Presets
 from selfrag.run.reranking import reranking_choice
+from selfrag.run.spelling import respeller
 from selfrag.run.stored_run import StoredRun
 from selfrag.strategies.registry import SELF_RAG
 from selfrag.text.words import normalise
@@ -71,7 +72,7 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
     if trained:
         paper = Presets(model.run, (), host.run.settings)["paper"] if presets.params else tuned
         ablated = {name: tuned.changed(**change) for name, change in ABLATIONS.items() if options.ablations}
-        decoder = model.decoder(comparison.retriever)
+        decoder = replace(model.decoder(comparison.retriever), respell=respeller(host.run, host.indexes, host.calls))
         for name, preset in {"self-rag": paper, "self-rag-tuned": tuned, **others, **ablated}.items():
             comparison.add_self_rag(name, decoder, preset)
         if options.ablations or options.reflection:

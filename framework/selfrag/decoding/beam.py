@@ -11,7 +11,7 @@ from selfrag.decoding.confidence import Calibration, Features, features_of
 from selfrag.decoding.facts import Facts, VerifiedRetriever, claim_of
 from selfrag.decoding.non_answers import is_unfinished_sum, why_no_answer
 from selfrag.decoding.paths import Path
-from selfrag.decoding.protocols import FindEvidence, Generator, Retriever
+from selfrag.decoding.protocols import FindEvidence, Generator, Respell, Retriever
 from selfrag.decoding.quoting import Review, relative_scores, reviewed
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_needed, passages_to_read, survivors, winners
@@ -88,6 +88,7 @@ class Decoder:
     verify: Verify | None = None
     facts: Facts | None = None
     find_evidence: FindEvidence | None = None
+    respell: Respell = list
 
     def decode(
         self,
@@ -99,6 +100,7 @@ class Decoder:
         abstain: bool = True,
     ) -> list[Decoded]:
         """Answer each query. With ``abstain`` off, the search is the same, but low confidence never abstains."""
+        typed, queries = queries, self.respell(queries)
         gates = zip(queries, self.generator.gates([query.text for query in queries]), strict=True)
         beams = [_Beam(query, [(Path(), gate)], [] if traced else None) for query, gate in gates]
         for depth_left in reversed(range(1 if self.closed else w.depth)):
@@ -112,7 +114,8 @@ class Decoder:
                 self._expand([replace(fork, mode=tokens.RETRIEVAL) for fork in unanswered], w)
             _advance(beams, forks, w, last=not depth_left)
         w = w if abstain else w.model_copy(update={"abstain_below": 0.0})
-        return [_decoded(beam, winners(beam.finished, w, closed=self.closed), w, calibration) for beam in beams]
+        decoded = [_decoded(beam, winners(beam.finished, w, closed=self.closed), w, calibration) for beam in beams]
+        return list(map(_with_spelling, typed, queries, decoded)) if traced else decoded
 
     def _expand(self, forks: list[_Fork], w: DecodingSettings) -> None:
         results = iter(self._search([fork.query for fork in forks if fork.mode == tokens.RETRIEVAL], w))
@@ -246,6 +249,13 @@ def _decoded(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: C
             events.append(Event("abstain", f"Abstained: {why}."))
         answer = replace(answer, trace=tuple(events))
     return Decoded(answer, beam.tokens, beam.searches, beam.query.text, path, beam.hits)
+
+
+def _with_spelling(typed: Query, read: Query, decoded: Decoded) -> Decoded:
+    if typed.text == read.text:
+        return decoded
+    trace = Event("spelling", f'Read the question as "{read.text}".'), *decoded.answer.trace
+    return replace(decoded, answer=replace(decoded.answer, trace=trace))
 
 
 def _fork(beam: _Beam, path: Path, gate: Probs, w: DecodingSettings) -> _Fork:

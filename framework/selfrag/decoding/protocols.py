@@ -12,6 +12,8 @@ Check = tuple[str, str]
 Conflicts = Callable[[Sequence[Check]], list[Conflict | None]]
 # For each (question, passage), the sentences that answer best. None where the passage has none.
 FindEvidence = Callable[[Sequence[tuple[str, Passage]]], list[Evidence | None]]
+# Each query with its typos corrected.
+Respell = Callable[[Sequence[Query]], list[Query]]
 
 
 class Generator(Protocol):

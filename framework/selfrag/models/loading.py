@@ -18,7 +18,9 @@ Weights = Literal["float32", "bfloat16", "4bit"]
 # Prefixes the name of a model that is bundled in an export. The rest is its path within that export.
 INCLUDED = "included:"
 _FILES = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
-_USED = re.compile(r"(.*config|.*\.index|tokenizer|vocab|merges|.*tokens.*|chat_template|modules)\.\w+|.*\.model")
+_USED = re.compile(
+    r"(.*config|config_sentence_transformers|.*\.index|tokenizer|vocab|merges|.*tokens.*|chat_template|modules)\.\w+|.*\.model"
+)
 # Fetched only where a model has no safetensors, as the released Self-RAG ones. Torch reads their tensors and no code.
 _OLDER_WEIGHTS = ["pytorch_model*.bin"]
 _LARGE_BYTES = 200 * 2**20
@@ -59,7 +61,8 @@ def weight_files(folder: Path) -> list[Path]:
 
 def model_files(folder: Path) -> list[Path]:
     """The files of a model's folder that loading reads, without a trainer's logs and notes."""
-    return weight_files(folder) + [path for path in sorted(folder.iterdir()) if _USED.fullmatch(path.name)]
+    used = [path for path in sorted(folder.iterdir()) if _USED.fullmatch(path.name)]
+    return weight_files(folder) + used + sorted(folder.glob("*_Pooling/config.json"))
 
 
 def located(name: str, export: Path) -> str:

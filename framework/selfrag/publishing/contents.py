@@ -173,7 +173,7 @@ class Contents:
                     write_json(path, config | {key: prefix + base})
         for folder, name in self.local_folders.items():
             for path in model_files(folder):
-                _copy_file(path, self.target / name / path.name)
+                _copy_file(path, self.target / name / path.relative_to(folder))
 
     def _write_plugin(self) -> None:
         """Write a ``domain.toml`` with only the card and the data's credits, and so with no path to the data."""

@@ -94,6 +94,7 @@ SEGMENT = CallKind[Request, Candidate](
     restore=lambda request, candidate: replace(candidate, step=replace(candidate.step, passage=request.passage)),
 )
 HITS = CallKind[Query, list[Hit]]("hits", list[Hit], 16, "searching", key=lambda q: (q.text, *sorted(q.filter.items())))
+SPELLING = CallKind[str, str]("spelling", str, 256, "correcting typos", key=str)
 EVIDENCE = CallKind[tuple[str, Passage], Evidence | None](
     "evidence", Evidence | None, 48, "finding evidence", key=lambda pair: (pair[0], pair[1].id)
 )

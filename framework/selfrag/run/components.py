@@ -22,6 +22,7 @@ from selfrag.run.folder import CANDIDATE_CACHE
 from selfrag.run.indexes import Indexes, ranked_hits
 from selfrag.run.models import Models
 from selfrag.run.pins import require_independent_judge
+from selfrag.run.spelling import respeller
 from selfrag.run.stored_run import StoredRun
 from selfrag.search.evidence import find_evidence
 from selfrag.search.method import SearchMethod
@@ -64,7 +65,8 @@ class Components:
         load = partial(self._generator, version) if isinstance(self.calls, DiskCache) else self.models.generator
         generator = CachedGenerator(self.calls, lambda: version, load)
         rules = verify and lru_cache(16384)(verify)
-        return Decoder(generator, retriever or self.retriever(), closed, rules, self._facts(), self._find_evidence())
+        retriever, respell = retriever or self.retriever(), respeller(self.run, self.indexes, self.calls)
+        return Decoder(generator, retriever, closed, rules, self._facts(), self._find_evidence(), respell)
 
     def with_search(self, decoder: Decoder, method: SearchMethod | None) -> Decoder:
         """The decoder on the search that a preset or a trial chose, if it chose one."""

@@ -3,18 +3,18 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from selfrag.corpus.questions.document_names import match_documents, name_problem
+from selfrag.corpus.questions.document_lookup import DocumentLookup
+from selfrag.corpus.questions.document_names import name_problem
 from selfrag.decoding.protocols import Retriever
 from selfrag.decoding.selectors import POOL
 from selfrag.errors import DataError, RunError
 from selfrag.evaluation.recall import DEPTHS
 from selfrag.facts.reader import FACTS, read_facts
 from selfrag.files import file_sha256
-from selfrag.records import SPLITS, Passage, Query
+from selfrag.records import SPLITS, Query
 from selfrag.run.reranking import critic_reranker
 from selfrag.run.stored_run import StoredRun
 from selfrag.search.method import SearchMethod
@@ -36,7 +36,7 @@ class Indexes:
         self._manifest = run.other_documents.manifest() if run.other_documents else run.manifest
         self._passages: Index | None = None
         self._facts: Index | None = None
-        self._documents: list[Passage] | None = None
+        self._documents: DocumentLookup | None = None
 
     @property
     def passages(self) -> "Index":
@@ -54,7 +54,8 @@ class Indexes:
         from selfrag.search.embedded import EmbeddedIndex
 
         if self._facts is None:
-            config = IndexSettings(**self._run.settings.index.model_dump(include={"stemmer", "stopwords", "synonyms"}))
+            analysis = {"stemmer", "stopwords", "synonyms", "spellings", "typos"}
+            config = IndexSettings(**self._run.settings.index.model_dump(include=analysis))
             self._facts = EmbeddedIndex(config, self._run.documents / "facts", Embedder(config.embedder, "cpu"))
         return self._facts
 
@@ -122,7 +123,10 @@ class Indexes:
     def resolve_filters(self, queries: Sequence[Query]) -> list[Query]:
         """A filter on "doc" need only be roughly right, as in a question file."""
         names = [query.filter["doc"] for query in queries if "doc" in query.filter]
-        matches = match_documents(names, self._first_passages()) if names else {}
+        matches = {name: [name] for name in set(names) if self.passages.has_document(name)}
+        if rough := [name for name in names if name not in matches]:
+            self._documents = self._documents or DocumentLookup(self._run.corpus.passages())
+            matches |= self._documents.match(rough)
         for name, docs in matches.items():
             if problem := name_problem("filter's doc", name, docs):
                 raise DataError(f"A question cannot be asked: {problem}")
@@ -145,10 +149,3 @@ class Indexes:
         run, pool = self._run, ranked_hits(self._run.settings)
         adapted = critic_reranker(run) if rerank else None
         return IndexRetriever(self.passages, run.task, run.corpus.glossary, rerank=rerank, pool=pool, adapted=adapted)
-
-    def _first_passages(self) -> list[Passage]:
-        """One of each document, without its text."""
-        if self._documents is None:
-            by_document = groupby(self._run.corpus.passages(), lambda passage: passage.doc)
-            self._documents = [replace(next(group), text="", terms="") for _, group in by_document]
-        return self._documents

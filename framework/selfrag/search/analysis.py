@@ -3,6 +3,7 @@
 import tantivy
 
 from selfrag.errors import SettingsError, suggest
+from selfrag.search.variants import variants
 from selfrag.settings.schema import IndexSettings
 from selfrag.text.analyzer import ENGLISH_STOPWORDS, QUERY_STOPWORDS, build_analyzer, clean
 
@@ -25,11 +26,21 @@ class Analysis:
         self.analyzer = build_analyzer(self.stemmer, self.stopwords)
         self._query_stopwords = frozenset(QUERY_STOPWORDS.split() if english else ())
         self._stems = build_analyzer(self.stemmer, [])
+        self._folded = build_analyzer("none", [])
+        self.spellings = settings.spellings
         self._words = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple()).build()
 
     def words(self, text: str) -> list[str]:
         """The tokens of ``text``, with their case and endings."""
         return self._words.analyze(clean(text))
+
+    def variants(self, text: str) -> list[str]:
+        """Other spellings of its words, each of one word or a few."""
+        return variants(text, british=self.stemmer == "english") if self.spellings else []
+
+    def fold(self, word: str) -> str:
+        """In lower case and without accents."""
+        return "".join(self._folded.analyze(word))
 
     def stem(self, word: str) -> str:
         return "".join(self._stems.analyze(word))

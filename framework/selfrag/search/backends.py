@@ -15,5 +15,5 @@ def open_index(task: Task, folder: Path, *, name: str) -> Index:
     settings = task.settings.index
     if settings.existing:
         return ExistingSearch(settings, folder)
-    embedder = Embedder(settings.embedder, task.settings.device)
+    embedder = Embedder.of(settings, task.settings.device)
     return ServerIndex(settings, name, embedder) if settings.url else EmbeddedIndex(settings, folder, embedder)

@@ -20,12 +20,11 @@ from filelock import FileLock
 from selfrag.errors import SearchError
 from selfrag.files import fingerprint, read_json, write_json
 from selfrag.models.embedder import Embedder
-from selfrag.models.loading import identity
 from selfrag.records import Hit, Query
 from selfrag.search.entries import FORMAT, MAX_DEAD_SHARE, Scan, State, check_filters, text_layout
 from selfrag.search.inverted import Reader, document, open_writer, with_keys
 from selfrag.search.protocol import PassageSource, SyncReport
-from selfrag.search.query import Planner
+from selfrag.search.query import Planner, Probe
 from selfrag.search.ranking import best, search_by_mode, settle
 from selfrag.search.segment_files import Stamp, Verifier, stamp
 from selfrag.search.vectors import Vectors
@@ -46,9 +45,7 @@ class EmbeddedIndex:
         self._embedder = embedder
         self._planner = Planner(settings)
         self._layout = text_layout(settings, self._planner.analysis)
-        self._vectors_name = (
-            "" if settings.mode == "bm25" else f"vectors-{fingerprint(FORMAT, identity(settings.embedder))}"
-        )
+        self._vectors_name = "" if settings.mode == "bm25" else f"vectors-{fingerprint(FORMAT, embedder.identity)}"
         self._vectors = Vectors(folder / self._vectors_name)
         self._verifier = Verifier()
         self._opened: _Opened | None = None
@@ -91,13 +88,27 @@ class EmbeddedIndex:
 
         def dense(batch: Sequence[Query], k: int) -> list[list[Hit]]:
             results = []
-            for query, vector in zip(batch, self._embedder.embed([query.text for query in batch]), strict=True):
+            vectors = self._embedder.embed([query.text for query in batch], queries=True)
+            for query, vector in zip(batch, vectors, strict=True):
                 near = self._vectors.nearest(vector, k, reader.keys(query.filter) if query.filter else None)
                 results.append(best((Hit(reader.passage(key), settle(score)) for key, score in near), k))
             return results
 
         with self._reading():
             return search_by_mode(mode or self._settings.mode, bm25, dense, queries, k)
+
+    def holds(self, words: Sequence[str]) -> list[bool]:
+        with self._reading():
+            return list(map(self._open()[1].holds, words))
+
+    def probe(self, probes: Sequence[Probe], k: int) -> list[list[Hit]]:
+        with self._reading():
+            reader = self._open()[1]
+            return [reader.probe(p, k) if p.candidates else reader.search(p.context, {}, 1) for p in probes]
+
+    def has_document(self, doc: str) -> bool:
+        with self._reading():
+            return self._open()[1].has_document(doc)
 
     def close(self) -> None:
         self._opened = None
@@ -168,7 +179,7 @@ class EmbeddedIndex:
         writer = open_writer(self._folder / terms, self._planner.analysis)
         try:
             for entry in scan:
-                writer.add_document(document(entry, self._settings))
+                writer.add_document(document(entry, self._settings, self._planner.analysis))
             if gone := scan.gone():
                 writer.delete_documents_by_query(with_keys(gone))
             if saved.get("terms") == terms:

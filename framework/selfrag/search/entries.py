@@ -10,6 +10,7 @@ from selfrag.errors import FilterError, suggest
 from selfrag.files import fingerprint
 from selfrag.progress import track
 from selfrag.records import Filter, Passage, Query
+from selfrag.search import variants
 from selfrag.search.analysis import Analysis
 from selfrag.settings.schema import IndexSettings
 from selfrag.text.analyzer import clean
@@ -72,14 +73,12 @@ def restore(stored: str) -> Passage:
     return Passage(**json.loads(stored))
 
 
-def searched_fields(passage: Passage, settings: IndexSettings) -> dict[str, Any]:
-    heading = clean(passage.heading)
-    body = (
-        heading if settings.title_boost >= 1 else "",
-        clean(passage.text),
-        clean(passage.terms) if settings.hooks else "",
-    )
-    return {"heading": heading, "body": "\n".join(body), "tags": tags({**passage.meta, "doc": passage.doc})}
+def searched_fields(passage: Passage, settings: IndexSettings, analysis: Analysis) -> dict[str, Any]:
+    parts = passage.heading if settings.title_boost >= 1 else "", passage.text, passage.terms if settings.hooks else ""
+    fields = {"heading": passage.heading, "body": "\n".join(parts)}
+    # Variants share a field with the words as written, so that both count towards one document frequency.
+    texts = {name: clean("\n".join([text, *analysis.variants(text)])) for name, text in fields.items()}
+    return {**texts, "tags": tags({**passage.meta, "doc": passage.doc})}
 
 
 def tags(conditions: Filter) -> list[str]:
@@ -89,7 +88,8 @@ def tags(conditions: Filter) -> list[str]:
 
 def text_layout(settings: IndexSettings, analysis: Analysis) -> str:
     """Changes with whatever makes indexed terms useless."""
-    return fingerprint(FORMAT, analysis.stemmer, analysis.stopwords, settings.hooks, settings.title_boost >= 1)
+    later = [variants.VERSION] if settings.spellings else []
+    return fingerprint(FORMAT, analysis.stemmer, analysis.stopwords, settings.hooks, settings.title_boost >= 1, *later)
 
 
 def check_filters(queries: Iterable[Query], valid: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ from selfrag.files import read_json
 from selfrag.records import Filter, Hit, Passage
 from selfrag.search.analysis import Analysis
 from selfrag.search.entries import Entry, restore, searched_fields, tags
-from selfrag.search.query import Clause
+from selfrag.search.query import Clause, Probe
 from selfrag.search.ranking import best, settle
 from selfrag.search.segment_files import committed_files
 from selfrag.settings.schema import IndexSettings
@@ -49,10 +49,10 @@ def open_writer(folder: Path, analysis: Analysis) -> tantivy.IndexWriter:
     return index.writer(_WRITER_BYTES, num_threads=1)
 
 
-def document(entry: Entry, settings: IndexSettings) -> tantivy.Document:
+def document(entry: Entry, settings: IndexSettings, analysis: Analysis) -> tantivy.Document:
     id_start = int.from_bytes(entry.passage.id.encode(errors="replace")[:7].ljust(7, b"\0"))
     values = {"key": entry.key, "id_start": id_start, "passage": entry.stored.encode()}
-    return tantivy.Document.from_dict(values | searched_fields(entry.passage, settings), SCHEMA)
+    return tantivy.Document.from_dict(values | searched_fields(entry.passage, settings, analysis), SCHEMA)
 
 
 def with_keys(keys: Sequence[int]) -> Query:
@@ -85,10 +85,31 @@ class Reader:
     def passage(self, key: int) -> Passage:
         return self._restore(self._searcher.search(Query.term_query(SCHEMA, "key", key), 1).hits[0][1])
 
+    def has_document(self, doc: str) -> bool:
+        return self._has("tags", *tags({"doc": doc}))
+
+    def holds(self, word: str) -> bool:
+        return self._has("body", self._analysis.term(word))
+
+    def probe(self, probe: Probe, k: int) -> list[Hit]:
+        terms = list({self._analysis.term(words[0]) for words in probe.candidates if len(words) == 1})
+        phrases = self._any([Clause("body", words, 1.0) for words in probe.candidates if len(words) > 1])
+        required = Query.const_score_query(Query.term_set_query(SCHEMA, "body", terms).or_should_match(phrases), 0.0)
+        return self._top(Query.boolean_query([(Occur.Must, required), (Occur.Should, self._any(probe.context))]), k)
+
     def search(self, clauses: Sequence[Clause], conditions: Filter, k: int) -> list[Hit]:
-        if not clauses or not self.live:
+        return self._top(_filtered(self._any(clauses), conditions), k) if clauses else []
+
+    def _has(self, field: str, term: str) -> bool:
+        frequency = self._searcher.doc_freq(field, term)  # which counts deleted passages too
+        return frequency > self.dead or bool(frequency and self._count(Query.term_query(SCHEMA, field, term, "basic")))
+
+    def _any(self, clauses: Sequence[Clause]) -> Query:
+        return Query.boolean_query([(Occur.Should, self._query(clause)) for clause in clauses])
+
+    def _top(self, query: Query, k: int) -> list[Hit]:
+        if not self.live:
             return []
-        query = _filtered(Query.boolean_query([(Occur.Should, self._query(c)) for c in clauses]), conditions)
         k = min(k, self.live)
         limit = 2 * k + 16
         while True:  # until every passage that ties with the k-th is fetched

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from selfrag.records import Hit, Passage, Query
+from selfrag.search.query import Probe
 
 PassageSource = Callable[[], Iterable[Passage]]
 
@@ -30,6 +31,15 @@ class Index(Protocol):
 
         An index with vectors can be searched in any ``mode``. The default is ``index.mode``.
         """
+
+    def holds(self, words: Sequence[str]) -> list[bool]:
+        """Whether some passage has each word, in any form."""
+
+    def probe(self, probes: Sequence[Probe], k: int) -> list[list[Hit]]:
+        """Up to ``k`` hits for each. One with no candidates gets the best hit for its context."""
+
+    def has_document(self, doc: str) -> bool:
+        """True only if a passage has exactly this ``doc``. An index that cannot tell quickly says False."""
 
     def close(self) -> None:
         """Release files and connections."""

@@ -11,6 +11,8 @@ from selfrag.settings.schema import IndexSettings
 # own field carries only the boost above 1, or the whole of a boost below 1.
 HEADING_WEIGHT = 0.25
 BIGRAM_WEIGHT = 0.2
+VARIANT_WEIGHT = 0.5
+JOINED_WEIGHT = 0.5
 # A longer query is a pasted text, whose bigrams cost much and add little.
 MAX_BIGRAM_WORDS = 64
 
@@ -24,6 +26,15 @@ class Clause:
     weight: float
 
 
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """A search for passages with any of ``candidates``, scored by ``context`` alone. ``word`` is what was typed."""
+
+    word: str
+    candidates: tuple[Words, ...]
+    context: tuple[Clause, ...]
+
+
 class Planner:
     def __init__(self, settings: IndexSettings) -> None:
         self.analysis = Analysis(settings)
@@ -31,11 +42,15 @@ class Planner:
         boost = settings.title_boost
         self._heading_weight = HEADING_WEIGHT * (boost - 1 if boost >= 1 else boost)
 
-    def plan(self, text: str) -> list[Clause]:
-        """Clauses for the query's terms, their synonyms and its bigrams. A repeated term counts once; none, no hits."""
+    def plan(self, text: str, *, fallback: bool = True) -> list[Clause]:
+        """Clauses for the query's terms, their synonyms, spellings and bigrams. A repeated term counts once.
+
+        With ``fallback``, a query of question words alone searches for those.
+        """
         words = tuple(self.analysis.words(text))
         positions = [i for i, word in enumerate(words) if not self.analysis.is_query_stopword(word)]
-        positions = positions or [i for i, word in enumerate(words) if self.analysis.term(word)]
+        if fallback and not positions:
+            positions = [i for i, word in enumerate(words) if self.analysis.term(word)]
         matches = list(self.synonyms.find(words))
         replaced = {i for match in matches if match.replaced for i in range(match.start, match.end)}
         positions = [i for i in positions if i not in replaced]
@@ -48,9 +63,25 @@ class Planner:
             clauses += [Clause("heading", phrase, self._heading_weight) for phrase in phrases]
         if len(positions) <= MAX_BIGRAM_WORDS:
             clauses += [Clause("body", words[i : j + 1], BIGRAM_WEIGHT) for i, j in pairwise(positions) if j - i <= 2]
+            if self.analysis.spellings:
+                clauses += self._spellings(text, words, positions, {self.analysis.term(words[i]) for i in replaced})
 
         distinct: dict[tuple[str, Words], Clause] = {}
         for clause in clauses:
             if any(terms := tuple(map(self.analysis.term, clause.words))):
                 distinct.setdefault((clause.field, terms), clause)
         return list(distinct.values())
+
+    def _spellings(self, text: str, words: Words, positions: list[int], replaced: set[str]) -> list[Clause]:
+        """The query's variants, and each word joined to the next, as "log in" is to "login"."""
+        analysis = self.analysis
+        variants = [tuple(analysis.words(variant)) for variant in analysis.variants(text)]
+        clauses = [Clause("body", (word,), VARIANT_WEIGHT) for variant in variants for word in variant]
+        clauses += [Clause("body", pair, BIGRAM_WEIGHT) for variant in variants for pair in pairwise(variant)]
+        joined = [words[i] + words[i + 1] for i in positions if i + 1 < len(words) and len(words[i + 1]) > 1]
+        clauses += [Clause("body", (word,), JOINED_WEIGHT) for word in joined if word.isalpha()]
+        return [
+            clause
+            for clause in clauses
+            if not any(analysis.is_query_stopword(word) or analysis.term(word) in replaced for word in clause.words)
+        ]

@@ -11,6 +11,7 @@ from selfrag.records import HIDDEN, Hit, Query
 from selfrag.search.method import SearchMethod
 from selfrag.search.protocol import Index
 from selfrag.search.ranking import best
+from selfrag.search.typos import Speller
 
 if TYPE_CHECKING:
     from selfrag.models.cross_encoder import Reranker
@@ -37,6 +38,7 @@ class Retriever:
         self.index = index
         self._task = task
         self._glossary = glossary
+        self._speller = Speller(task.settings.index, index)
         self._depth = max(pool, task.settings.search.depth)
         self._mode, self._reranker_name = "", task.settings.search.reranker if rerank else ""
         self._reranker: Reranker | None = None
@@ -56,6 +58,7 @@ class Retriever:
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         """Up to ``k`` passages of distinct text for each query. Up to ``search.depth``, a larger k only adds hits."""
+        queries = self._speller.correct(queries)  # first, as a typo misleads the hook and the reranker too
         rankings = self._distinct([self._expanded(query) for query in queries], max(k, self._depth))
         if (self._adapted or self._reranker_name) and any(rankings):
             pairs = [(q.text, h) for q, hits in zip(queries, rankings, strict=True) for h in _with_rank_scores(hits)]

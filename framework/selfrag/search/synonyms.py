@@ -32,6 +32,7 @@ class Synonyms:
                 raise SettingsError(f'index.synonyms: cannot read "{rule}". Write "a, b c" or "a => b".')
             for source in sides[0]:
                 self._targets.setdefault(self._stems(source), {}).update({self._stems(t): t for t in sides[-1]})
+        self.stems = frozenset(stem for source in self._targets for stem in source)
         self._longest = max(map(len, self._targets), default=0)
 
     def _phrases(self, side: str) -> list[Words]:

@@ -30,6 +30,11 @@ MIGRATIONS: tuple[Migration, ...] = (
         added={
             "patches": True,
             "questions.unanswerable": 0.0,
+            "index.pooling": "mean",
+            "index.query_prefix": "",
+            "index.passage_prefix": "",
+            "index.spellings": False,
+            "index.typos": False,
             "reflection.enabled": False,
             "reflection.questions": 64,
             "reflection.layers": 4,

@@ -117,6 +117,12 @@ class IndexSettings(Table):
     existing: ExistingIndex | None = None
     mode: SearchMode = "bm25"
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    # "auto" and None take what the embedder's own configuration states.
+    pooling: Literal["auto", "mean", "cls", "max", "last"] = "auto"
+    query_prefix: str | None = None
+    passage_prefix: str | None = None
+    spellings: bool = True
+    typos: bool = True
     stemmer: str = "english"
     stopwords: tuple[str, ...] | Literal["english"] = "english"
     synonyms: tuple[str, ...] = ()

@@ -109,6 +109,11 @@ def match_documents(names: Iterable[str], passages: Iterable[Passage]) -> dict[s
     return {name: sorted(docs) for name, (_, docs) in best.items()}
 
 
+def match_keys(*paths: str, title: str) -> set[str]:
+    """A name can only fit a document with which it shares one of these."""
+    return {_spelling(title), *(_Name.parse(path).stem for path in paths)}
+
+
 def name_problem(what: str, name: str, docs: list[str]) -> str:
     """Why a name that fits ``docs`` means no single document; empty if it does."""
     if not docs and name.lower().endswith(TABLE_SUFFIXES):

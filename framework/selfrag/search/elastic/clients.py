@@ -55,11 +55,16 @@ def tls_context(settings: IndexSettings) -> ssl.SSLContext | None:
     if not settings.url.lower().startswith("https:"):
         return None
     try:
-        return ssl.create_default_context(cafile=Path(settings.ca_certs).expanduser() if settings.ca_certs else None)
+        context = ssl.create_default_context(cafile=Path(settings.ca_certs).expanduser() if settings.ca_certs else None)
     except OSError as error:
         raise SettingsError(
             f'index.ca_certs: cannot read certificates from "{settings.ca_certs}". Give the path of a PEM file.'
         ) from error
+    if settings.ca_certs:
+        # Python 3.13 demands a key usage of an authority, which those that Elasticsearch 8.16 makes lack. The chain,
+        # the dates and the host name are still checked.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 def probe_server(url: str, headers: dict[str, str], tls: ssl.SSLContext | None) -> tuple[Reply, bool]:

@@ -54,7 +54,7 @@ class Connection:
             )
         if not parts.port:  # one client wants a port, and the other would assume 9200
             self.url = parts._replace(netloc=f"{parts.netloc}:{port}").geturl()
-        self._tls = tls_context(settings)
+        self._tls, self._ca_certs = tls_context(settings), settings.ca_certs
         self._headers, self._secrets = credentials()
 
     @cached_property
@@ -160,9 +160,12 @@ class Connection:
     def _unreachable(self, error: ConnectionError) -> SearchError:
         reason = self._reason(error)
         if "CERTIFICATE_VERIFY_FAILED" in reason:
+            fix = "Set index.ca_certs to the PEM file of the authority that signed it"
+            if self._ca_certs:
+                fix = f'Check that it is in date and that the authority in "{self._ca_certs}" signed it'
             return SearchError(
-                f"Cannot trust the certificate of {self.url} ({reason}). Set index.ca_certs to the PEM file of the "
-                "authority that signed it, and use the host name that it was made for."
+                f"Cannot trust the certificate of {self.url} ({reason}). {fix}, "
+                "and use the host name that it was made for."
             )
         return SearchError(
             f"Cannot reach a search server at {self.url} ({reason}). Start it, check http or https in index.url, "

@@ -15,15 +15,16 @@ from selfrag.files import fingerprint, read_json, to_json, write_json
 from selfrag.records import Hit, Passage, Query
 from selfrag.search.elastic.connection import Connection, Json
 from selfrag.search.elastic.existing_documents import filter_values, to_passages
-from selfrag.search.elastic.mappings import MAX_HITS, any_of
+from selfrag.search.elastic.mappings import MAX_CLAUSES, MAX_HITS, any_hit, any_of
 from selfrag.search.entries import FORMAT, State, check_filters, restore
 from selfrag.search.protocol import PassageSource, SyncReport
-from selfrag.search.query import HEADING_WEIGHT, Planner
+from selfrag.search.query import HEADING_WEIGHT, Planner, Probe
 from selfrag.search.ranking import best, search_by_mode, sum_by_passage
-from selfrag.settings.schema import IndexSettings
+from selfrag.settings.schema import ExistingIndex, IndexSettings
 from selfrag.text.analyzer import clean
 
 _WORDS_AT_ONCE = 100  # their analyser may make several terms of each, and a server allows 1,024
+_TEXT_TYPES = {"text", "match_only_text", "keyword"}
 
 
 def scan_existing(settings: IndexSettings) -> Iterator[Passage]:
@@ -32,7 +33,7 @@ def scan_existing(settings: IndexSettings) -> Iterator[Passage]:
     with closing(_Source(settings)) as source, closing(sqlite3.connect("")) as spool:
         spool.execute("create table passages (id primary key, doc, source_id, place, stored)")
         for hit in source.documents():
-            passages = enumerate(to_passages(hit, source.fields))
+            passages = enumerate(to_passages(hit, source.stored))
             rows = [(p.id, p.doc, hit["_id"], position, to_json(p)) for position, p in passages]
             spool.executemany("insert or ignore into passages values (?, ?, ?, ?, ?)", rows)
         for (stored,) in spool.execute("select stored from passages order by doc, source_id, place, id"):
@@ -53,9 +54,6 @@ class _Source:
         self.fields = fields = settings.existing
         self.server = Connection(settings)
         self.path = quote(fields.name, safe="*,")
-        self.mapped_fields = sorted(
-            {fields.text, fields.title, fields.doc, fields.url, *fields.filters.values()} - {""}
-        )
 
     @cached_property
     def types(self) -> Json:
@@ -64,7 +62,7 @@ class _Source:
         if not capabilities or not capabilities["indices"]:
             raise SearchError(f'{self.server.url} has no index "{self.fields.name}". Correct index.existing.name.')
         types = capabilities["fields"]
-        for name in self.mapped_fields:
+        for name in _names(self.fields):
             if name not in types or {"object", "nested"} & set(types[name]):
                 valid = [n for n, kinds in types.items() if n[0] != "_" and not {"object", "nested"} & set(kinds)]
                 raise SettingsError(
@@ -72,11 +70,43 @@ class _Source:
                 )
         return types
 
+    @cached_property
+    def stored(self) -> ExistingIndex:
+        """Where each field lies in ``_source``. A multi-field, such as "product.keyword", has its parent's value."""
+
+        def path(name: str) -> str:
+            parent = name.rpartition(".")[0]
+            has_value = parent in self.types and not {"object", "nested", "flattened", "flat_object"} & set(
+                self.types[parent]
+            )
+            return parent if has_value else name
+
+        paths = {key: path(getattr(self.fields, key)) for key in ("text", "title", "doc", "url")}
+        filters = {key: path(name) for key, name in self.fields.filters.items()}
+        return self.fields.model_copy(update={**paths, "filters": filters})
+
     def documents(self) -> Iterator[Json]:
-        return self.server.scroll(self.path, [name for name in self.mapped_fields if name in self.types])
+        return self.server.scroll(self.path, [name for name in _names(self.stored) if name in self.types])
+
+    def match(self, field: str, words: str, boost: float = 1.0) -> Json:
+        """A field gets a query of its own, as ``multi_match`` cannot search a semantic_text one.
+
+        From 8.18 such a field is reported as text and takes ``match``. Leniency would hide a refusal, so it is kept
+        for the types, such as numbers, that words may not parse as.
+        """
+        kinds = set(self.types[field])
+        if "semantic_text" in kinds:
+            return {"semantic": {"field": field, "query": words, "boost": boost}}
+        return {
+            "match": {field: {"query": words, "boost": boost} | ({} if kinds <= _TEXT_TYPES else {"lenient": True})}
+        }
 
     def close(self) -> None:
         self.server.close()
+
+
+def _names(fields: ExistingIndex) -> list[str]:
+    return sorted({fields.text, fields.title, fields.doc, fields.url, *fields.filters.values()} - {""})
 
 
 class ExistingSearch:
@@ -107,6 +137,30 @@ class ExistingSearch:
         check_filters(queries, sorted({"doc", *self._fields.filters}))
         return search_by_mode("bm25", self._bm25, self._bm25, queries, k)
 
+    def has_document(self, doc: str) -> bool:
+        return False
+
+    def holds(self, words: Sequence[str]) -> list[bool]:
+        if not set(self._source.types[self._fields.text]) <= _TEXT_TYPES:
+            return [True] * len(words)  # a semantic field has no words to compare with
+        searches = [any_hit(self._match(word)) for word in words]
+        return list(map(bool, self._source.server.search(self._source.path, searches)))
+
+    def probe(self, probes: Sequence[Probe], k: int) -> list[list[Hit]]:
+        """Their terms are unknown to us, so the server's fuzzy matching finds the documents to read."""
+        searches, text, stored = [], self._fields.text, self._source.stored
+        for probe in probes:
+            words = dict.fromkeys(word for clause in probe.context[:MAX_CLAUSES] for word in clause.words)
+            query: Json = self._match(" ".join(list(words)[:_WORDS_AT_ONCE])) if words else {"match_none": {}}
+            if probe.candidates:
+                near: list[Json] = [{"match": {text: {"query": probe.word, "fuzziness": 1}}}]
+                halves = (" ".join(candidate) for candidate in probe.candidates if len(candidate) > 1)
+                near += [{"match": {text: {"query": pair, "operator": "and"}}} for pair in halves]
+                query = {"bool": {"filter": {"bool": {"should": near}}, "should": query}}
+            searches.append({"query": query, "size": k if probe.candidates else 1, "_source": _names(stored)})
+        results = self._source.server.search(self._source.path, searches)
+        return [[Hit(p, hit["_score"]) for hit in hits for p in to_passages(hit, stored)] for hits in results]
+
     def close(self) -> None:
         self._source.close()
 
@@ -119,7 +173,7 @@ class ExistingSearch:
 
     def _bm25(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         # The margin is for ties, for blank documents, and for filters that an analysed field matches too widely.
-        common = {"size": min(2 * k + 32, MAX_HITS), "_source": self._source.mapped_fields, "track_total_hits": False}
+        common = {"size": min(2 * k + 32, MAX_HITS), "_source": _names(self._source.stored), "track_total_hits": False}
         words = [self._words(query.text) for query in queries]
         groups = [self._queries(query_words, query) for query_words, query in zip(words, queries, strict=True)]
         raw = iter(self._source.server.search(self._source.path, [{"query": q, **common} for q in chain(*groups)]))
@@ -145,9 +199,12 @@ class ExistingSearch:
     def _terms(self, text: str) -> set[str]:
         return set(map(self._planner.analysis.term, self._planner.analysis.words(text))) - {""}
 
+    def _match(self, words: str) -> Json:
+        weights = [(self._fields.text, 1.0), (self._fields.title, self._title_weight)]
+        return {"bool": {"should": [self._source.match(field, words, weight) for field, weight in weights if weight]}}
+
     def _queries(self, words: list[str], query: Query) -> list[Json]:
-        types = self._source.types
-        fields = [self._fields.text] + [f"{self._fields.title}^{self._title_weight}"] * bool(self._title_weight)
+        types, stored = self._source.types, self._source.stored
         groups: list[list[str]] = []
         size = _WORDS_AT_ONCE
         for word in words:
@@ -156,20 +213,22 @@ class ExistingSearch:
                 size = 0
             groups[-1].append(word)
             size += len(self._planner.analysis.words(word))
-        options = {"fields": fields, "type": "most_fields", "lenient": True}
         exact: list[Json] = [{"exists": {"field": self._fields.text}}]
         for key, value in query.filter.items():
             field = self._fields.doc if key == "doc" else self._fields.filters[key]
             ways: list[Json] = [{"ids": {"values": [value]}}] if value and (key == "doc" or field == "_id") else []
             if field and field != "_id":
-                whole = f"{field}.keyword" if f"{field}.keyword" in types and len(value) <= 256 else field
+                whole = f"{field}.keyword" if f"{field}.keyword" in types else field
+                if len(value) > 256:  # which a keyword made by dynamic mapping does not index
+                    whole = stored.doc if key == "doc" else stored.filters[key]
                 ways.append({"match": {whole: {"query": value, "operator": "and", "lenient": True}}})
             exact.append({"bool": {"should": ways or [{"match_none": {}}]}})
-        return any_of([{"multi_match": {"query": " ".join(group), **options}} for group in groups], exact, 1)
+        return any_of([self._match(" ".join(group)) for group in groups], exact, 1)
 
     def _hits(self, document: Json, query: Query, terms: set[str]) -> list[Hit]:
-        passages = to_passages(document, self._fields)
-        if not passages or any(v not in filter_values(document, self._fields, k) for k, v in query.filter.items()):
+        stored = self._source.stored
+        passages = to_passages(document, stored)
+        if not passages or any(v not in filter_values(document, stored, k) for k, v in query.filter.items()):
             return []
         analyze = self._planner.analysis.analyzer.analyze
         matched = [sorted(terms.intersection(analyze(clean(passage.text)))) for passage in passages]

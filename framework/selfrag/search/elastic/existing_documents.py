@@ -21,6 +21,8 @@ def values(source: Any, path: str) -> list[str]:
     if isinstance(source, list):
         return [value for item in source for value in values(item, path)]
     if isinstance(source, dict):
+        if not path and "inference" in source:  # a semantic_text field, as Elasticsearch before 8.18 stores it
+            return values(source.get("text"), "")
         matching = (key for key in source if path == key or path.startswith(f"{key}."))
         return [value for key in matching for value in values(source[key], path[len(key) + 1 :])]
     if path or source is None:

@@ -17,13 +17,12 @@ from filelock import FileLock
 from selfrag.errors import SearchError
 from selfrag.files import cache_dir, fingerprint
 from selfrag.models.embedder import Embedder
-from selfrag.models.loading import identity
 from selfrag.records import Hit, Query
 from selfrag.search.elastic import mappings
 from selfrag.search.elastic.connection import Connection, Json
 from selfrag.search.entries import MAX_DEAD_SHARE, Entry, Scan, State, check_filters, restore, text_layout
 from selfrag.search.protocol import PassageSource, SyncReport
-from selfrag.search.query import Planner
+from selfrag.search.query import Planner, Probe
 from selfrag.search.ranking import FUSION_DEPTH, best, search_by_mode, sum_by_passage
 from selfrag.settings.schema import IndexSettings
 
@@ -47,9 +46,7 @@ class ServerIndex:
         self._planner = Planner(settings)
         self._embedder = embedder
         self._dense = settings.mode != "bm25"
-        self._layout = fingerprint(
-            text_layout(settings, self._planner.analysis), self._dense and identity(settings.embedder)
-        )
+        self._layout = fingerprint(text_layout(settings, self._planner.analysis), self._dense and embedder.identity)
         safe = re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:100]
         self.alias = settings.prefix + (safe if safe == name else f"{safe}-{fingerprint(name)[:8]}")
 
@@ -89,17 +86,33 @@ class ServerIndex:
         return SyncReport(len(scan.seen - indexed), len(gone), len(scan.seen))
 
     def search(self, queries: Sequence[Query], k: int, mode: str = "") -> list[list[Hit]]:
+        check_filters(queries, self._state().filter_keys)
+        return search_by_mode(mode or self._settings.mode, self._bm25, self._nearest, queries, k)
+
+    def has_document(self, doc: str) -> bool:
+        self._state()
+        return bool(self._server.search(self.alias, [mappings.any_hit(*mappings.exact({"doc": doc}))])[0])
+
+    def holds(self, words: Sequence[str]) -> list[bool]:
+        self._state()
+        searches = [mappings.any_hit({"match": {"body": word}}) for word in words]
+        return list(map(bool, self._server.search(self.alias, searches)))
+
+    def probe(self, probes: Sequence[Probe], k: int) -> list[list[Hit]]:
+        searches = [mappings.probe_search(probe, self._planner.analysis, k) for probe in probes]
+        return [list(map(_hit, hits)) for hits in self._server.search(self.alias, searches)]
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _state(self) -> State:
         live = self._live()
         if not live or not live.state:
             raise SearchError(
                 f'The index "{self.alias}" at {self._server.url} is missing, unfinished or built with other settings. '
                 "Build it again with `selfrag refresh` or `selfrag run`."
             )
-        check_filters(queries, live.state.filter_keys)
-        return search_by_mode(mode or self._settings.mode, self._bm25, self._nearest, queries, k)
-
-    def close(self) -> None:
-        self._server.close()
+        return live.state
 
     def _bm25(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         groups = []
@@ -111,7 +124,7 @@ class ServerIndex:
         return [best(sum_by_passage(map(_hit, chain(*islice(responses, len(group))))), k) for group in groups]
 
     def _nearest(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
-        vectors = self._embedder.embed([query.text for query in queries])
+        vectors = self._embedder.embed([query.text for query in queries], queries=True)
         has_knn = self._server.client.has_knn
         searches = [mappings.dense_search(v, q.filter, k, has_knn) for q, v in zip(queries, vectors, strict=True)]
         responses = self._server.search(self.alias, searches)
@@ -154,17 +167,25 @@ class ServerIndex:
         width = self._embedder.width if self._dense else 0
         meta = _state_meta(State(self._layout), 0)
         body = mappings.index_body(self._planner.analysis, width, self._server.client.has_knn, meta)
-        self._server.call("PUT", f"/{index}", body)
+        try:
+            self._server.call("PUT", f"/{index}", body | {"settings": body["settings"] | mappings.SHARDING})
+        except SearchError as error:
+            # Only the root page says beforehand that a project is serverless, and an API key may not read it.
+            if "serverless mode" not in str(error):
+                raise
+            self._server.call("PUT", f"/{index}", body)
         return index
 
     def _add(self, index: str, entries: Iterable[Entry]) -> None:
-        has_knn = self._server.client.has_knn
+        analysis, has_knn = self._planner.analysis, self._server.client.has_knn
         for batch in _batches(entries):
             vectors = self._embedder.embed([entry.passage.content for entry in batch]) if self._dense else None
             actions = [
                 [
                     {"index": {"_id": str(entry.key)}},
-                    mappings.document(entry, self._settings, None if vectors is None else vectors[i], has_knn),
+                    mappings.document(
+                        entry, self._settings, analysis, None if vectors is None else vectors[i], has_knn
+                    ),
                 ]
                 for i, entry in enumerate(batch)
             ]

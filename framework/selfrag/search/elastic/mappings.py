@@ -8,13 +8,15 @@ from selfrag.records import Filter
 from selfrag.search.analysis import Analysis
 from selfrag.search.elastic.connection import Json
 from selfrag.search.entries import Entry, searched_fields, tags
-from selfrag.search.query import Clause
+from selfrag.search.query import Clause, Probe
 from selfrag.settings.schema import IndexSettings
 from selfrag.text.analyzer import MAX_WORD_BYTES
 
 FIELDS = ["id", "tags", "heading", "body", "passage", "vector"]
 MAX_HITS = 10_000  # a server's default result window
 MAX_CLAUSES = 500  # a server allows 1,024 by default
+# One shard, as BM25's statistics are per shard. Elastic's serverless projects manage both, and refuse them.
+SHARDING = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
 
 # Without a vector type, a vector is a field of many numbers, which a script sees in ascending order. Adding 4 i to
 # component i of a unit vector makes that order the right one.
@@ -56,8 +58,6 @@ def index_body(analysis: Analysis, width: int, has_knn: bool, meta: Json) -> Jso
         fields["vector"] = {"type": "double", "index": False}
     return {
         "settings": {
-            "number_of_shards": 1,  # BM25's statistics are per shard
-            "auto_expand_replicas": "0-1",
             "analysis": {
                 "tokenizer": {"words": {"type": "pattern", "pattern": r"[\p{IsAlphabetic}\p{N}]+", "group": 0}},
                 "filter": filters,
@@ -68,8 +68,10 @@ def index_body(analysis: Analysis, width: int, has_knn: bool, meta: Json) -> Jso
     }
 
 
-def document(entry: Entry, settings: IndexSettings, vector: np.ndarray | None, has_knn: bool) -> Json:
-    fields = {"id": entry.passage.id, "passage": entry.stored, **searched_fields(entry.passage, settings)}
+def document(
+    entry: Entry, settings: IndexSettings, analysis: Analysis, vector: np.ndarray | None, has_knn: bool
+) -> Json:
+    fields = {"id": entry.passage.id, "passage": entry.stored, **searched_fields(entry.passage, settings, analysis)}
     if vector is not None:
         offsets = 0 if has_knn else _STRIDE * np.arange(len(vector))
         fields["vector"] = (vector.astype(np.float64) + offsets).round(8).tolist()
@@ -78,18 +80,36 @@ def document(entry: Entry, settings: IndexSettings, vector: np.ndarray | None, h
 
 def bm25_searches(clauses: Sequence[Clause], conditions: Filter, k: int) -> list[Json]:
     """Searches whose scores add up. Only a query of hundreds of words needs more than one."""
-    parts = [{"match_phrase": {c.field: {"query": " ".join(c.words), "boost": c.weight}}} for c in clauses]
-    return [_search(query, k) for query in any_of(parts, _exact(conditions), MAX_CLAUSES)]
+    return [_search(query, k) for query in any_of(_phrases(clauses), exact(conditions), MAX_CLAUSES)]
 
 
-def any_of(parts: Sequence[Json], exact: list[Json], at_once: int) -> list[Json]:
+def probe_search(probe: Probe, analysis: Analysis, k: int) -> Json:
+    context = _phrases(probe.context[:MAX_CLAUSES])
+    if not probe.candidates:
+        return _search({"bool": {"should": context}} if context else {"match_none": {}}, 1)
+    terms = sorted({analysis.term(words[0]) for words in probe.candidates if len(words) == 1})
+    phrases = _phrases([Clause("body", words, 1.0) for words in probe.candidates if len(words) > 1])
+    required = {"bool": {"should": [{"terms": {"body": terms}}, *phrases]}}
+    return _search({"bool": {"filter": required, "should": context}}, k)
+
+
+def any_hit(query: Json) -> Json:
+    """A search that stops at its first hit, and fetches nothing."""
+    return {"query": {"bool": {"filter": query}}, "size": 1, "_source": False, "track_total_hits": False}
+
+
+def _phrases(clauses: Sequence[Clause]) -> list[Json]:
+    return [{"match_phrase": {c.field: {"query": " ".join(c.words), "boost": c.weight}}} for c in clauses]
+
+
+def any_of(parts: Sequence[Json], filters: list[Json], at_once: int) -> list[Json]:
     groups = (parts[start : start + at_once] for start in range(0, len(parts), at_once))
-    return [{"bool": {"should": group, "minimum_should_match": 1, "filter": exact}} for group in groups]
+    return [{"bool": {"should": group, "minimum_should_match": 1, "filter": filters}} for group in groups]
 
 
 def dense_search(vector: np.ndarray, conditions: Filter, k: int, has_knn: bool) -> Json:
     """Both kinds score a hit as (1 + cosine) / 2."""
-    allowed = {"bool": {"filter": [{"match_all": {}}, *_exact(conditions)]}}
+    allowed = {"bool": {"filter": [{"match_all": {}}, *exact(conditions)]}}
     if not has_knn:
         script = {"source": _COSINE, "params": {"query": vector.tolist()}}
         return _search({"script_score": {"query": allowed, "script": script}}, k)
@@ -98,7 +118,7 @@ def dense_search(vector: np.ndarray, conditions: Filter, k: int, has_knn: bool) 
     return {"knn": knn | {"num_candidates": min(max(10 * k, 200), MAX_HITS)}, "size": k, "_source": ["passage"]}
 
 
-def _exact(conditions: Filter) -> list[Json]:
+def exact(conditions: Filter) -> list[Json]:
     return [{"term": {"tags": tag}} for tag in tags(conditions)]
 
 
