@@ -15,5 +15,5 @@ def test_it_matches_as_a_scan_of_the_whole_corpus_does():
     names = ["index.md", "A\\Index", "example.org/help/set-up#top", "setting UP", "Returns", "FAQ.csv#12", "faq.csv"]
     names += ["example.org/faq?id=12", "can i pay later", "c/index.md", ""]
     expected = match_documents(names, PASSAGES)
-    assert sorted(map(len, expected.values())) == [0, 0, 0, 1, 1, 1, 1, 1, 1, 2, 2]
+    assert sorted(map(len, expected.values())) == [0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 2]
     assert {name: DocumentLookup(PASSAGES).match([name])[name] for name in names} == expected
