@@ -1,3 +1,4 @@
+import os
 import shutil
 import socket
 import threading
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 import uvicorn
+from playwright.sync_api import expect, sync_playwright
 
 import selfrag
 
@@ -65,3 +67,27 @@ def url(start):
 def http():
     with httpx.Client(timeout=60, trust_env=False) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: while Playwright runs, its event loop makes ``asyncio.run`` fail."""
+    if not (program := os.environ.get("SELFRAG_TEST_CHROMIUM")):
+        pytest.skip("no Chromium: set SELFRAG_TEST_CHROMIUM to what scripts/install-browser.sh prints")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A phone's screen. A dialog, a script error, a request to another host or a page too wide fails the test."""
+    page, faults = browser.new_page(viewport={"width": 360, "height": 740}, reduced_motion="reduce"), []
+    page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+    yield page
+    width = page.evaluate("document.documentElement.scrollWidth")
+    page.close()
+    assert faults == [] and width <= 360
