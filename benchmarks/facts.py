@@ -14,6 +14,7 @@ import numpy as np
 
 import selfrag
 from outdated.corruption import eligible, unrelated
+from selfrag.corpus.incremental import digest_of
 from selfrag.corpus.snapshot import PASSAGES, SUMMARY
 from selfrag.domain.scorer import Scorer
 from selfrag.evaluation.intervals import interval, resample
@@ -39,7 +40,8 @@ def variant(run: Path, folder: Path, more: list[Passage], facts: list[dict]) -> 
             passages = [*open_run(RunFolder(run), False, {}).corpus.passages(), *more]
             write_rows(folder / "corpus" / PASSAGES, passages)
             write_json(
-                folder / "corpus" / SUMMARY, read_json(run / "corpus" / SUMMARY) | {"digest": fingerprint(passages)}
+                folder / "corpus" / SUMMARY,
+                read_json(run / "corpus" / SUMMARY) | {"digest": digest_of(folder / "corpus" / PASSAGES)},
             )
         write_rows(folder / "plugin" / "facts.jsonl", facts)
         components = Components.of(open_run(RunFolder(folder), False, {}))

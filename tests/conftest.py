@@ -144,6 +144,20 @@ def copied(finished, tmp_path):
     return shutil.copytree(finished[0], tmp_path / "clinic"), shutil.copytree(finished[1].path, tmp_path / "run")
 
 
+@pytest.fixture(scope="session")
+def reseal():
+    """Records the new hashes of a stage's folder that a test has edited, which would otherwise count as damaged."""
+    from selfrag.files import file_sha256, read_json, write_json
+    from selfrag.run.integrity import file_hashes
+
+    def seal(stage):
+        if (summary := stage / "corpus.json").is_file():
+            write_json(summary, read_json(summary) | {"questions_digest": file_sha256(stage / "questions.jsonl")[:16]})
+        write_json(stage / "stage.json", read_json(stage / "stage.json") | {"files": file_hashes(stage)})
+
+    return seal
+
+
 @pytest.fixture
 def no_model_loads(monkeypatch):
     """A context in which loading any model's weights fails, whoever asks for them."""

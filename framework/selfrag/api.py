@@ -22,6 +22,7 @@ from selfrag.run.cached import NoCache
 from selfrag.run.components import Components
 from selfrag.run.documents import Documents
 from selfrag.run.folder import RunFolder
+from selfrag.run.integrity import require_intact
 from selfrag.run.open import locate_run, open_run
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.trust import came_with_a_run, require_trust
@@ -59,9 +60,14 @@ class Run:
         """Each finished stage's metrics. Those of ``eval`` are the results on test."""
         return {name: record.metrics for name, record in locate_run(Path(self.path)).records().items()}
 
-    def refresh(self, *, domain: str | Path | None = None, trust_plugin_code: bool = False) -> Refreshed:
-        """Follow edited documents, keeping the weights and presets. Give ``domain`` if the plugin has moved."""
-        return refresh_run(locate_run(Path(self.path)), domain, trust_plugin_code)
+    def refresh(
+        self, *, domain: str | Path | None = None, trust_plugin_code: bool = False, allow_removal: bool = False
+    ) -> Refreshed:
+        """Follow edited documents, keeping the weights and presets. Give ``domain`` if the plugin has moved.
+
+        Without ``allow_removal``, it refuses to remove much of the corpus or every fact.
+        """
+        return refresh_run(locate_run(Path(self.path)), domain, trust_plugin_code, allow_removal)
 
     def tune(
         self,
@@ -165,6 +171,7 @@ class Run:
         run, target = folder_of(self), Path(folder).expanduser()
         run.manifest()
         run.finished("generator")
+        require_intact(run, ["generator"], thorough=True)
         from selfrag.models.export.merged import GGUF_FILE, write_merged
 
         write_merged(run / "generator", target, gguf=gguf)

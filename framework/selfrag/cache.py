@@ -1,8 +1,12 @@
 """The candidate cache: what models and searches returned, in a SQLite file that processes can share."""
 
+import errno
 import json
+import shutil
 import sqlite3
+import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -10,8 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from selfrag.errors import RunError
-from selfrag.files import to_json
+from selfrag.errors import SQLITE_NO_ROOM, Damaged, RunError, storage_error
+from selfrag.files import is_writable, to_json
 from selfrag.progress import meter
 
 T = TypeVar("T")
@@ -33,9 +37,22 @@ def storing(path: Path) -> Iterator[None]:
             cause = cause.__cause__
         if cause is None or isinstance(error, RunError):
             raise
-        raise RunError(
-            f"Cannot use {path}: {cause}. Free some disk space or delete that file, and run again."
-        ) from error
+        raise _explained(cause, path) from error
+
+
+def _explained(error: BaseException, path: Path) -> RunError:
+    """Only a damaged file is to be deleted: it may hold a study."""
+    name = getattr(error, "sqlite_errorname", "")
+    if name in SQLITE_NO_ROOM:
+        return storage_error(errno.ENOSPC, path)
+    name = name.removeprefix("SQLITE_")
+    if name.startswith(("READONLY", "CANTOPEN", "PERM")):
+        return storage_error(errno.EACCES, path)
+    if name.startswith(("BUSY", "LOCKED")):
+        return RunError(f"Another process has held {path} for a minute. Wait for it, and repeat the command.")
+    if name.startswith("IOERR"):
+        return RunError(f"Cannot use {path}: {error}. Check its disk, and repeat the command.")
+    return Damaged(f"{path} is damaged ({error}). Restore or delete that file, and repeat the command.")
 
 
 @dataclass
@@ -45,9 +62,19 @@ class Cache:
     path: Path
     seconds: float = 0.0
 
+    @cached_property
+    def _file(self) -> Path:
+        """A read-only run lends its results through a temporary copy."""
+        if is_writable(self.path.parent):
+            return self.path
+        folder = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        copy = Path(folder, self.path.name)
+        return Path(shutil.copyfile(self.path, copy)) if self.path.is_file() else copy
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with storing(self.path), closing(sqlite3.connect(self.path, timeout=60)) as connection, connection:
+        with storing(self._file), closing(sqlite3.connect(self._file, timeout=60)) as connection, connection:
             yield connection
 
 
@@ -102,7 +129,10 @@ class Namespace:
                 advance(len(keys))
         for key, item in items.items():
             if key not in self._loaded:
-                self._loaded[key] = revive(item, json.loads(self._stored[key]))
+                try:
+                    self._loaded[key] = revive(item, json.loads(self._stored[key]))
+                except (json.JSONDecodeError, TypeError) as error:
+                    raise _explained(error, self._cache.path) from error
         return self._loaded
 
     def _still_missing(self, keys: list[str], new: dict[str, str]) -> list[str]:

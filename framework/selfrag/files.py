@@ -1,13 +1,18 @@
 """Our own files: UTF-8, written whole or not at all, and fingerprinted by content."""
 
+import errno
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
+
+# Up to this size a file is hashed each time that it is checked, which takes a few milliseconds.
+ALWAYS_HASHED_BYTES = 4 << 20
 
 
 def cache_dir() -> Path:
@@ -15,6 +20,15 @@ def cache_dir() -> Path:
     if chosen := os.environ.get("SELFRAG_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "selfrag"
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether a file can be made there. Modes do not say, on a read-only mount or under an access list."""
+    try:
+        with tempfile.NamedTemporaryFile(dir=folder, prefix="."):
+            return True
+    except OSError as error:
+        return not isinstance(error, PermissionError) and error.errno != errno.EROFS
 
 
 def relative_path(path: Path, start: Path | str = ".") -> str:
@@ -81,3 +95,23 @@ def fingerprint(*values: Any) -> str:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def recalled_sha256(path: Path) -> str:
+    """The same, but a large file is read only if it has changed since this user last hashed it.
+
+    The note of that hash lies in the user's cache, so that it also serves a run that is read-only.
+    """
+    stat = path.stat()
+    if stat.st_size <= ALWAYS_HASHED_BYTES:
+        return file_sha256(path)
+    stamp = [stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    note = cache_dir() / "hashes" / fingerprint(str(path.resolve()))
+    with suppress(OSError, ValueError):
+        *noted, digest = read_json(note)
+        if noted == stamp:
+            return str(digest)
+    digest = file_sha256(path)
+    with suppress(OSError):
+        write_json(note, [*stamp, digest])
+    return digest

@@ -157,7 +157,7 @@ def test_a_run_uses_its_facts_by_default_and_refresh_follows_them(equipped, tmp_
     assert [selfrag.Run(run).refresh().facts_changed for _ in range(2)] == [True, False]
     assert [fact.doc for _, fact in conflicts()] == ["CDC"]
     (domain / "facts.jsonl").unlink()
-    selfrag.Run(run).refresh()
+    selfrag.Run(run).refresh(allow_removal=True)
     assert not (run / "facts").exists() and not (run / "plugin" / "facts.jsonl").exists()
 
 

@@ -244,15 +244,6 @@ def test_a_bad_test_question_stops_a_run_before_training(make_domain, quick, tmp
     assert list(selfrag.Run(tmp_path / "run").metrics) == ["corpus", "index"]
 
 
-@pytest.mark.parametrize("name", ["candidates.sqlite3", "studies.sqlite3", "generator/token_rows.safetensors"])
-def test_a_damaged_run_names_the_file(copied, quick, name):
-    domain, out = copied
-    (out / name).write_bytes(b"not a database" * 100) if name.endswith("3") else (out / name).unlink()
-    with pytest.raises(RunError, match=name):
-        adapt(domain, out, quick | {"tune.trials": 9})
-        selfrag.SelfRAG.from_pretrained(out)
-
-
 def test_a_closed_set_with_few_questions_is_trained_and_reported_beside_the_majority(make_domain, quick, tmp_path):
     domain = make_domain(tmp_path / "clinic")
     rows = [

@@ -26,14 +26,14 @@ def studies(run):
     return {study.study_name: study.n_trials for study in found}
 
 
-def test_tune_adds_trials_with_no_model_and_a_later_run_keeps_them(cli, copied, quick, no_model_loads):
+def test_tune_adds_trials_with_no_model_and_a_later_run_keeps_them(cli, copied, quick, no_model_loads, monkeypatch):
     domain, run = copied
     # Test has no part in a study.
-    path = run / "corpus" / "questions.jsonl"
-    original = path.read_bytes()
-    write_rows(path, [row for row in read_rows(path) if row["split"] != "test"])
-    first = json.loads(cli("tune", run, "--trials", 30, "--set", "tune.sampler=random", "--json"))
-    path.write_bytes(original)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "selfrag.corpus.snapshot.read_rows", lambda p: (r for r in read_rows(p) if r.get("split") != "test")
+        )
+        first = json.loads(cli("tune", run, "--trials", 30, "--set", "tune.sampler=random", "--json"))
     assert (first["trials"], first["added"], first["objectives"]) == (38, 30, ["quality", "cost"])
     assert {"accurate", "faithful", "fast", "balanced", "paper"} <= set(first["presets"])
     assert all(set(point["objectives"]) == {"quality", "cost"} and point["params"] for point in first["front"])
@@ -121,9 +121,10 @@ def test_a_mistake_is_named_and_changes_no_preset(arguments, message, cli, copie
     assert run.presets() == before
 
 
-def test_a_run_with_no_answer_on_dev_cannot_be_tuned(cli, copied):
+def test_a_run_with_no_answer_on_dev_cannot_be_tuned(cli, copied, reseal):
     path = copied[1] / "corpus" / "questions.jsonl"
     write_rows(path, [row for row in read_rows(path) if row["split"] != "dev"])
+    reseal(path.parent)
     assert 'The "dev" split has no question' in cli("tune", copied[1], code=2)
 
 
@@ -139,13 +140,14 @@ def test_the_store_is_keyed_by_all_that_changes_a_candidate_and_not_by_the_weigh
 
 
 @pytest.fixture(scope="module")
-def judged(finished, tiny, tmp_path_factory):
+def judged(finished, tiny, tmp_path_factory, reseal):
     """A study with a judge and a plugin's objective, on questions that hold markup."""
     root = tmp_path_factory.mktemp("judged")
     run, judge = shutil.copytree(finished[1].path, root / "run"), shutil.copytree(tiny["nli"], root / "judge")
     (run / "plugin" / "plugin.py").write_text(PLUGIN, encoding="utf-8")
     path = run / "corpus" / "questions.jsonl"
     write_rows(path, [{**r, "text": r["text"] + " <img src=x onerror=alert(1)> {{ 7*7 }}"} for r in read_rows(path)])
+    reseal(path.parent)
     settings = {"tune.judged": 4, "eval.judge": str(judge)}
     objectives = ["quality", "support", "cost", "brevity"]
     return run, selfrag.Run(run).tune(trials=20, objectives=objectives, settings=settings, trust_plugin_code=True)

@@ -122,9 +122,10 @@ def test_a_named_preset_keeps_its_search_when_a_later_study_has_none(searched, t
     assert (mine.search, mine.calibration.ignored) == (searched[3], RETRIEVER_FEATURES)
 
 
-def test_synthetic_questions_try_no_alternative(copied, tiny, capsys):
+def test_synthetic_questions_try_no_alternative(copied, tiny, capsys, reseal):
     path = copied[1] / "corpus" / "questions.jsonl"
     write_rows(path, [row | {"synthetic": True} for row in read_rows(path)])
+    reseal(path.parent)
     results = selfrag.Run(copied[1]).tune(trials=0, settings={"tune.rerankers": [tiny["reranker"]], "tune.max_k": 5})
     assert "tries no other search" in capsys.readouterr().err
     assert results["trials"] == 7 and "reranker" not in results["presets"]["accurate"]

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 
 import peft
 import pytest
@@ -9,8 +10,9 @@ import transformers as hf
 
 import selfrag
 from selfrag import tokens
+from selfrag.domain.discovery import bundled_root
 from selfrag.models.adapter import load_adapted
-from selfrag.publishing.privacy import shared_command
+from selfrag.publishing.privacy import refuse_leaks, shared_command
 
 ALWAYS = {"decoding.threshold": 0, "decoding.abstain_below": 0}
 QUESTIONS = ["What causes cholera?", "How is dengue spread?", "What does PCR copy?"]
@@ -25,7 +27,7 @@ def all_bytes(folder):
 
 
 @pytest.fixture(scope="module")
-def private(make_domain, quick, tmp_path_factory):
+def private(make_domain, quick, tmp_path_factory, reseal):
     """A run with strings planted all over, its export, and its answers."""
     root = tmp_path_factory.mktemp("planted-folder")
     domain = make_domain(root / "clinic")
@@ -47,6 +49,7 @@ def private(make_domain, quick, tmp_path_factory):
     study = json.loads((path := run.path / "tune" / "study.json").read_text("utf-8"))
     study["changes"]["shown"].append({"question": "PLANTEDchange?", "gold": ["PLANTEDgold"], "answers": []})
     path.write_text(json.dumps(study), "utf-8")
+    reseal(path.parent)
     return root, run, selfrag.export(run, root / "export"), answers(run)
 
 
@@ -101,7 +104,27 @@ def test_a_secret_in_the_plugins_code_stops_the_export(copied, cli, tmp_path, mo
     (copied[1] / "plugin" / "plugin.py").write_text(f"\n{line}\n")
     error = cli("export", copied[1], "out", "--trust-plugin-code", code=2)
     assert "plugin/plugin.py, line 2" in error and "planted" not in error
-    assert not list(tmp_path.glob("*out*"))
+    assert not [*tmp_path.glob("*out*"), *tmp_path.glob(".selfrag-*")]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_refused"),
+    [
+        ('TERMS = "/mnt/legal/terms"', True),
+        ("open('/corp/terms.csv')", True),
+        ("# from /acme/share/legal", True),
+        ('TERMS = r"D:\\Legal\\terms"', True),
+        ('TERMS = r"\\\\files\\legal"', True),
+        ('UNITS = ("mg/kg/day", "/kg/day", "/v1/chat/completions", "https://a.example/data/terms.csv")', False),
+        ('DATE = re.compile(r"\\d+/\\d+/\\d+ A:\\s+")', False),
+        *((path.read_text("utf-8"), False) for path in sorted(bundled_root().glob("domains/*/plugin.py"))),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_an_absolute_path_in_the_plugins_code_is_a_leak(tmp_path, code, is_refused):
+    (tmp_path / "plugin.py").write_text(code, "utf-8")
+    with pytest.raises(selfrag.SelfRAGError, match="an absolute path") if is_refused else nullcontext():
+        refuse_leaks(tmp_path, ["plugin.py"], [tmp_path])
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -1,6 +1,5 @@
 """The ``selfrag`` command. Verbs import the library inside their functions, so that ``--help`` is quick."""
 
-import errno
 import io
 import sys
 from collections.abc import Callable
@@ -27,7 +26,7 @@ from selfrag.cli import (
     serve,
     tune,
 )
-from selfrag.errors import SelfRAGError
+from selfrag.errors import SelfRAGError, storage_errors
 from selfrag.models.device import tune_process
 
 app = typer.Typer(
@@ -69,22 +68,8 @@ def main() -> None:
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
     try:
-        app()
+        with storage_errors():
+            app()
     except SelfRAGError as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:
-        if error.errno not in (
-            errno.ENOSPC,
-            errno.EEXIST,
-            errno.EACCES,
-            errno.EROFS,
-            errno.ENAMETOOLONG,
-            errno.ENOTDIR,
-        ):
-            raise
-        print(
-            f"error: {error.strerror}: {error.filename or 'writing'}. Fix that, and repeat the command.",
-            file=sys.stderr,
-        )
         sys.exit(2)

@@ -12,12 +12,15 @@ def refresh(
     run: options.RunName,
     domain: Annotated[str | None, typer.Option(metavar="FOLDER", help="The run's plugin, if it has moved.")] = None,
     trust: options.Trust = False,
+    allow_removal: Annotated[
+        bool, typer.Option("--allow-removal", help="Go on even if much of the corpus, or every fact, would go.")
+    ] = False,
 ) -> None:
     """Follow edited, added and deleted documents and facts, with no training."""
     from selfrag.api import Run
     from selfrag.cli.output import say
 
-    done = Run(Path(run)).refresh(domain=domain, trust_plugin_code=trust)
+    done = Run(Path(run)).refresh(domain=domain, trust_plugin_code=trust, allow_removal=allow_removal)
     say(f"Documents of {done.plugin}: {done.documents_changed:,} added or edited, {done.documents_removed:,} removed.")
     say(f"Passages: {done.passages_added:,} added, {done.passages_removed:,} removed. Weights and presets are kept.")
     if done.facts_changed:

@@ -8,12 +8,13 @@ from typing import Any
 from selfrag.corpus.questions.limits import MAX_QUESTION_CHARACTERS
 from selfrag.corpus.tables.judgements import Judgement, judgement, read_judgements
 from selfrag.corpus.tables.reader import Row
-from selfrag.domain.plugin import Domain
 from selfrag.errors import DataError
 from selfrag.labeling.grading import Sample, grade
 from selfrag.progress import warn
 from selfrag.reporting.tables import weak_critics
 from selfrag.run.folder import RunFolder
+from selfrag.run.integrity import require_intact
+from selfrag.run.open import read_plugin
 from selfrag.run.trust import require_trust
 
 MAX_CHARACTERS = {"question": MAX_QUESTION_CHARACTERS, "answer": 20_000, "passage": 1_000_000}
@@ -22,8 +23,8 @@ MAX_CHARACTERS = {"question": MAX_QUESTION_CHARACTERS, "answer": 20_000, "passag
 def grade_rows(
     folder: RunFolder, rows: str | Path | Iterable[Mapping[str, Any]], trusted: bool
 ) -> list[dict[str, Any]]:
-    folder.manifest()
-    settings, hooks = folder.finished("critic").parsed_settings(), Domain.read(folder / "plugin").hooks
+    require_intact(folder, ["critic"])
+    settings, hooks = folder.finished("critic").parsed_settings(), read_plugin(folder).hooks
     folder.require_training()
     require_trust(hooks, trusted)
     read = _read(rows)

@@ -2,19 +2,27 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from selfrag.commands.card import update_card
 from selfrag.domain.discovery import bundled_root, load_domain
 from selfrag.domain.plugin import Domain
-from selfrag.errors import RunError, SettingsError
-from selfrag.facts.reader import FACTS
+from selfrag.errors import DataError, RunError, SettingsError
+from selfrag.facts.reader import FACTS, read_facts
+from selfrag.progress import warn
 from selfrag.run.components import Components
 from selfrag.run.folder import RunFolder
+from selfrag.run.integrity import find_damage
 from selfrag.run.open import open_run
 from selfrag.run.plugin_copy import copy_plugin, plugin_locations
 from selfrag.run.stored_run import StoredRun
 from selfrag.stages.runner import run_stage
+from selfrag.stages.stage import Metrics
+
+# A corpus that shrinks by more than this has more likely lost a mount or a link than its documents.
+MAX_LOSS = 0.4
+_ALLOW = "If you mean it, repeat the command with --allow-removal (in Python, allow_removal=True)."
 
 
 @dataclass(frozen=True)
@@ -28,23 +36,29 @@ class Refreshed:
     facts_changed: bool = False
 
 
-def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool) -> Refreshed:
+def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool, allow_removal: bool = False) -> Refreshed:
     """The plugin at ``source`` says where the documents are. Settings and code stay those of the run."""
     folder.manifest()
     with folder.writing():
-        run = open_run(folder, trusted, {}, untrained=True)
+        run = open_run(folder, trusted, {}, untrained=True, checked=())
         live = _live_plugin(run, source)
+        if not allow_removal:
+            _refuse_losing_facts(folder, live.folder)
         manifest = replace(run.manifest, source=plugin_locations(live.folder, folder)) if source else run.manifest
         task = replace(run.task, domain=replace(live, hooks=run.task.hooks))
         with closing(Components.of(replace(run, task=task, manifest=manifest))) as components:
-            corpus, index = (
-                folder.finished(name).metrics if run_stage(name, components) else {} for name in ("corpus", "index")
-            )
+            last = None if allow_removal else folder.record("corpus")
+            chunked = run_stage("corpus", components, accept=partial(_refuse_shrinking, last.metrics if last else {}))
+            corpus = folder.finished("corpus").metrics if chunked else {}
+            index = folder.finished("index").metrics if run_stage("index", components) else {}
             facts_changed = components.indexes.sync_facts(live.folder)
             copy_plugin(live.folder, folder, [FACTS])
             older = folder.figures_are_older()
             folder.write_manifest(manifest)
             update_card(components)
+        for name in folder.records():
+            if damage := find_damage(folder, name):
+                warn(str(folder.damaged(damage, name)))
     return Refreshed(
         corpus.get("changed", 0),
         corpus.get("removed", 0),
@@ -54,6 +68,24 @@ def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool) -> 
         live.folder,
         facts_changed,
     )
+
+
+def _refuse_shrinking(before: Metrics, after: Metrics) -> None:
+    if any(after[unit] < (1 - MAX_LOSS) * before.get(unit, 0) for unit in ("documents", "passages")):
+        raise DataError(
+            f"Nothing was changed: this refresh would leave {after['documents']:,} of {before['documents']:,} "
+            f"documents, and {after['passages']:,} of {before['passages']:,} passages. "
+            f"Check that every folder of documents is mounted and readable. {_ALLOW}"
+        )
+
+
+def _refuse_losing_facts(folder: RunFolder, plugin: Path) -> None:
+    path = plugin / FACTS
+    if (folder / "facts").is_dir() and not (path.is_file() and read_facts(path)):
+        raise DataError(
+            f"Nothing was changed: {path} is {'empty' if path.is_file() else 'missing'}, so this refresh would "
+            f"remove every verified fact. The run's copy is {folder / 'plugin' / FACTS}. {_ALLOW}"
+        )
 
 
 def _live_plugin(run: StoredRun, source: str | Path | None) -> Domain:

@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from selfrag.commands.repair import discard_unreadable_stages, recovered_manifest
 from selfrag.corpus.inputs import reader_versions
 from selfrag.domain.discovery import bundled_root, locations
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
-from selfrag.errors import RunError, SettingsError, suggest
+from selfrag.errors import Damaged, RunError, SettingsError, suggest
 from selfrag.facts.reader import FACTS
 from selfrag.files import relative_path, to_json
 from selfrag.progress import note, warn
 from selfrag.run.components import Components
 from selfrag.run.folder import MANIFEST, RunFolder
 from selfrag.run.manifest import Manifest
+from selfrag.run.open import read_plugin
 from selfrag.run.pins import pinned
 from selfrag.run.plugin_copy import copy_plugin, plugin_locations
 from selfrag.run.stored_run import StoredRun
@@ -59,6 +61,7 @@ def run_task(request: RunRequest, distributed: DistributedState | None = None, *
     if training and (problems := Prompts(plugin).problems()):
         raise SettingsError("\n".join(problems))
     with folder.writing(wait=wait):
+        discard_unreadable_stages(folder)
         manifest = _manifest(request, folder)
         task = request.task.with_defaults(manifest.defaults)
         has_newer_defaults = _in_effect(task) != _in_effect(request.task)
@@ -69,7 +72,7 @@ def run_task(request: RunRequest, distributed: DistributedState | None = None, *
             warn(f'The setting "{key}" no longer has any effect.')
         folder.write_manifest(manifest)
         # A model that already answers keeps its own plugin until the new one has worked.
-        if not folder.record("generator"):
+        if not (folder.record("generator") and _has_plugin(folder)):
             copy_plugin(plugin, folder)
         with closing(Components.of(StoredRun(replace(task, settings=settings), folder, manifest))) as components:
             ran = _run_stages(names, components, distributed or DistributedState(), request.upgrade)
@@ -83,6 +86,14 @@ def run_task(request: RunRequest, distributed: DistributedState | None = None, *
                 "it, repeat the command with --upgrade, or with another --out to keep both."
             )
     return ran
+
+
+def _has_plugin(folder: RunFolder) -> bool:
+    try:
+        read_plugin(folder)
+    except Damaged:
+        return False
+    return True
 
 
 def _in_effect(task: Task) -> dict[str, Any]:
@@ -124,9 +135,13 @@ def _manifest(request: RunRequest, folder: RunFolder) -> Manifest:
         defaults=profile_defaults(task.profile),
         readers=reader_versions(),
     )
-    if not (folder / MANIFEST).exists():
+    has_stages = bool(folder.records())
+    if not (has_stages or (folder / MANIFEST).exists()):
         return manifest
-    old, has_stages = folder.manifest(), bool(folder.records())
+    try:
+        old = folder.manifest()
+    except Damaged:
+        old = recovered_manifest(folder, manifest)
     if has_stages and (old.domain, old.data) != (manifest.domain, manifest.data):
         raise RunError(f'{folder.path} holds a run of "{old.domain}" on "{old.data}". Choose another --out.')
     manifest = replace(manifest, id=old.id, models=old.models, licences=old.licences)

@@ -1,5 +1,6 @@
 """A built corpus: a folder of passages and questions that works wherever it is moved."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,8 +9,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from selfrag.errors import RunError
-from selfrag.files import read_json, read_rows
+from selfrag.errors import Damaged
+from selfrag.files import read_json, read_rows, recalled_sha256
 from selfrag.formats import Format
 from selfrag.records import Passage, Question, Split, question_from_row
 
@@ -46,10 +47,12 @@ class Corpus:
 
     def passages(self) -> Iterator[Passage]:
         """Streamed, in document order."""
-        return (Passage(**row) for row in self._rows(PASSAGES))
+        return (Passage(**row) for row in self._rows(PASSAGES, "digest"))
 
     def questions(self, split: Split | None = None) -> list[Question]:
-        return [question_from_row(row) for row in self._rows(QUESTIONS) if split in (None, row["split"])]
+        return [
+            question_from_row(row) for row in self._rows(QUESTIONS, "questions_digest") if split in (None, row["split"])
+        ]
 
     @cached_property
     def glossary(self) -> dict[str, str]:
@@ -63,14 +66,20 @@ class Corpus:
     def _read(self, name: str) -> Any:
         try:
             return read_json(self.folder / name)
-        except (OSError, ValueError) as error:
+        except (FileNotFoundError, ValueError) as error:
             raise self._damaged(name) from error
 
-    def _rows(self, name: str) -> Iterator[Any]:
+    def _rows(self, name: str, digest: str) -> Iterator[Any]:
+        """A file that is cut at the end of a line still parses, so it is first checked against its digest."""
         try:
+            if not recalled_sha256(self.folder / name).startswith(self._read(SUMMARY)[digest]):
+                raise self._damaged(name)
             yield from read_rows(self.folder / name)
-        except (OSError, ValueError) as error:
+        except (FileNotFoundError, ValueError) as error:
             raise self._damaged(name) from error
 
-    def _damaged(self, name: str) -> RunError:
-        return RunError(f"{self.folder / name} is missing or damaged. Delete {self.folder} and build it again.")
+    def _damaged(self, name: str) -> Damaged:
+        return Damaged(
+            f"{self.folder / name} is missing or damaged. An export must be copied or exported again. "
+            f"To repair a run, run: selfrag refresh {shlex.quote(str(self.folder.parent))}"
+        )

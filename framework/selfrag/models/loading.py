@@ -4,12 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from selfrag.errors import ModelError, require
-from selfrag.files import cache_dir, fingerprint, read_json
+from selfrag.files import cache_dir, fingerprint, read_json, write_text
 from selfrag.models.device import flush_denormals, pick_device, release_memory
 from selfrag.progress import note
 
@@ -51,7 +51,8 @@ def fetch(name: str) -> Path:
             f'Cannot fetch the model "{name}": {_first_line(error)} '
             "Check its name and your connection, or give the folder of a model that you have."
         ) from error
-    _complete_mark(folder).touch()
+    with suppress(OSError):  # with a read-only cache, the Hub is asked again next time
+        write_text(_complete_mark(folder), "")
     return folder
 
 
@@ -90,9 +91,7 @@ def licence_of(name: str) -> str:
 
 def _complete_mark(folder: Path) -> Path:
     """A killed download leaves a snapshot with files missing, so a finished one is noted in our cache."""
-    marks = cache_dir() / "models"
-    marks.mkdir(parents=True, exist_ok=True)
-    return marks / fingerprint(str(folder))
+    return cache_dir() / "models" / fingerprint(str(folder))
 
 
 def pin(name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import tomlkit
 
 from selfrag.corpus import snapshot
-from selfrag.files import read_json, write_json, write_text
+from selfrag.files import file_sha256, read_json, write_json, write_text
 from selfrag.models.loading import INCLUDED, model_files
 from selfrag.publishing.privacy import shared_command, shared_settings, without_paths
 from selfrag.reporting.card import render_card
@@ -112,7 +112,7 @@ class Contents:
             if "search_methods" in metrics:
                 metrics["search_methods"] = list(map(self._with_included_model, metrics["search_methods"]))
             shared = replace(record, settings=self._settings(record.settings), metrics=without_paths(metrics))
-            write_record(self.target / name, shared)
+            write_record(self.target / name, replace(shared, files=None))
         if (self.run.folder / USER_PRESETS).is_file():
             user = UserPresets.read(self.run.folder)
             named = {name: without_paths(self._with_included_model(row)) for name, row in user.named.items()}
@@ -129,6 +129,7 @@ class Contents:
 
     def write_manifest(self, files: dict[str, int]) -> None:
         """``files`` has the size of each other file."""
+        hashes = {name: file_sha256(self.target / name) for name in files if name != CARD}
         manifest = replace(
             self.run.manifest,
             command=self.command,
@@ -136,7 +137,7 @@ class Contents:
             models={name: pin for name, pin in self.run.manifest.models.items() if not Path(pin).is_absolute()},
             settings=self._settings(self.run.manifest.settings),
             defaults={},
-            export=ExportInfo(self.with_corpus, files, EXPORT_FORMAT.version),
+            export=ExportInfo(self.with_corpus, files, EXPORT_FORMAT.version, hashes),
         )
         write_json(self.target / MANIFEST, manifest_json(manifest))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
 from selfrag.api import Run, folder_of
 from selfrag.errors import HubError, RunError, SettingsError
@@ -13,6 +13,7 @@ from selfrag.progress import warn
 from selfrag.publishing.export import MEMORISING, Export, export, read_export
 from selfrag.reporting.card import HERE
 from selfrag.run.folder import CARD, MANIFEST
+from selfrag.run.staging import staging
 
 _LOG_IN = "Set HF_TOKEN to a token that may write there, or run: hf auth login"
 
@@ -47,10 +48,10 @@ def publish(
         warn(MEMORISING)
     if not dry_run:
         _check_access(repo_id, public)
-    with TemporaryDirectory() as temporary:
+    with staging(Path(gettempdir())) as temporary:
         if not is_export:
             options = {"with_corpus": with_corpus, "merged": merged, "gguf": gguf}
-            exported = export(source.path, Path(temporary, "export"), trust_plugin_code=trust_plugin_code, **options)
+            exported = export(source.path, temporary / "export", trust_plugin_code=trust_plugin_code, **options)
         url, private = ("", not public) if dry_run else _upload(exported, repo_id, public)
     return Published(url, exported.files, private)
 

@@ -26,6 +26,12 @@ _SUSPECT = {
     "a URL with a password": r"://[^/\s:@\"']+:[^/\s@\"']+@",
     "a path in a home folder": r"(?<![\w./:-])/(?:home|Users)/[\w.-]+/|\b[A-Z]:\\+Users\\",
 }
+# In code, "/v1/search" and "/kg/day" look like paths too. These do not: a usual root, a file's name, or a Windows path.
+_ROOTS = "data|etc|export|media|mnt|net|nfs|opt|private|root|scratch|srv|tmp|usr|var|Volumes|work|workspace"
+_ABSOLUTE_PATH = (
+    rf"""(?:(?<=["'\s=])|(?<=file://))(?:/(?:{_ROOTS})/[\w.-]|(?:/[\w.-]+){{2,}}\.[A-Za-z]\w*|(?!/(?:api|v\d))(?:/[\w.-]+){{3}})"""
+    r"""|(?<=["'\s])[A-Z]:(?:\\+|/)\w{2}|(?<=["'])\\{2,4}[\w.-]{3,}\\+\w{2}"""
+)
 
 
 def without_paths(value: Any) -> Any:
@@ -72,7 +78,8 @@ def refuse_leaks(folder: Path, names: Iterable[str], places: Iterable[Path]) -> 
     patterns["a local path"] = rf"(?<![\w.:-])(?:{'|'.join(roots)})"
     for name in names:
         text = (folder / name).read_text(encoding="utf-8", errors="replace")
-        for what, pattern in patterns.items():
+        in_code = {"an absolute path": _ABSOLUTE_PATH} if name.endswith(".py") else {}
+        for what, pattern in (patterns | in_code).items():
             if match := re.search(pattern, text):
                 line = text.count("\n", 0, match.start()) + 1
                 raise RunError(

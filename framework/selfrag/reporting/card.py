@@ -28,6 +28,7 @@ from selfrag.reporting.tables import (
     trust_table,
     weak_critics,
 )
+from selfrag.text.control import printable
 from selfrag.text.sentences import shortened
 
 RIGHT = 0.9
@@ -56,7 +57,7 @@ class Summary:
 
 def plain(text: object) -> str:
     """Users' text, on one line and with nothing that Markdown or HTML would act on."""
-    escaped = re.sub(r"([\\`*_\[\]|#{}~$])", r"\\\1", " ".join(str(text).split()))
+    escaped = re.sub(r"([\\`*_\[\]|#{}~$])", r"\\\1", printable(" ".join(str(text).split())))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

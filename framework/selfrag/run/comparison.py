@@ -30,6 +30,7 @@ from selfrag.run.cached import CallKind
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
 from selfrag.run.folder import FINETUNED
+from selfrag.run.integrity import record_baseline, require_intact_baseline
 from selfrag.run.presets import Preset
 from selfrag.search.method import SearchMethod
 
@@ -128,6 +129,7 @@ class Comparison:
         folder, settings, rag = self._run.folder, self._settings, self._recipes["rag"]
         adapter, version = self._adapter, self._adapter.name
         self.components.models.unload()
+        require_intact_baseline(folder)
         if not adapter.is_dir():
             with folder.writing():
                 examples = answer_examples(
@@ -136,6 +138,7 @@ class Comparison:
                 workspace = folder.workspace(FINETUNED, version)
                 tokens = folder.finished("generator").metrics.get("tokens", 0)
                 finetune(self._reader, rag, examples, settings, workspace / version, tokens)
+                record_baseline(workspace)
                 folder.commit(FINETUNED, workspace)
         self._add(FINETUNED, self._baselines(FINETUNED, adapter), settings.eval.rag_k, rag.prompt)
 

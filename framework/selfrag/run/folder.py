@@ -1,8 +1,9 @@
 """The run folder: its manifest, its lock, and stages that appear whole or not at all."""
 
+import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,10 +11,13 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
-from selfrag.errors import RunError
+from selfrag.corpus.incremental import LEDGER
+from selfrag.errors import Damaged, RunError, storage_errors
 from selfrag.files import read_json, write_json
 from selfrag.models.loading import located
+from selfrag.run import spares
 from selfrag.run.manifest import EXPORT_FORMAT, RECORD_FORMAT, RUN_FORMAT, Manifest, StageRecord
+from selfrag.run.staging import sweep_staging
 from selfrag.settings.migrations import migrate_stored
 
 T = TypeVar("T")
@@ -56,9 +60,9 @@ class RunFolder:
         return self.path / name
 
     def manifest(self) -> Manifest:
-        if not (path := self / MANIFEST).is_file():
+        if not (path := self / MANIFEST).is_file() and not self._was_run():
             raise RunError(f"{self.path} is not a run: it has no {MANIFEST}. Make one with: selfrag run DOMAIN")
-        stored = self.read(path)
+        stored = self._read_or_spare(MANIFEST)
         if not isinstance(stored, dict) or not {"domain", "profile", "settings"} <= set(stored):
             raise RunError(f"{path} is not the manifest of a run. Choose another folder.")
         stored = RUN_FORMAT.migrate(stored, self.path)
@@ -69,17 +73,21 @@ class RunFolder:
 
     def write_manifest(self, manifest: Manifest) -> None:
         """Each stage's own record is the truth, since it is renamed into place with the stage. This gathers them."""
+        records = self.records()
         stages = {
             name: {"fingerprint": record.fingerprint, "seconds": record.seconds, "metrics": record.metrics}
-            for name, record in self.records().items()
+            for name, record in records.items()
         }
         gathered = {"figures_are_older": self.figures_are_older(), "stages": stages}
         write_json(self / MANIFEST, manifest_json(manifest) | gathered)
+        spares.keep_records(self.path, [MANIFEST, *(f"{name}/{RECORD}" for name in records)])
 
     def record(self, stage: str) -> StageRecord | None:
-        if not (path := self / stage / RECORD).is_file():
+        path = self / stage / RECORD
+        # Any other stage's folder appears together with its record.
+        if not path.parent.is_dir() or (stage == "index" and not self._has_record(stage)):
             return None
-        stored = self.read(path)
+        stored = self._read_or_spare(f"{stage}/{RECORD}")
         stored = RECORD_FORMAT.migrate({**stored, "stage": stage} if isinstance(stored, dict) else stored, path)
         record = self._parse(_RECORD, stored, path)
         settings = migrate_stored(record.settings)
@@ -89,7 +97,7 @@ class RunFolder:
 
     def records(self) -> dict[str, StageRecord]:
         """The finished stages, in their order."""
-        names = sorted(path.parent.name for path in self.path.glob(f"[!.]*/{RECORD}"))
+        names = sorted(path.name for path in self.path.glob("[!.]*") if self._has_record(path.name))
         records = [(name, record) for name in names if (record := self.record(name))]
         return dict(sorted(records, key=lambda pair: pair[1].position))
 
@@ -123,24 +131,39 @@ class RunFolder:
         measured, index = self.record("eval"), self.record("index")
         return bool(measured and index and measured.after["index"] != index.output)
 
+    def damaged(self, what: str, stage: str = "") -> Damaged:
+        """The error for a damaged file, with the command that repairs it. ``stage`` is the one that wrote it."""
+        said = f"{what} is missing or damaged."
+        if not self._was_run():
+            return Damaged(f"{said} Copy or download this export again, or export its run again.")
+        if stage in ("corpus", spares.PLUGIN):
+            return Damaged(f"{said} To repair it, run: selfrag refresh {shlex.quote(str(self.path))}")
+        redo = f'redo the "{stage}" stage' if stage else "repair it"
+        return Damaged(f"{said} Restore it from a backup, or {redo} with: {self._command()}")
+
     @contextmanager
     def writing(self, *, wait: bool = False) -> Iterator[None]:
-        """Hold the one writer's lock. The system frees it when its process dies."""
-        if self.path.is_file() or (self.path.is_dir() and not (self / MANIFEST).exists() and self._has_files()):
+        """Hold the one writer's lock, and restore what has a spare copy. The lock ends with its process."""
+        is_run = (self / MANIFEST).exists() or self._was_run()
+        if self.path.is_file() or (self.path.is_dir() and not is_run and self._has_files()):
             raise RunError(f"{self.path} exists and is not a run. Choose a new or empty folder with --out.")
-        self.require_run()
-        lock = FileLock(self / LOCK, timeout=-1 if wait else 0)
-        try:
+        if not self._was_run():
+            self.require_run()
+        sweep_staging()
+        with storage_errors(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise RunError(f"Another process is writing {self.path}. Wait for it, or choose another --out.") from None
-        except OSError as error:
-            raise RunError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from error
-        try:
-            yield
-        finally:
-            lock.release()
+            try:
+                held = FileLock(self / LOCK, timeout=-1 if wait else 0).acquire()
+            except Timeout:
+                raise RunError(
+                    f"Another process is writing {self.path}. Wait for it, or choose another --out."
+                ) from None
+            with held:
+                if self._was_run():
+                    with suppress(Damaged):  # selfrag run writes a lost manifest anew
+                        lost = spares.damaged_plugin_files(self.path, self.manifest().source)
+                        spares.restore(self.path, [*spares.damaged_records(self.path), *lost])
+                yield
 
     def workspace(self, stage: str, fingerprint: str) -> Path:
         """A temporary folder for a stage. It outlives a kill, for the same inputs to take up again."""
@@ -161,15 +184,47 @@ class RunFolder:
     def _has_files(self) -> bool:
         return any(not path.name.startswith(".") for path in self.path.iterdir())
 
+    def _has_record(self, stage: str) -> bool:
+        return any((root / stage / RECORD).is_file() for root in (self.path, self / spares.SPARE))
+
+    def _was_run(self) -> bool:
+        """Whether it has what no export and no other folder has, even if its manifest is lost."""
+        return (self / spares.SPARE / MANIFEST).is_file() or (self / "corpus" / LEDGER).is_file()
+
+    def _command(self) -> str:
+        """The command that made the run, as far as it got, for wherever the run and its plugin now lie."""
+        manifest = self.manifest()
+        words = shlex.split(manifest.command)
+        plugins = [self / place for place in manifest.source if (self / place / "domain.toml").is_file()]
+        words[2] = str(plugins[0].resolve()) if plugins else words[2]
+        last = ["card", *self._read_or_spare(MANIFEST).get("stages", ())][-1]  # a stage's record may be the damage
+        return shlex.join([*words, "--out", str(self.path), *["--until", last] * (last != "card")])
+
     def read(self, path: Path, fix: str = "") -> Any:
+        """A JSON file of the run. ``fix`` is the advice for one that no stage wrote."""
         try:
             return read_json(path)
         except (ValueError, FileNotFoundError) as error:
-            fix = fix or f"Restore it, or delete {path.parent} and run again."
-            raise RunError(f"{path} is damaged. {fix}") from error
+            if fix and self._was_run():
+                raise Damaged(f"{path} is damaged. {fix.replace(' RUN', f' {shlex.quote(str(self.path))}')}") from error
+            raise self._unreadable(path) from error
+
+    def _read_or_spare(self, name: str) -> Any:
+        for root in (self.path, self / spares.SPARE):
+            with suppress(ValueError, FileNotFoundError):
+                return read_json(root / name)
+        raise self._unreadable(self / name)
 
     def _parse(self, schema: TypeAdapter[T], stored: Any, path: Path) -> T:
         try:
             return schema.validate_python(stored)
         except ValidationError as error:
-            raise RunError(f"{path} is damaged. Restore it, or delete {path.parent} and run again.") from error
+            raise self._unreadable(path) from error
+
+    def _unreadable(self, path: Path) -> Damaged:
+        if path == self / MANIFEST and self._was_run():
+            return Damaged(
+                f"{path} is missing or damaged. Repeat the selfrag run command that made the run: "
+                "it writes the manifest anew, and keeps the stages."
+            )
+        return self.damaged(str(path))

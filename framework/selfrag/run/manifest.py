@@ -25,9 +25,12 @@ _FORMAT_1_METHODS = {
 
 @dataclass(frozen=True)
 class ExportInfo:
+    """``files`` has the size of each file, and ``hashes`` the sha256 of each but the card, which users may edit."""
+
     corpus: bool
     files: dict[str, int]
     format: int = 1
+    hashes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class StageRecord:
     """A finished stage. ``fingerprint`` covers its inputs, ``method`` the code's recipe, and ``output`` what it made.
 
     ``after`` holds the outputs of the stages that it read, and ``position`` its place among the stages.
+    ``files`` has the sha256 of each file that it wrote. Format 1 had none, and an export's manifest holds its own.
     """
 
     fingerprint: str
@@ -71,6 +75,7 @@ class StageRecord:
     hardware: str = ""
     method: str = ""
     position: int = 0
+    files: dict[str, str] | None = None
 
     def parsed_settings(self) -> Settings:
         return Settings.model_validate(self.settings)

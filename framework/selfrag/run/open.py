@@ -1,16 +1,20 @@
 """Opening a run or an export, wherever it now lies."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from selfrag.domain.plugin import Domain, Task
 from selfrag.domain.schema import validate
-from selfrag.errors import RunError
-from selfrag.run.folder import MANIFEST, RunFolder
+from selfrag.errors import RunError, SettingsError
+from selfrag.progress import warn
+from selfrag.run import spares
+from selfrag.run.folder import MANIFEST, RECORD, RunFolder
+from selfrag.run.integrity import require_exported, require_intact
 from selfrag.run.manifest import Manifest
+from selfrag.run.staging import sweep_staging
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.trust import require_trust
 from selfrag.settings.layers import flatten, merge
@@ -20,10 +24,14 @@ from selfrag.settings.schema import Settings
 # These change no stage's files, so the latest command's values hold.
 SELF_SEARCH_ANSWERING = ("passes", "fallback_below", "real_search")
 JUDGING = ("judge", "judged", "timed")
+# The stages whose files answering loads. The corpus and the index check their own as they are read.
+ANSWERING = ("generator", "critic", "self_search")
+_EXPORT_SETTINGS = (RECORD, "presets.json", "strategies.json")
 
 
 def locate_run(name: str | Path) -> RunFolder:
     """A folder, or else a Hub id."""
+    sweep_staging()
     path = Path(name).expanduser()
     if path.exists():
         return RunFolder(path)
@@ -52,20 +60,41 @@ def open_run(
     *,
     documents: RunFolder | None = None,
     untrained: bool = False,
+    checked: Collection[str] = ANSWERING,
 ) -> StoredRun:
     """The run under the settings that its stages ran with, even if a later, unfinished command asked for others.
 
     ``documents`` is another run to search. With ``untrained``, a run that has only its index opens too.
+    The files of the stages ``checked`` must be as they were written.
     """
     manifest = folder.manifest()
+    for path in spares.damaged_records(folder.path):
+        warn(f"{path} is missing or damaged, so its spare is read. To restore it, run: selfrag refresh {folder.path}")
+    require_intact(folder, checked)
+    if export := manifest.export:
+        read = [name for name in export.files if name.startswith("models/") or name.endswith(_EXPORT_SETTINGS)]
+        require_exported(folder, export, read)
     values = manifest.settings if untrained and not folder.record("generator") else _as_trained(folder, manifest)
-    domain = Domain.read(folder / "plugin")
+    domain = read_plugin(folder)
     require_trust(domain.hooks, trusted)
     values = {**values, "index": (documents or folder).finished("index").settings["index"], "device": "auto"}
     source = "--set" if overrides else str(folder / MANIFEST)
     settings = validate(Settings, merge(values, with_present_keys(overrides)), source)
     task = Task(domain, manifest.data, manifest.profile, settings)
     return StoredRun(task, folder, manifest, documents, overridden=frozenset(flatten(with_present_keys(overrides))))
+
+
+def read_plugin(folder: RunFolder) -> Domain:
+    """The run's copy of its plugin. None of its code runs."""
+    manifest = folder.manifest()
+    if manifest.export:
+        require_intact(folder, [spares.PLUGIN])
+    for path in spares.damaged_plugin_files(folder.path, manifest.source):
+        raise folder.damaged(str(path), spares.PLUGIN)
+    try:
+        return Domain.read(folder / spares.PLUGIN)
+    except SettingsError as error:
+        raise folder.damaged(f"{error}\n{folder / spares.PLUGIN}") from error
 
 
 def with_documents(run: StoredRun, documents: RunFolder) -> StoredRun:

@@ -2,19 +2,23 @@
 
 import shutil
 from collections.abc import Sequence
-from os.path import relpath
 from pathlib import Path
 
 from selfrag.facts.reader import FACTS
-from selfrag.files import replacing
+from selfrag.files import relative_path, replacing
 from selfrag.run.folder import RunFolder
+from selfrag.run.spares import PLUGIN, SPARE
 
 PLUGIN_FILES = ("domain.toml", "plugin.py", FACTS, "prompts/*.jinja")
 
 
 def copy_plugin(source: Path, folder: RunFolder, patterns: Sequence[str] = PLUGIN_FILES) -> None:
-    """Make the run's files that match ``patterns`` the same as the plugin's."""
-    target = folder / "plugin"
+    """Make the run's files that match ``patterns`` the same as the plugin's, and their spare copies too."""
+    for target in (folder / SPARE / PLUGIN, folder / PLUGIN):
+        _mirror(source, target, patterns)
+
+
+def _mirror(source: Path, target: Path, patterns: Sequence[str]) -> None:
     names = {path.relative_to(source) for pattern in patterns for path in source.glob(pattern)}
     for name in names:
         with replacing(target / name) as temporary:
@@ -26,4 +30,4 @@ def copy_plugin(source: Path, folder: RunFolder, patterns: Sequence[str] = PLUGI
 
 def plugin_locations(plugin: Path, folder: RunFolder) -> list[str]:
     """Where to look for the plugin later: first beside the run, as in a copied project, then where it is now."""
-    return [relpath(plugin, folder.path.resolve()), str(plugin)]
+    return [relative_path(plugin, folder.path.resolve()), str(plugin)]

@@ -11,6 +11,7 @@ from selfrag.errors import DataError, RunError
 from selfrag.files import fingerprint, read_rows
 from selfrag.records import SPLITS, Question, Split, question_from_row
 from selfrag.run.folder import SYNTHETIC_QUESTIONS, RunFolder
+from selfrag.run.integrity import require_intact
 from selfrag.run.manifest import Manifest
 from selfrag.run.tuning_questions import TuningQuestions
 from selfrag.settings.schema import Settings
@@ -94,6 +95,7 @@ class StoredRun:
             )
         questions = self.corpus.questions(split)
         if not questions:
+            require_intact(self.folder, ["label"])
             if not (path := self.folder / "label" / SYNTHETIC_QUESTIONS).is_file():
                 raise RunError(
                     f"There are no {split} questions. Add some to the domain, or synthesize them with --until label."

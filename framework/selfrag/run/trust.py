@@ -1,6 +1,7 @@
 """Plugin code that came with a run, as in a Hub download or an export, runs only if the user says so."""
 
 import ast
+from contextlib import suppress
 from pathlib import Path
 
 from selfrag.domain.discovery import locations
@@ -12,7 +13,8 @@ from selfrag.files import cache_dir, write_text
 def remember(hooks: Hooks) -> None:
     """Note that the user has built a run with this very code."""
     if hooks.digest:
-        write_text(_mark(hooks), "")
+        with suppress(OSError):  # without the note, the run asks for --trust-plugin-code
+            write_text(_mark(hooks), "")
 
 
 def require_trust(hooks: Hooks, trusted: bool) -> None:

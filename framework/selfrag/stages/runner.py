@@ -1,17 +1,21 @@
 """Running one stage, unless it has already seen its inputs. The caller holds the run's lock."""
 
+import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from selfrag.files import file_sha256, fingerprint, write_text
+from selfrag.errors import SelfRAGError
+from selfrag.files import fingerprint, read_json, write_text
 from selfrag.models.device import describe_hardware
-from selfrag.progress import note
+from selfrag.progress import note, warn
 from selfrag.run.components import Components
 from selfrag.run.folder import CARD, RECORD, RunFolder, write_record
+from selfrag.run.integrity import file_hashes, find_damage, output_digest, require_intact
 from selfrag.run.manifest import StageRecord
+from selfrag.run.spares import is_json
 from selfrag.stages.registry import STAGES, enabled_stages, position
 from selfrag.stages.stage import Metrics, Stage
 from selfrag.training.distributed import DistributedState
@@ -26,13 +30,20 @@ def run_stage(
     *,
     upgrade: bool = False,
     announce: bool = True,
+    accept: Callable[[Metrics], None] = lambda _: None,
 ) -> bool:
-    """Return whether it ran. One that an earlier release's method made runs again only to ``upgrade``."""
+    """Return whether it ran. One that an earlier release's method made runs again only to ``upgrade``.
+
+    A damaged one runs again. ``accept`` sees the new metrics first, and may raise to keep the stage as it was.
+    """
     stage, run, workers = STAGES[name], components.run, distributed or DistributedState()
     record, key = run.folder.record(name), _fingerprint(stage, components)
     outdated = upgrade and record and record.method != stage.method
     if record and record.fingerprint == key and not outdated and stage.is_intact(components):
-        return False
+        if not (damage := find_damage(run.folder, name, thorough=True)):
+            return False
+        warn(f'{damage} is missing or damaged, so the "{name}" stage runs again.')
+    require_intact(run.folder, stage.after)
     if announce:
         stages = enabled_stages(run.settings)
         note(f"[{stages.index(stage) + 1}/{len(stages)}] {name}")
@@ -43,8 +54,14 @@ def run_stage(
             write_record(out, replace(record, fingerprint=""))
     else:
         out = run.folder.workspace(name, fingerprint(key, stage.method))
-    if stage.in_place or not (out / RECORD).exists():
+    if stage.in_place or not is_json(out / RECORD):
         _work(stage, components, key, out, lambda: stage.work(components, out, workers), workers.size)
+    if not stage.in_place:
+        try:
+            accept(read_json(out / RECORD)["metrics"])
+        except SelfRAGError:
+            shutil.rmtree(out)
+            raise
     _commit(stage, components, out)
     return True
 
@@ -56,6 +73,12 @@ def amend_stage(name: str, components: Components, write: Callable[[Path], Metri
     out = folder.workspace(name, fingerprint(key, stage.method))
     _work(stage, components, key, out, lambda: write(out), 1, record.seconds if record else 0.0)
     _commit(stage, components, out)
+
+
+def is_current(name: str, components: Components) -> bool:
+    """Whether the stage has seen its present inputs."""
+    record = components.run.folder.record(name)
+    return bool(record and record.fingerprint == _fingerprint(STAGES[name], components))
 
 
 def outdated_stages(folder: RunFolder) -> list[str]:
@@ -95,9 +118,10 @@ def _work(
     run, start = components.run, time.monotonic()
     metrics = work()
     components.models.unload()
+    files = {} if stage.in_place else file_hashes(out)
     record = StageRecord(
         fingerprint=key,
-        output=key if stage.in_place else _digest(out, metrics),
+        output=key if stage.in_place else output_digest(metrics, files),
         seconds=round(time.monotonic() - start + earlier_seconds, 1),
         metrics=metrics,
         settings=run.settings.model_dump(mode="json"),
@@ -106,6 +130,7 @@ def _work(
         hardware=describe_hardware(run.settings.device, processes),
         method=stage.method,
         position=position(stage.name),
+        files=files,
     )
     write_record(out, record)
 
@@ -115,9 +140,3 @@ def _commit(stage: Stage, components: Components, out: Path) -> None:
     if not stage.in_place:
         run.folder.commit(stage.name, out)
     run.folder.write_manifest(run.manifest)
-
-
-def _digest(folder: Path, metrics: Metrics) -> str:
-    """A later stage reruns only if what it reads has really changed."""
-    paths = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
-    return fingerprint(metrics, [(path.relative_to(folder).as_posix(), file_sha256(path)) for path in paths])

@@ -18,6 +18,7 @@ from selfrag.models.loading import identity
 from selfrag.progress import note
 from selfrag.records import Question
 from selfrag.run.components import Components
+from selfrag.run.integrity import find_damage
 from selfrag.run.open import SELF_SEARCH_ANSWERING
 from selfrag.run.stored_run import StoredRun
 from selfrag.segments import SelfSearchOutput, SelfSearchRequest
@@ -94,7 +95,8 @@ def _warm_start(
     from selfrag.training.warm_start import warm_start
 
     key, earlier = _warm_start_key(run), run.folder / "self_search" / "warm"
-    if not out.exists() and (earlier / DONE).is_file() and read_json(earlier / DONE)["key"] == key:
+    is_reusable = (earlier / DONE).is_file() and not find_damage(run.folder, "self_search")
+    if not out.exists() and is_reusable and read_json(earlier / DONE)["key"] == key:
         shutil.copytree(earlier, out.with_name(".warm"), dirs_exist_ok=True).rename(out)
     if not (out / DONE).is_file():
         out.mkdir(exist_ok=True)
