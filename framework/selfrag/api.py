@@ -1,6 +1,6 @@
 """The public Python names. Everything that a command does starts here."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from selfrag.corpus.questions.limits import check_questions
 from selfrag.domain import discovery
 from selfrag.domain.plugin import Domain
 from selfrag.errors import DataError, SettingsError
+from selfrag.models.device import device_kind
 from selfrag.progress import meter
 from selfrag.records import Answer, Query, Turn
 from selfrag.run.answerer import Answerer
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from selfrag.commands.preview import Previewed
 
 QUESTIONS_AT_ONCE = 32
+# A larger batch saves a CPU little, and holds the next answer back for minutes.
+STREAMED_ON_A_CPU = 4
 History = Sequence[Mapping[str, str] | Turn]
 
 
@@ -219,12 +222,12 @@ def preview(
 class SelfRAG:
     """A run or an export, ready to answer. It loads the critic only for facts, and for the strategies that grade."""
 
-    def __init__(self, run: StoredRun, overrides: Collection[str] = ()) -> None:
+    def __init__(self, run: StoredRun, overrides: Collection[str] = (), *, lazy: bool = False) -> None:
         self._components = Components.of(run).behind(NoCache())
         self._components.indexes.require_current()
         self._documents = Documents(run)
         self._answerer = Answerer(self._components, overrides, fallback_of(run))
-        if run.folder.record("generator") and not run.settings.strategies.url:
+        if not lazy and run.folder.record("generator") and not run.settings.strategies.url:
             self._components.models.generator()
 
     @property
@@ -240,15 +243,16 @@ class SelfRAG:
         index: str | Path | None = None,
         settings: Mapping[str, Any] | None = None,
         trust_plugin_code: bool = False,
+        lazy: bool = False,
     ) -> Self:
         """Open a run folder, an export or a Hub id. ``index`` is a run or a domain to search in place of its own.
 
-        ``settings``, by dotted keys, win over the run's own and its presets.
+        ``settings``, by dotted keys, win over the run's own and its presets. With ``lazy``, the generator loads only
+        for the first question that passes every check.
         """
         overrides = nest(settings or {})
-        return cls(
-            open_for_answering(folder_of(run), trust_plugin_code, overrides, index), overrides.get("decoding", ())
-        )
+        opened = open_for_answering(folder_of(run), trust_plugin_code, overrides, index)
+        return cls(opened, overrides.get("decoding", ()), lazy=lazy)
 
     def documents(self, query: str = "", *, offset: int = 0, limit: int = PAGE_SIZE) -> DocumentList:
         """A page of the documents that it searches. ``query`` keeps those whose id or title holds all its words."""
@@ -284,28 +288,53 @@ class SelfRAG:
         histories: Sequence[History | None] | None = None,
     ) -> list[Answer]:
         """Answer in batches, which is faster. ``filters`` and ``histories`` have one entry for each question."""
-        self._answerer.checked(strategy)
-        self._answerer.presets[preset]
-        check_questions(questions)
-        if not all(isinstance(each, Mapping) for each in filters or ()):
-            raise DataError('A filter is a dict, such as {"doc": "guide.md"}.')
-        for name, given in (("filters", filters), ("histories", histories)):
-            if given and len(given) != len(questions):
-                raise DataError(f"There are {len(given)} {name} for {len(questions)} questions. Give one for each.")
-        rows = zip(questions, filters or [{}] * len(questions), histories or [None] * len(questions), strict=True)
-        queries = self._components.indexes.resolve_filters(
-            [
-                Query(text.strip(), {key: str(value) for key, value in wanted.items()}, parse_history(history))
-                for text, wanted, history in rows
-            ]
-        )
-        answers: list[Answer] = []
+        queries, answers = self._queries(questions, preset, strategy, filters, histories), list[Answer]()
         with meter("answering" if len(queries) > QUESTIONS_AT_ONCE else "", len(queries)) as advance:
             for start in range(0, len(queries), QUESTIONS_AT_ONCE):
                 decoded = self._answerer.answer(queries[start : start + QUESTIONS_AT_ONCE], preset, strategy)
                 answers += [result.answer for result in decoded]
                 advance(len(decoded))
         return answers
+
+    def ask_each(
+        self,
+        questions: Sequence[str],
+        *,
+        preset: str | None = None,
+        strategy: str | None = None,
+        filters: Sequence[Mapping[str, str]] | None = None,
+        histories: Sequence[History | None] | None = None,
+    ) -> Iterator[Answer]:
+        """As ``ask_many``, but it yields the answers as they come. Every question is checked before it returns."""
+        queries = self._queries(questions, preset, strategy, filters, histories)
+        size = STREAMED_ON_A_CPU if device_kind(self.settings.device) == "cpu" else QUESTIONS_AT_ONCE
+        batches = [queries[:1], *(queries[start : start + size] for start in range(1, len(queries), size))]
+        return (each.answer for batch in batches if batch for each in self._answerer.answer(batch, preset, strategy))
+
+    def _queries(
+        self,
+        questions: Sequence[str],
+        preset: str | None,
+        strategy: str | None,
+        filters: Sequence[Mapping[str, str]] | None,
+        histories: Sequence[History | None] | None,
+    ) -> list[Query]:
+        self._answerer.checked(strategy)
+        self._answerer.presets[preset]
+        check_questions(questions)
+        self._answerer.limits.check(questions)
+        if not all(isinstance(each, Mapping) for each in filters or ()):
+            raise DataError('A filter is a dict, such as {"doc": "guide.md"}.')
+        for name, given in (("filters", filters), ("histories", histories)):
+            if given and len(given) != len(questions):
+                raise DataError(f"There are {len(given)} {name} for {len(questions)} questions. Give one for each.")
+        rows = zip(questions, filters or [{}] * len(questions), histories or [None] * len(questions), strict=True)
+        return self._components.indexes.resolve_filters(
+            [
+                Query(text.strip(), {key: str(value) for key, value in wanted.items()}, parse_history(history))
+                for text, wanted, history in rows
+            ]
+        )
 
 
 def folder_of(run: Run | str | Path) -> RunFolder:

@@ -28,7 +28,7 @@ def ask(
     """Answer from a run, with citations."""
     from selfrag.api import SelfRAG
     from selfrag.cli.answer_view import show
-    from selfrag.cli.output import say, say_json, say_wrapped
+    from selfrag.cli.output import say, say_json, say_json_list, say_wrapped
     from selfrag.corpus.questions.limits import check_questions
     from selfrag.corpus.questions.reader import read_questions
     from selfrag.domain.schema import validate
@@ -36,6 +36,7 @@ def ask(
     from selfrag.records import Question, Turn
     from selfrag.settings.layers import nest, parse_overrides, parse_pairs
     from selfrag.settings.schema import Settings
+    from selfrag.text.control import printable_json
 
     if question is not None and questions is not None:
         raise SettingsError('Give one question in quotes, as in: selfrag ask RUN "What is ...?", or --questions FILE.')
@@ -46,16 +47,16 @@ def ask(
         asked = read_questions(questions, layout, need_answers=False)
     texts = [row.text for row in asked]
     check_questions(texts)
-    model = SelfRAG.from_pretrained(run, index=index, settings=settings, trust_plugin_code=trust)
+    model = SelfRAG.from_pretrained(run, index=index, settings=settings, trust_plugin_code=trust, lazy=True)
     wanted, histories = [row.filter | chosen for row in asked], [row.history for row in asked]
-    answers = model.ask_many(texts, preset=preset, strategy=strategy, filters=wanted, histories=histories)
+    answers = model.ask_each(texts, preset=preset, strategy=strategy, filters=wanted, histories=histories)
     history: list[Turn] = []
 
     def reply(text: str) -> None:
         answer = model.ask(text, preset=preset, strategy=strategy, filter=chosen, history=history)
         history.extend([Turn("user", text), Turn("assistant", answer.answer)])
         if as_json:
-            print(to_json({"question": text, **answer.to_dict()}))
+            print(printable_json(to_json({"question": text, **answer.to_dict()})))
         else:
             show(answer, model.settings, trace=trace)
             say()
@@ -63,8 +64,11 @@ def ask(
     if question is None and questions is None:
         _converse(reply, history.clear)
     elif as_json:
-        rows = [{"question": text, **answer.to_dict()} for text, answer in zip(texts, answers, strict=True)]
-        say_json(rows if questions else rows[0])
+        rows = ({"question": text, **answer.to_dict()} for text, answer in zip(texts, answers, strict=True))
+        if questions:
+            say_json_list(rows)
+        else:
+            say_json(next(rows))
     else:
         for text, answer in zip(texts, answers, strict=True):
             if questions:
@@ -72,6 +76,7 @@ def ask(
             show(answer, model.settings, trace=trace)
             if questions:
                 say()
+            sys.stdout.flush()
 
 
 def _converse(reply: Callable[[str], None], forget: Callable[[], None]) -> None:

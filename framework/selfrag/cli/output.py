@@ -3,7 +3,7 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from selfrag.files import to_json
@@ -17,6 +17,20 @@ def say(text: str = "") -> None:
 
 def say_json(value: Any) -> None:
     print(printable_json(to_json(value, indent=2)))
+
+
+def say_json_list(values: Iterable[Any]) -> None:
+    """As ``say_json`` of a list, with each value written as it comes. If they stop early, the list is still closed."""
+    separator = "["
+    try:
+        for value in values:
+            print(separator, "  " + printable_json(to_json(value, indent=2)).replace("\n", "\n  "), sep="\n", end="")
+            separator = ","
+            sys.stdout.flush()
+    except BaseException:
+        print("\n]\n" if separator == "," else "", end="")
+        raise
+    print("\n]" if separator == "," else "[]")
 
 
 def say_wrapped(text: str, indent: str = "") -> None:

@@ -13,6 +13,7 @@ from selfrag.progress import note, warn
 from selfrag.records import Query, Question
 from selfrag.run.components import Components
 from selfrag.run.stored_run import StoredRun
+from selfrag.run.token_limits import TokenLimits
 from selfrag.run.tuning_questions import TuningQuestions
 
 # From this many questions on, this share is held out as test.
@@ -23,7 +24,8 @@ def read_question_file(path: Path, run: StoredRun) -> list[Question]:
     questions = read_questions(path, run.settings.questions)
     if not any(question.answers for question in questions):
         raise DataError(f"{path.name} has no question with an answer, so nothing can be scored. Add answers.")
-    check_questions([question.text for question in questions])
+    check_questions(texts := [question.text for question in questions])
+    TokenLimits(run).check(texts)
     return questions
 
 

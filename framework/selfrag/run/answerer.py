@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from filelock import FileLock
+
 from selfrag.decoding.beam import Decoded
 from selfrag.domain.scorer import Scorer
 from selfrag.errors import RunError, SettingsError, suggest
@@ -18,6 +20,7 @@ from selfrag.run import versions
 from selfrag.run.components import Components
 from selfrag.run.presets import Presets
 from selfrag.run.strategy_tools import Fallback, StrategyTools
+from selfrag.run.token_limits import TokenLimits
 from selfrag.segments import Probs
 from selfrag.settings.schema import DecodingSettings
 from selfrag.strategies.adaptive import ROUTES
@@ -35,9 +38,15 @@ class Answerer:
 
     def __init__(self, components: Components, overrides: Collection[str] = (), fallback: Fallback = None) -> None:
         self.run, self._overrides = components.run, overrides
-        self.tools, self.presets = StrategyTools(components, fallback), Presets(self.run, overrides)
+        self._tools, self.presets = StrategyTools(components, fallback), Presets(self.run, overrides)
+        self.limits = TokenLimits(self.run)
         self._lock, self._model_version = threading.Lock(), versions.strategy_model(self.run)
         self._chosen: dict[str, Any] = self._read_chosen().get(self._model_version, {})
+
+    @property
+    def tools(self) -> StrategyTools:
+        self._tools = self._tools.current()
+        return self._tools
 
     def answer(
         self,
@@ -48,7 +57,7 @@ class Answerer:
         thresholds: Thresholds | None = None,
     ) -> list[Decoded]:
         """``weights`` win over the preset's, and ``thresholds`` over those that were chosen."""
-        name = self.checked(strategy)
+        name, queries = self.checked(strategy), self.limits.apply(queries)
         thresholds = self.thresholds(name) if thresholds is None else thresholds
         chosen = self.presets[preset]
         # A preset's threshold is for Self-RAG's calibrated confidence, which these have too where they hand over to it.
@@ -80,7 +89,8 @@ class Answerer:
         """For the model that now writes. A run that cannot be written to keeps it in memory."""
         self._chosen[name] = value
         if not self.run.manifest.export:
-            with suppress(OSError):
+            # Not the run's lock: a server learns its router while a refresh may hold that.
+            with suppress(OSError), FileLock(self.run.folder / f".{CHOSEN}.lock"):
                 writers = self._read_chosen()
                 writers[self._model_version] = writers.get(self._model_version, {}) | {name: value}
                 write_json(self.run.folder / CHOSEN, {"format": FORMAT.version, "writers": writers})

@@ -35,6 +35,13 @@ class StrategyTools:
         self._searching = cache(self._with_search)
         self._search_fallback = wrap(HITS, None, lambda queries: list(map(self._fallback_hits, queries)))
 
+    def current(self) -> "StrategyTools":
+        """These tools; or new ones, if a refresh has since added the run's first facts or removed its last."""
+        components = self._components
+        has_folder = (components.run.documents / "facts").is_dir()
+        changed = not has_folder if self.decoder.facts else has_folder and components.indexes.facts.digest()
+        return StrategyTools(components, self._fallback) if changed else self
+
     def for_preset(self, preset: Preset, route: Batch[str, Probs]) -> Tools:
         (decoder, first_stage), run = self._searching(preset.search), self._components.run
         self_search = run.folder.record("self_search")

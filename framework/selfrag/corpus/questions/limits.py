@@ -6,6 +6,13 @@ from collections.abc import Sequence
 from selfrag.errors import DataError, TooLong
 
 MAX_QUESTION_CHARACTERS = 2000
+MAX_QUESTION_TOKENS = 1024
+# Of a history only the end is read, so these refuse nothing.
+MAX_HISTORY_TOKENS, MAX_TURN_TOKENS = 1024, 384
+
+
+def question_name(number: int, count: int) -> str:
+    return f"Question {number}" if count > 1 else "The question"
 
 
 def check_questions(questions: Sequence[str]) -> None:
@@ -13,7 +20,7 @@ def check_questions(questions: Sequence[str]) -> None:
     if isinstance(questions, str):
         raise DataError("ask_many takes a list of questions. For one, use ask.")
     for number, text in enumerate(questions, 1):
-        name = f"Question {number}" if len(questions) > 1 else "The question"
+        name = question_name(number, len(questions))
         if not isinstance(text, str):
             raise DataError(f"{name} is a {type(text).__name__}. Give it as a string.")
         if not text.strip():
