@@ -21,6 +21,7 @@ __all__ = [
     "load_domain",
     "preview",
     "publish",
+    "show_file",
 ]
 
 _HOMES = {

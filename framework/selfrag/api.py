@@ -32,6 +32,7 @@ from selfrag.settings.schema import Settings
 
 if TYPE_CHECKING:
     from selfrag.commands.preview import Previewed
+    from selfrag.commands.show_file import ShownFile
 
 QUESTIONS_AT_ONCE = 32
 # A larger batch saves a CPU little, and holds the next answer back for minutes.
@@ -217,6 +218,20 @@ def preview(
 
     domain = domain if isinstance(domain, Domain) else load_domain(domain)
     return preview_task(domain.task(data, profile, settings), count, group)
+
+
+def show_file(
+    domain: Domain | str | Path,
+    file: str | Path,
+    *,
+    data: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> "ShownFile":
+    """One file's passages, as the model will see them, and what was left out of them."""
+    from selfrag.commands import show_file as command
+
+    domain = domain if isinstance(domain, Domain) else load_domain(domain)
+    return command.show_file(domain.task(data, None, settings), file)
 
 
 class SelfRAG:

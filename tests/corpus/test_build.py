@@ -45,10 +45,12 @@ def test_only_documents_are_read(project, capsys):
     (project.folder / "a/loop").symlink_to(project.folder)
     (project.folder / "a/outer").symlink_to(project.root)
     (project.folder / "a/self").symlink_to("self")
-    corpus = project.build({"documents.exclude": ["drafts"]})
+    project.write("clip.mp4", "")
+    corpus = project.build({"documents.exclude": ["drafts"], "documents.ocr": False})
     assert docs(corpus) == ["a/x.md", "b/x.md"]
     assert corpus.report.skipped == ("a/self is a broken link. Mend or remove it.",)
-    assert "1 .png" in capsys.readouterr().err
+    assert [list(files) for files in corpus.report.unread.values()] == [["clip.mp4"], ["logo.png"], ["b/asked.csv"]]
+    assert "unknown type (.mp4): 1" in capsys.readouterr().err
     assert corpus.questions()[0].gold == (list(corpus.passages())[1].id,)
 
 

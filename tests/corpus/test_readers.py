@@ -50,7 +50,7 @@ def test_markdown_is_read_as_it_is_shown(project):
     passages = project.read("a.md", MARKDOWN)
     assert shown(passages) == [
         ("Café guide", "Read the rules first. Copy to s3://<bucket>/x, not <script> or {{ x }}."),
-        ("Café guide > Set-up", "3. Open it\n4. Close it\n# install it make\nPlan: Basic | Price: 3 (net)"),
+        ("Café guide > Set-up", "3. Open it\n4. Close it\n```\n# install it\nmake\n```\nPlan: Basic | Price: 3 (net)"),
     ]
     assert passages[0].url == "https://example.org/guide"
 
@@ -126,7 +126,10 @@ Basic 3
 """
     assert shown(project.read("a.rst", text)) == [
         ("Guide", "Call start in Pumpkit, see the notes."),
-        ("Guide > Usage", "start(speed)\nStarts the pump.\n2.0 Speed is new.\n# comment run\nPlan: Basic | Price: 3"),
+        (
+            "Guide > Usage",
+            "start(speed)\nStarts the pump.\n2.0 Speed is new.\n```\n# comment\nrun\n```\nPlan: Basic | Price: 3",
+        ),
     ]
 
 
@@ -149,7 +152,9 @@ def pdf(*pages, trailer=""):
 
 
 def test_a_pdf_is_read_to_its_last_page(project):
-    passages = project.read("a.pdf", pdf("Regular mainte-\nnance is needed.", "", IMAGE, "# of bolts: 42."))
+    passages = project.read(
+        "a.pdf", pdf("Regular mainte-\nnance is needed.", "", IMAGE, "# of bolts: 42."), {"documents.ocr": False}
+    )
     assert [(p.page, p.text) for p in passages] == [(1, "Regular maintenance is needed."), (4, "# of bolts: 42.")]
 
 
@@ -196,16 +201,18 @@ TABLES = {
 @pytest.mark.parametrize("name", TABLES)
 def test_rows_are_documents(project, name):
     (p,) = project.read(name, TABLES[name])
-    assert (p.doc, p.title, p.text, p.url, p.meta) == ("7", "Oil", "# 5 grade; thin.", "u", {"year": "2020"})
+    text = "# 5 grade; thin." + "\nID: 7 | year: 2020" * name.endswith("sv")  # a spreadsheet shows all its columns
+    assert (p.doc, p.title, p.text, p.url, p.meta) == ("7", "Oil", text, "u", {"year": "2020"})
 
 
-def test_a_missing_text_column_names_the_setting_that_mends_it(project):
-    assert 'documents.columns.text = "reply"' in project.refusal("a.csv", "n,reply\n1,Turn it off.\n")
-    assert next(project.build({"documents.columns.text": "Reply"}).passages()).text == "Turn it off."
+def test_a_chosen_text_column_is_all_that_is_read_and_spoils_no_other_table(project):
+    project.write("docs/b.csv", "Part,Price\nLid,4\n")
+    passages = project.read("a.csv", "n,reply\n1,Turn it off.\n", {"documents.columns.text": "Reply"})
+    assert [p.text for p in passages] == ["Turn it off.", "Part: Lid | Price: 4"]
 
 
 def test_a_bad_line_stops_no_other_line(project):
-    lines = '{"text": "A\u2028a"}\n{"text": oops}\n[3]\n{"text": "B \\ud800"}\n'
+    lines = '{"text": "A\u2028a"}\n{"text": oops}\n3\n{"text": "B \\ud800"}\n'
     line = project.refusal("a.jsonl", lines)
     assert line.startswith("a.jsonl, line 2: not valid JSON") and "1 more" in line
     assert [p.text for p in project.build().passages()] == ["A a", "B \ufffd", "Fine."]
@@ -233,6 +240,7 @@ BAD_FILES = {
     "scan.pdf": (pdf(IMAGE), "needs OCR"),
     "locked.pdf": (pdf("Text.", trailer=LOCK), "encrypted"),
     "cut.docx": (word_file()[:500], "damaged"),
+    "spans.html": ("<table><tr><td rowspan=99 colspan=999>a<td>b" + "<tr>" * 99, "expands past"),
     "other.docx": (archive({"a": "b"}), "damaged"),
     "binary.txt": (bytes(range(256)) * 3 + b"x", "binary"),
     "large.txt": ("x" * 200_000, "limit of 0.1 MB"),
@@ -252,7 +260,9 @@ BAD_FILES = {
 @pytest.mark.parametrize("name", BAD_FILES)
 def test_a_bad_file_is_named_with_its_cause(project, name):
     content, cause = BAD_FILES[name]
-    assert cause in project.refusal(name, content, {"documents.max_file_mb": 0.1, "documents.max_expanded_mb": 1})
+    assert cause in project.refusal(
+        name, content, {"documents.max_file_mb": 0.1, "documents.max_expanded_mb": 1, "documents.ocr": False}
+    )
 
 
 MARKUP = [

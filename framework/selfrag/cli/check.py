@@ -1,11 +1,14 @@
 """``selfrag check``"""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from selfrag.cli import options
 
 if TYPE_CHECKING:
     from selfrag.commands.check import Findings
+    from selfrag.commands.show_file import ShownFile
 
 SHOWN = 20
 
@@ -17,6 +20,9 @@ def check(
     changes: options.Set = None,
     as_json: options.Json = False,
     trust: options.Trust = False,
+    show: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Print this file's passages as the model will see them.")
+    ] = None,
 ) -> None:
     """Find a domain's faults before any training, and report retrieval recall and the time that a run will take.
 
@@ -24,13 +30,18 @@ def check(
     """
     from selfrag.api import load_domain
     from selfrag.cli.output import say_json
-    from selfrag.commands.check import check_task
     from selfrag.errors import DataError
     from selfrag.settings.layers import parse_overrides
 
-    findings = check_task(
-        load_domain(domain, trust_plugin_code=trust).task(data, profile, parse_overrides(changes or ()))
-    )
+    task = load_domain(domain, trust_plugin_code=trust).task(data, profile, parse_overrides(changes or ()))
+    if show is not None:
+        from selfrag.commands.show_file import show_file
+
+        (say_json if as_json else _show_passages)(show_file(task, show))
+        return
+    from selfrag.commands.check import check_task
+
+    findings = check_task(task)
     if as_json:
         say_json(findings)
     else:
@@ -39,8 +50,21 @@ def check(
         raise DataError("\n".join(["Fix these, and check again.", *_shortened(findings.errors)]))
 
 
+def _show_passages(shown: "ShownFile") -> None:
+    from selfrag.cli.output import say
+    from selfrag.corpus.build import describe_unread
+
+    for number, passage in enumerate(shown.passages, 1):
+        say(f"--- passage {number} of {len(shown.passages)}: {passage.place}\n{passage.content}\n")
+    for line in describe_unread(shown.unread):
+        say(f"not read: {line}")
+    for line in shown.problems:
+        say(f"warning: {line}")
+
+
 def _show(findings: "Findings") -> None:
     from selfrag.cli.output import say
+    from selfrag.corpus.build import describe_unread
 
     if findings.questions:
         say(f"{findings.documents:,} documents, {findings.passages:,} passages")
@@ -61,6 +85,8 @@ def _show(findings: "Findings") -> None:
         say("the teacher is gold data and small classifiers: it does not read prompts/. Set teacher.model to use them")
     if findings.facts:
         say(f"{findings.facts:,} facts, with {len(findings.contradictions)} likely contradictions")
+    for line in describe_unread(findings.unread):
+        say(f"not read: {line}")
     for line in (*_shortened(findings.contradictions), *_shortened(findings.warnings)):
         say(f"warning: {line}")
     if not findings.errors:

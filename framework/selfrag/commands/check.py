@@ -1,6 +1,6 @@
 """Everything that can be found wrong with a domain before any training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from selfrag.commands.check_facts import check_facts
@@ -37,13 +37,14 @@ class Findings:
     trains: bool = True
     facts: int = 0
     contradictions: tuple[str, ...] = ()
+    unread: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def check_task(task: Task) -> Findings:
     errors = list(Prompts(task.domain.folder).problems())
     try:
         with indexed(task) as components:
-            return _examine(components, errors)
+            return replace(_examine(components, errors), unread=components.run.corpus.report.unread)
     except SelfRAGError as error:
         return Findings((*errors, str(error)))
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from selfrag.commands.card import update_card
+from selfrag.corpus.inputs import reader_versions
 from selfrag.domain.discovery import bundled_root, load_domain
 from selfrag.domain.plugin import Domain
 from selfrag.errors import DataError, RunError, SettingsError
@@ -45,6 +46,7 @@ def refresh_run(folder: RunFolder, source: str | Path | None, trusted: bool, all
         if not allow_removal:
             _refuse_losing_facts(folder, live.folder)
         manifest = replace(run.manifest, source=plugin_locations(live.folder, folder)) if source else run.manifest
+        manifest = replace(manifest, readers=reader_versions())  # so that newer readers read the documents again
         task = replace(run.task, domain=replace(live, hooks=run.task.hooks))
         with closing(Components.of(replace(run, task=task, manifest=manifest))) as components:
             last = None if allow_removal else folder.record("corpus")

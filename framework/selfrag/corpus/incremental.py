@@ -95,7 +95,7 @@ class IncrementalBuild:
             self._db.execute("UPDATE new SET copies = copies + 1 WHERE id = ?", (document.id,))
             document = replace(document, id=f"{document.id}~{taken[1] + 1}")
         query = "SELECT size, passages, glossary, start FROM old WHERE id = ? AND content = ?"
-        if self._reusable and (old := self._db.execute(query, (document.id, content)).fetchone()):
+        if (old := self._db.execute(query, (document.id, content)).fetchone()) and self._reusable:
             self._copy(_Entry(document.id, source, content, *old[:3]), old[3])
         else:
             lines = [_line(passage) for passage in self._chunker.passages(document)]
@@ -104,7 +104,7 @@ class IncrementalBuild:
                 document.id, source, content, sum(map(len, lines)), len(lines), to_json(glossary) if glossary else ""
             )
             self._record(entry, b"".join(lines))
-            self.changed += 1
+            self.changed += not old
         return document.id == requested_id
 
     def add_passages(self, passages: Iterable[Passage]) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from selfrag.corpus.download import fetch_manifest
 from selfrag.corpus.manifest import read_manifest
+from selfrag.corpus.readers.formats import LATER_SUFFIXES, suffix_of
 from selfrag.corpus.readers.hub import PREFIX, dataset_rows
 from selfrag.corpus.snapshot import FORMAT
 from selfrag.corpus.sources import Listing, Source, list_sources, locate
@@ -16,17 +18,20 @@ from selfrag.corpus.tables.reader import cell_text
 from selfrag.domain.plugin import Task
 from selfrag.errors import DataError, SettingsError
 from selfrag.files import fingerprint
+from selfrag.progress import warn
 from selfrag.records import Document, Question
 from selfrag.settings.fingerprints import stable
 from selfrag.settings.schema import DocumentSettings
 
+_FIRST_READERS = "selfrag", "spacy", "markdown-it-py", "pypdfium2", "docutils"
 _SPLIT_NAMES = {"train": "train", "validation": "dev", "valid": "dev", "val": "dev", "dev": "dev", "test": "test"}
 
 
 def reader_versions(known: Mapping[str, str] | None = None) -> list[str]:
-    """The versions of the libraries that turn files into passages: those ``known``, or else the installed ones."""
-    names = "selfrag", "spacy", "markdown-it-py", "pypdfium2", "docutils"
-    return [(known or {}).get(name) or version(name) for name in names]
+    """The versions of the libraries that turn files into passages; with ``known``, those of a first-release run."""
+    names = _FIRST_READERS if known is not None else (*_FIRST_READERS, "firecrawl-anydoc", "chardet")
+    optional = [version("rapidocr")] if known is None and find_spec("rapidocr") else []
+    return [(known or {}).get(name) or version(name) for name in names] + optional
 
 
 class Inputs:
@@ -78,6 +83,9 @@ class Inputs:
             listings = [list_sources([root], self._limits, every=True) for root in (self.folder, *roots)]
         else:
             listings = [self._question_files(), *([] if settings.index.existing else [self.document_files()])]
+            if len(readers) == len(_FIRST_READERS) and not settings.index.existing:
+                # Files that its release could not read do not rebuild a stored run, until it is refreshed.
+                listings[1].sources = [s for s in listings[1].sources if suffix_of(s.name) not in LATER_SUFFIXES]
         contents = [[(source.name, source.digest(self._limits)) for source in found.sources] for found in listings]
         return fingerprint(choices, contents, [found.problems for found in listings])
 
@@ -113,8 +121,16 @@ class Inputs:
         """The questions of the data set's files, in order."""
         from selfrag.corpus.questions.reader import read_questions
 
-        paths = (_as_file(source, scratch) for source in self._question_files().sources)
-        return [question for path in paths for question in read_questions(path, self._task.settings.questions)]
+        settings, questions = self._task.settings, []
+        named = locate(self._data.documents, self.folder, "documents") if not settings.index.existing else []
+        for source in self._question_files().sources:
+            found = read_questions(_as_file(source, scratch), settings.questions, encoding=self._limits.encoding)
+            if source.location in named:
+                # An FAQ's rows are documents, each with its question as the title.
+                found = [replace(question, doc=question.doc or question.text) for question in found]
+                warn(f"{source.name} gives both documents and questions, so scores on its questions will be too high.")
+            questions += found
+        return questions
 
 
 def _as_file(source: Source, scratch: Path) -> Path:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,10 @@ REPORT = "report.json"
 
 @dataclass(frozen=True)
 class CorpusReport:
-    """``changed`` counts the documents that were added or edited since the previous build, ``removed`` those gone."""
+    """``changed`` counts the documents that were added or edited since the previous build, ``removed`` those gone.
+
+    ``unread`` says, for each kind of thing that was left out, how many each file has.
+    """
 
     documents: int
     passages: int
@@ -34,6 +37,7 @@ class CorpusReport:
     skipped: tuple[str, ...] = ()
     unresolved: tuple[str, ...] = ()
     overlap: tuple[str, ...] = ()
+    unread: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 class Corpus:

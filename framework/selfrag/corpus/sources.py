@@ -1,7 +1,6 @@
 """List the files that hold a data set's documents and questions, without opening any."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -48,10 +47,11 @@ class Source:
 
 @dataclass
 class Listing:
-    """``ignored`` counts the files of unknown types by extension; ``problems`` names what could not be listed."""
+    """``ignored`` names the files of unknown types, ``left`` those to leave, ``problems`` what cannot be listed."""
 
     sources: list[Source] = field(default_factory=list)
-    ignored: Counter[str] = field(default_factory=Counter)
+    ignored: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
@@ -89,6 +89,8 @@ def list_sources(
             walk.listing.sources.append(Source(label, root))
         else:
             walk.folder(root, f"{label}/" if len(roots) > 1 else "", 0)
+    named = {source.location for source in walk.listing.sources} if walk.left else ()
+    walk.listing.left = [name for name, path in walk.left if path not in named]
     return walk.listing
 
 
@@ -114,6 +116,7 @@ def _text(name: str) -> str:
 class _Walk:
     def __init__(self, settings: DocumentSettings, leave: Sequence[Path | str], every: bool) -> None:
         self.listing = Listing()
+        self.left: list[tuple[str, Path]] = []
         self._excluded = exclusion(settings)
         self._max_depth = min(settings.max_nesting, MAX_FOLDER_DEPTH)
         self._every = every
@@ -154,14 +157,14 @@ class _Walk:
                     self.listing.sources.append(Source(name, path))
             elif not _is_ours(path) and not (entry.is_symlink() and real_folder.is_relative_to(path.resolve())):
                 self.folder(path, f"{name}/", depth + 1)
-        elif not entry.is_file() or (
-            (entry.name in self._skipped_names or entry.is_symlink()) and path.resolve() in self._skipped
-        ):
+        elif not entry.is_file():
             return
+        elif (entry.name in self._skipped_names or entry.is_symlink()) and path.resolve() in self._skipped:
+            self.left.append((name, path))
         elif self._every or suffix_of(name) in SUFFIXES:
             self.listing.sources.append(Source(name, path))
         else:
-            self.listing.ignored[suffix_of(name)] += 1
+            self.listing.ignored.append(name)
 
 
 def _is_ours(folder: Path) -> bool:

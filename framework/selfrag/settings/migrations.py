@@ -29,6 +29,8 @@ MIGRATIONS: tuple[Migration, ...] = (
     Migration(
         added={
             "patches": True,
+            "documents.encoding": "",
+            "documents.ocr": True,
             "questions.unanswerable": 0.0,
             "index.pooling": "mean",
             "index.query_prefix": "",

@@ -61,9 +61,19 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name or "utf-8")
+    except LookupError:
+        raise ValueError('no such encoding; write one as "cp1252", "cp1254" or "shift_jis"') from None
+    return name
+
+
 class DocumentSettings(Table):
     exclude: tuple[str, ...] = ()
     columns: dict[Literal["id", "title", "text", "url"], str] = {}
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = ""
+    ocr: bool = True
     max_file_mb: PositiveFloat = 200
     max_expanded_mb: PositiveFloat = 500
     max_nesting: PositiveInt = 200

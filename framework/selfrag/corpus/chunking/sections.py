@@ -11,8 +11,13 @@ MAX_HEADING_CHARACTERS = 200
 _HEADING = re.compile(rf"^(#{{1,6}})[ \t]+(\S.{{0,{MAX_HEADING_CHARACTERS - 1}}})$", re.MULTILINE)
 _BLANK_LINE = re.compile(r"\n\s*\n")
 # A terminal's colour codes, then single characters.
-_INVISIBLE = re.compile("\x1b\\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]")
-_REST_OF_SENTENCE = re.compile(r"\s*[a-z][^#]{0,400}?[.!?](?=\s|$)")
+_INVISIBLE = re.compile(
+    "\x1b\\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufdd0-\ufdd5\ufeff\ufffe\uffff\ud800-\udfff]"
+)
+_FENCED = re.compile(r"^(`{3,9})[\w+-]*\n((?:[^\n\f]*+\n){1,20000}?)\1$", re.MULTILINE)
+# While a text is cut into sections, these noncharacters hold a code block together as one word.
+_CODE_LINE, _CODE_SPACE = "\ufdd0", "\ufdd1"
+_REST_OF_SENTENCE = re.compile(r"\s*[a-z][^#\ufdd0]{0,400}?[.!?](?=\s|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +34,21 @@ def clean(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def fenced(code: str) -> str:
+    fence = "`" * min(max([2, *map(len, re.findall("^`+", code, re.MULTILINE))]) + 1, 9)
+    return f"{fence}\n{code}\n{fence}"
+
+
+def code_of(paragraph: str) -> str:
+    """The code that a section's paragraph stands for, if any."""
+    return paragraph[1:].replace(_CODE_LINE, "\n").replace(_CODE_SPACE, " ") if paragraph[0] == _CODE_LINE else ""
+
+
+def _held_together(block: re.Match[str]) -> str:
+    code = block[2].expandtabs(4).strip("\n").rstrip()
+    return "\n" + f"\n{code}".replace("\n", _CODE_LINE).replace(" ", _CODE_SPACE) * bool(code) + "\n"
 
 
 def paragraphs(text: str) -> list[str]:
@@ -68,12 +88,15 @@ def sections(document: Document) -> Iterator[Section]:
 
 def _pages(text: str) -> list[tuple[int | None, str]]:
     """A sentence that runs over a page's end is kept whole, on the page where it starts."""
+    if "```" in text:
+        text = _FENCED.sub(_held_together, text)
     if "\f" not in text:
         return [(None, text)]
     texts = text.split("\f")
     for index in range(1, len(texts)):
         before = texts[index - 1].rstrip()
-        is_open = before and before[-1] not in ".!?" and not before.rpartition("\n")[2].startswith("#")
+        last = before.rpartition("\n")[2]
+        is_open = before and before[-1] not in ".!?" and not last.startswith(("#", _CODE_LINE)) and " | " not in last
         if is_open and (rest := _REST_OF_SENTENCE.match(texts[index])):
             texts[index - 1 : index + 1] = f"{before} {rest[0].lstrip()}", texts[index][rest.end() :]
     return list(enumerate(texts, 1))

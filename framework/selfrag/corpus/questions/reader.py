@@ -18,7 +18,7 @@ from selfrag.corpus.tables.reader import Row, cell_text, column_key, read_bytes,
 from selfrag.errors import DataError, suggest
 from selfrag.files import fingerprint
 from selfrag.records import SPLITS, Filter, Question, Split, Turn
-from selfrag.settings.schema import QuestionSettings
+from selfrag.settings.schema import DocumentSettings, QuestionSettings
 
 _SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -27,26 +27,29 @@ _SPLIT_NAMES: dict[str, Split] = {
 }
 
 
-def read_questions(path: Path, settings: QuestionSettings, *, need_answers: bool = True) -> list[Question]:
+def read_questions(
+    path: Path, settings: QuestionSettings, *, need_answers: bool = True, encoding: str = ""
+) -> list[Question]:
     """Read a file's questions in order, with distinct ids. Rows that repeat a question add answers to it.
 
     Without ``need_answers`` the answer column is optional, a ``.txt`` file holds one question a line, and every row
     stays a question of its own. A malformed file raises ``DataError``.
     """
     if path.suffix.lower() == ".txt" and not need_answers:
-        lines = decode_text(read_bytes(path, path.name), path.name).split("\n")
+        lines = decode_text(read_bytes(path, path.name), path.name, encoding).split("\n")
         questions = [Question("", line.strip()) for line in lines if line.strip()]
     else:
-        questions = list(_parsed(path, settings, need_answers))
+        questions = list(_parsed(path, settings, need_answers, encoding))
     if not questions:
         raise DataError(f'{path.name} holds no questions. Add rows with a "question" and an "answer".')
     return with_distinct_ids(_merged(questions) if need_answers else questions)
 
 
-def _parsed(path: Path, settings: QuestionSettings, need_answers: bool) -> Iterator[Question]:
+def _parsed(path: Path, settings: QuestionSettings, need_answers: bool, encoding: str) -> Iterator[Question]:
     chosen = {str(field): column for field, column in settings.columns.items()}
     known = KNOWN_NAMES | set(filter(None, chosen.values()))
-    rows = list(flatten_squad(read_table(path, known=known, sheet=settings.sheet)))
+    limits = DocumentSettings(encoding=encoding)
+    rows = list(flatten_squad(read_table(path, known=known, sheet=settings.sheet, limits=limits)))
     # JSON records each have their own keys, and may leave out a chosen one that others have.
     named = {column_key(column) for field, column in chosen.items() if field not in ("question", "answer")}
     optional = {key: None for row in rows for key in row.cells if column_key(key) in named} if named else {}

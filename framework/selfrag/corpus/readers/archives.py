@@ -1,9 +1,8 @@
 """Compressed files, which are refused before any document is read if they expand past the size limit."""
 
 import zipfile
-from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from selfrag.errors import DataError
 
@@ -25,18 +24,11 @@ def open_archive(file: Path | BinaryIO, name: str, limit: float) -> zipfile.ZipF
     return archive
 
 
-def check_parquet(path: Path, name: str, limit: float) -> None:
-    """Count the decoded size, since the declared one counts a value that is repeated only once."""
-    from pyarrow import parquet
+def parse_xml(raw: bytes) -> Any:
+    """A part of an archive, with no entity expanded and nothing fetched."""
+    from lxml import etree
 
-    with parquet.ParquetFile(path) as file:
-        sizes = accumulate(batch.nbytes for batch in file.iter_batches(batch_size=32, use_threads=False))
-        declared = sum(file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups))
-        if declared > limit or any(size > limit for size in sizes):
-            raise DataError(
-                f"{name} expands to more than the limit of {limit / 1e6:,.1f} MB. Split it, or raise "
-                "documents.max_expanded_mb."
-            )
+    return etree.fromstring(raw, etree.XMLParser(resolve_entities=False))
 
 
 def expanded_size(archive: zipfile.ZipFile) -> int:

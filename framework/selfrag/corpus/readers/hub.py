@@ -50,7 +50,11 @@ def dataset_rows(source: Path | str, name: str) -> Iterator[tuple[str, Row]]:
         for split, table in splits.items():
             # As Arrow holds them: images and sound are not decoded.
             batches = table.with_format("arrow").iter(batch_size=256)
+            kinds = table.features or {}
+            labels = {key: kind.names for key, kind in kinds.items() if isinstance(kind, datasets.ClassLabel)}
             for number, cells in enumerate((cells for batch in batches for cells in batch.to_pylist()), 1):
+                for key, names in labels.items():
+                    cells[key] = None if cells[key] is None or cells[key] < 0 else names[cells[key]]
                 place = ", ".join(filter(None, (name, split, f"row {number}")))
                 yield split if len(splits) > 1 else "", Row(place, cells)
     except DataError:
@@ -63,14 +67,14 @@ def dataset_rows(source: Path | str, name: str) -> Iterator[tuple[str, Row]]:
 
 
 def _load(datasets: Any, source: Path | str, name: str) -> dict[str, Any]:
-    split = None
     if isinstance(source, Path):
         loaded = datasets.load_from_disk(str(source))
     else:
         parts = _parse(source)
-        split = parts["split"]
-        loaded = datasets.load_dataset(parts["repo"], parts["config"], revision=parts["revision"])
-    splits = dict(sorted(loaded.items())) if isinstance(loaded, dict) else {"": loaded}
-    if split and split not in splits:
-        raise DataError(f'{name} has no split "{split}". {suggest(split, splits)}')
-    return {split: splits[split]} if split else splits
+        # Streamed, since otherwise every split is downloaded and prepared, whichever is asked for.
+        options = {"revision": parts["revision"], "streaming": bool(split := parts["split"])}
+        loaded = datasets.load_dataset(parts["repo"], parts["config"], **options)
+        if split and split not in loaded:
+            raise DataError(f'{name} has no split "{split}". {suggest(split, loaded)}')
+        loaded = {split: loaded[split]} if split else loaded
+    return dict(sorted(loaded.items())) if isinstance(loaded, dict) else {"": loaded}

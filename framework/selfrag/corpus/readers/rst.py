@@ -8,29 +8,27 @@ from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser
 
 from selfrag.corpus.encoding import decode_text
-from selfrag.corpus.readers.outline import Outline
-from selfrag.errors import DataError
-from selfrag.records import Document
+from selfrag.corpus.readers.inline import END, LOWERED, RAISED, formula, note
+from selfrag.corpus.readers.outline import PICTURES, Cell, Outline
 from selfrag.settings.schema import DocumentSettings
 
 _DIRECTIVE = re.compile(r"\.\. +([\w:.+-]+?) ?::(.*)\n?((?:[ \t]+:[^:\n]+:(?: .*)?(?:\n|\Z))*)")
 _ROLE = re.compile(r":[\w:.+-]+:`[~!]?(.*?)(?:\s<[^<>]*>)?`", re.DOTALL)
 _CODE = {"code", "code-block", "sourcecode", "doctest", "testcode", "testoutput", "math", "productionlist"}
 _NO_TEXT = {"include", "literalinclude", "raw", "toctree", "index", "highlight", "currentmodule", "tabularcolumns"}
-_INVISIBLE = nodes.comment, nodes.substitution_definition, nodes.raw, nodes.image, nodes.pending
+_INVISIBLE = nodes.comment, nodes.substitution_definition, nodes.raw, nodes.pending
 
 
-def read_rst(raw: bytes, name: str, limits: DocumentSettings) -> Document:
-    walk = _Walk(name, limits.max_nesting)
-    walk.read(decode_text(raw, name), level=0, depth=0)
-    return walk.outline.document(name)
+def read_rst(raw: bytes, name: str, limits: DocumentSettings) -> Outline:
+    walk = _Walk(Outline(name, limits))
+    walk.read(decode_text(raw, name, limits.encoding), level=0, depth=0)
+    return walk.outline
 
 
 class _Walk:
-    def __init__(self, name: str, max_nesting: int) -> None:
-        self.outline = Outline()
-        self._name = name
-        self._max_nesting = max_nesting
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self._notes: dict[Any, str] = {}
         self._substitutions: dict[str, Any] = {}
 
     def read(self, text: str, level: int, depth: int) -> None:
@@ -40,16 +38,20 @@ class _Walk:
         settings.report_level = settings.halt_level = 5
         settings.syntax_highlight = "none"
         settings.line_length_limit = len(text) * 8 + 1
-        tree = utils.new_document(self._name, settings)
+        tree = utils.new_document(self.outline.name, settings)
         Parser().parse(text, tree)
         self._substitutions.update(tree.substitution_defs)
+        unused = list(tree.findall(nodes.footnote))
+        for mark in tree.findall(nodes.footnote_reference):
+            names = [mark["refname"]] if "refname" in mark else []
+            if target := next((each for each in unused if each["names"] == names), None):
+                unused.remove(target)
+                self._notes[mark] = note(" ".join(self._text(p) for p in target if not isinstance(p, nodes.label)))
+                target.clear()
         self._visit(tree, level, depth)
 
     def _visit(self, node: Any, level: int, depth: int) -> None:
-        if depth > self._max_nesting:
-            raise DataError(
-                f"{self._name}: nesting is deeper than the limit of {self._max_nesting} levels. Flatten it."
-            )
+        self.outline.check_depth(depth)
         if isinstance(node, _INVISIBLE):
             return
         if isinstance(node, nodes.system_message):
@@ -60,13 +62,20 @@ class _Walk:
             self.outline.heading(level, self._text(node))
         elif isinstance(node, nodes.tgroup):
             rows = [row for part in node.children for row in part.children if isinstance(row, nodes.row)]
-            cells = [[self._text(cell) for cell in row.children] for row in rows]
-            self.outline.table(cells, has_header=any(isinstance(part, nodes.thead) for part in node.children))
-        elif isinstance(node, nodes.TextElement | nodes.Text | nodes.field | nodes.option_list_item):
+            self.outline.table([list(map(self._cell, row.children)) for row in rows])
+        elif isinstance(node, nodes.literal_block | nodes.doctest_block):
+            self.outline.code(node.astext())
+        elif isinstance(node, nodes.TextElement | nodes.Text | nodes.image | nodes.field | nodes.option_list_item):
             self.outline.paragraph(self._text(node))
         else:
-            for child in node.children:
+            for number, child in enumerate(node.children, node.get("start", 1)):
+                if isinstance(node, nodes.enumerated_list):
+                    self.outline.lead(f"{number}.")
                 self._visit(child, level + isinstance(node, nodes.section), depth + 1)
+
+    def _cell(self, cell: Any) -> Cell:
+        spans = cell.get("morerows", 0) + 1, cell.get("morecols", 0) + 1
+        return Cell(self._text(cell), isinstance(cell.parent.parent, nodes.thead), *spans)
 
     def _salvage(self, source: str, level: int, depth: int) -> None:
         directive = _DIRECTIVE.match(source)
@@ -75,7 +84,7 @@ class _Walk:
         elif directive[1] not in _NO_TEXT:
             body = textwrap.dedent(source[directive.end() :])
             if directive[1] in _CODE:
-                self.outline.paragraph(body)
+                self.outline.code(body)
             else:
                 self.outline.paragraph(_ROLE.sub(r"\1", directive[2]))
                 self.read(body, level, depth + 1)
@@ -87,6 +96,15 @@ class _Walk:
             return " ".join(quoted.astext() for quoted in node.findall(nodes.literal_block))
         if isinstance(node, _INVISIBLE):
             return ""
+        if node in self._notes:
+            return self._notes[node]
+        if isinstance(node, nodes.image):
+            self.outline.unread[PICTURES] += "alt" not in node
+            return node.get("alt", "")
+        if isinstance(node, nodes.math | nodes.math_block):
+            return formula(node.astext())
+        if isinstance(node, nodes.superscript | nodes.subscript):
+            return f"{RAISED if isinstance(node, nodes.superscript) else LOWERED}{node.astext()}{END}"
         if isinstance(node, nodes.problematic):
             return _ROLE.sub(r"\1", node.astext())
         if substitute and isinstance(node, nodes.substitution_reference) and node["refname"] in self._substitutions:

@@ -27,6 +27,25 @@ def json_records(text: str, name: str, keys: frozenset[str], max_nesting: int) -
             yield from (_record(place, value) for place, value in group if value is not None)
 
 
+def all_records(text: str, name: str, keys: frozenset[str], max_nesting: int) -> Iterator[Record]:
+    """As ``json_records``, but of any JSON: every list of records is read, and so is the prose beside the lists."""
+    _check_nesting(text, name, max_nesting)
+    for place, value in _values(text, name):
+        lists = [key for key, item in value.items() if _holds_records(item)] if isinstance(value, dict) else []
+        if lists and not any(column_key(key) in keys and isinstance(item, str | list) for key, item in value.items()):
+            rest = {key: item for key, item in value.items() if key not in lists}
+            value = [*[rest] * (" " in json.dumps(rest, separators=",:")), *(i for key in lists for i in value[key])]
+        if isinstance(value, list):
+            for number, item in enumerate(value, 1):
+                yield f"{name}, item {number}", item if isinstance(item, dict) else {"text": item}
+        else:
+            yield from [(place, value)] if lists else _unwrap(value, place, name, keys)
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
 def _check_nesting(text: str, name: str, limit: int) -> None:
     depth = 0
     for match in _STRING_OR_BRACKET.finditer(text):
@@ -62,7 +81,7 @@ def _unwrap(value: Any, place: str, name: str, keys: frozenset[str]) -> Iterator
         yield from (_record(f"{name}, item {n}", item) for n, item in enumerate(value, 1) if item is not None)
         return
     _, cells = _record(place, value)
-    lists = [key for key, item in cells.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
+    lists = [key for key, item in cells.items() if _holds_records(item)]
     usual = [key for key in lists if column_key(key) in _WRAPPERS]
     if not usual and any(column_key(key) in keys and isinstance(item, str) for key, item in cells.items()):
         yield place, cells

@@ -1,9 +1,10 @@
 """Read the rows of CSV, TSV, XLSX, JSONL, JSON and Parquet files."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import accumulate, chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from selfrag.corpus.encoding import decode_text
 from selfrag.corpus.tables.cells import cell_text, column_key, count_known
 from selfrag.corpus.tables.delimited import delimited_lines
 from selfrag.corpus.tables.json_records import json_records
-from selfrag.corpus.tables.workbooks import sheet_lines
+from selfrag.corpus.tables.workbooks import read_sheets, sheet_lines
 from selfrag.errors import DataError
 from selfrag.settings.schema import DocumentSettings
 
@@ -20,7 +21,8 @@ __all__ = ["TABLE_SUFFIXES", "Row", "cell_text", "column_key", "read_bytes", "re
 _DELIMITED = (".csv", ".tsv", ".tab")
 _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm")
-TABLE_SUFFIXES = (*_DELIMITED, *_JSON, *_WORKBOOKS, ".parquet")
+GRID_SUFFIXES = (*_DELIMITED, *_WORKBOOKS)
+TABLE_SUFFIXES = (*GRID_SUFFIXES, *_JSON, ".parquet")
 HEADER_WITHIN = 30
 DEFAULT_LIMITS = DocumentSettings()
 
@@ -59,16 +61,31 @@ def read_table(
     if suffix not in (*TABLE_SUFFIXES, ".txt"):
         raise DataError(f'{name}: cannot read "{suffix}" files as a table. Save it as CSV, XLSX, JSONL or Parquet.')
     raw = read_bytes(path, name, limits)
-    if raw.startswith(b"\xd0\xcf\x11\xe0"):
-        raise DataError(f"{name} is an old or password-protected Excel file. Save it as XLSX, with no password.")
+    _refuse_old_excel(raw, name)
     if suffix in _WORKBOOKS or raw.startswith(b"PK\x03\x04"):
         title, lines = sheet_lines(raw, name, keys, sheet, limits)
         yield from _under_header(lines, f'{name}, sheet "{title}"', keys, aligned=True)
     elif suffix in _JSON:
-        records = json_records(_text(raw, name), name, keys, limits.max_nesting)
+        records = json_records(table_text(raw, name, limits), name, keys, limits.max_nesting)
         yield from (Row(place, cells) for place, cells in records if any(map(cell_text, cells.values())))
     else:
-        yield from _under_header(delimited_lines(_text(raw, name), name, keys), name, keys, aligned=False)
+        yield from _under_header(delimited_lines(table_text(raw, name, limits), name, keys), name, keys, aligned=False)
+
+
+def read_grids(
+    path: Path, name: str, limits: DocumentSettings, unread: Counter[str]
+) -> Mapping[str, Iterable[tuple[int, list[str]]]]:
+    """The numbered rows of each sheet, as they stand. A CSV file has one sheet, with no name."""
+    raw = read_bytes(path, name, limits)
+    if path.suffix.lower() in _WORKBOOKS or raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        _refuse_old_excel(raw, name)
+        return read_sheets(raw, name, limits, unread=unread)
+    return {"": delimited_lines(table_text(raw, name, limits), name, frozenset(("text", "question")))}
+
+
+def _refuse_old_excel(raw: bytes, name: str) -> None:
+    if raw.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError(f"{name} is an old or password-protected Excel file. Save it as XLSX, with no password.")
 
 
 def read_bytes(path: Path, name: str, limits: DocumentSettings = DEFAULT_LIMITS) -> bytes:
@@ -80,9 +97,9 @@ def read_bytes(path: Path, name: str, limits: DocumentSettings = DEFAULT_LIMITS)
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
 
 
-def _text(raw: bytes, name: str) -> str:
+def table_text(raw: bytes, name: str, limits: DocumentSettings) -> str:
     """Decode, and strip the code fence of a table that was copied from a chat. Line numbers stay as they are."""
-    text = decode_text(raw, name)
+    text = decode_text(raw, name, limits.encoding)
     fence = re.match(r"```\w*(?=\n)", text)
     return text[fence.end() :].rstrip().removesuffix("```") if fence else text
 
@@ -106,7 +123,7 @@ def _under_header(
         return
     start = _header_index([cells for _, cells in head], keys)
     header = [cell.strip() for cell in head[start][1]]
-    columns = _distinct(header)
+    columns = distinct(header)
     while not header[-1]:
         header.pop()
     for number, cells in chain(head[start + 1 :], filled):
@@ -132,7 +149,7 @@ def _header_index(lines: Sequence[list[str]], keys: frozenset[str]) -> int:
     return next((i for i, width in enumerate(widths) if width > 1), 0)
 
 
-def _distinct(header: list[str]) -> list[str]:
+def distinct(header: list[str]) -> list[str]:
     columns: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
         column, copy = cell or f"column {position}", 1
@@ -149,10 +166,13 @@ def _parquet_rows(path: Path, name: str, limits: DocumentSettings) -> Iterator[R
 
     try:
         with parquet.ParquetFile(path) as file:
+            # The declared size counts a value that is repeated only once, so the decoded size is taken too.
             size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)) / 1e6
-            if size > limits.max_expanded_mb:
+            sizes = accumulate(batch.nbytes / 1e6 for batch in file.iter_batches(batch_size=32, use_threads=False))
+            if size := next((each for each in chain([size], sizes) if each > limits.max_expanded_mb), 0):
                 raise DataError(
-                    f"{name} expands to {size:,.1f} MB, over the limit of {limits.max_expanded_mb:g} MB. Split it."
+                    f"{name} expands to {size:,.1f} MB, over the limit of {limits.max_expanded_mb:g} MB. Split it, or "
+                    "raise documents.max_expanded_mb."
                 )
             batches = (batch.to_pylist(maps_as_pydicts="lossy") for batch in file.iter_batches(batch_size=256))
             for number, cells in enumerate(chain.from_iterable(batches), 1):

@@ -1,9 +1,10 @@
-"""One sheet of an XLSX workbook, with its cells as the spreadsheet shows them."""
+"""The sheets of an XLSX workbook, with their cells as the spreadsheet shows them."""
 
 import io
 import re
 import warnings
 import zipfile
+from collections import Counter
 from datetime import datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
@@ -22,12 +23,7 @@ _REGIONAL_DATES = ("mm-dd-yy", "m/d/yy h:mm")  # stand-ins for "as the reader's 
 
 def sheet_lines(raw: bytes, name: str, keys: frozenset[str], sheet: str, limits: DocumentSettings) -> tuple[str, Lines]:
     """The title and numbered rows of ``sheet``, or of the one visible sheet that names a column in ``keys``."""
-    try:
-        sheets = _read(raw, name, sheet, limits)
-    except DataError:
-        raise
-    except Exception as error:  # openpyxl lets through whatever its ZIP and XML parsers raise
-        raise DataError(f"{name} is not a readable XLSX workbook ({error}). Save it again as XLSX.") from error
+    sheets = read_sheets(raw, name, limits, sheet)
     named = {
         title: max((count_known(cells, keys) for _, cells in lines[:30]), default=0)
         for title, lines in sheets.items()
@@ -42,7 +38,19 @@ def sheet_lines(raw: bytes, name: str, keys: frozenset[str], sheet: str, limits:
     return (titles[0], sheets[titles[0]]) if titles else ("", [])
 
 
-def _read(raw: bytes, name: str, sheet: str, limits: DocumentSettings) -> dict[str, Lines]:
+def read_sheets(
+    raw: bytes, name: str, limits: DocumentSettings, sheet: str = "", unread: Counter[str] | None = None
+) -> dict[str, Lines]:
+    """``sheet``, or all visible ones. With ``unread``, they are read as documents: merged cells repeat their value."""
+    try:
+        return _read(raw, name, sheet, limits, unread)
+    except DataError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever its ZIP and XML parsers raise
+        raise DataError(f"{name} is not a readable XLSX workbook ({error}). Save it again as XLSX.") from error
+
+
+def _read(raw: bytes, name: str, sheet: str, limits: DocumentSettings, unread: Counter[str] | None) -> dict[str, Lines]:
     import openpyxl
 
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
@@ -57,13 +65,37 @@ def _read(raw: bytes, name: str, sheet: str, limits: DocumentSettings) -> dict[s
                 raise DataError(f'{name} has no sheet "{sheet}". {suggest(sheet, book.sheetnames)}')
         else:
             chosen = [page for page in book.worksheets if page.sheet_state == "visible"]
-        return {page.title: _lines(page) for page in chosen}
+        if unread is not None:
+            unread["hidden sheets"] += len(book.worksheets) - len(chosen)
+        return {page.title: _lines(page, unread) for page in chosen}
 
 
-def _lines(page: Any) -> Lines:
+def _lines(page: Any, unread: Counter[str] | None) -> Lines:
+    from openpyxl.utils import range_boundaries
+
     page.reset_dimensions()  # some programs state a wrong size
-    rows = ([_shown(cell.value, cell.number_format or "") for cell in row] for row in page.iter_rows())
-    return [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
+    lines = {}
+    for number, row in enumerate(page.iter_rows(), 1):
+        cells = [_shown(cell.value, cell.number_format or "") for cell in row]
+        for index in range(len(cells)) if unread is not None else ():
+            if cells[index] and row[index].font.strike and unread is not None:
+                cells[index] = ""
+                unread["pieces of struck-out text"] += 1
+        if any(cells):
+            lines[number] = cells
+    if unread is not None and lines:
+        # A workbook that is read row by row does not tell which cells are merged, or have no result.
+        with page._get_source() as source:
+            xml = source.read()
+        unread["formulas with no saved result"] += len(re.findall(rb"</f>(?:<v ?/>|<v></v>)?</c>", xml))
+        width, last = max(map(len, lines.values())), max(lines)
+        for area in re.findall(rb'mergeCell ref="(\w+:\w+)"', xml):
+            left, top, right, bottom = range_boundaries(area.decode())
+            value, right = lines.get(top, [])[left - 1 : left], min(right, width)
+            for cells in filter(None, map(lines.get, range(top, min(bottom, last) + 1))) if value else ():
+                cells += [""] * (right - len(cells))
+                cells[left - 1 : right] = value * (right + 1 - left)
+    return list(lines.items())
 
 
 def _shown(value: Any, layout: str) -> str:
