@@ -24,6 +24,7 @@ from selfrag.run.components import Components
 from selfrag.run.documents import Documents
 from selfrag.run.folder import RunFolder
 from selfrag.run.integrity import require_intact
+from selfrag.run.llm_tuning import require_generator
 from selfrag.run.open import locate_run, open_run
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.trust import came_with_a_run, require_trust
@@ -176,6 +177,7 @@ class Run:
         run.manifest()
         run.finished("generator")
         require_intact(run, ["generator"], thorough=True)
+        require_generator(run)
         from selfrag.models.export.merged import GGUF_FILE, write_merged
 
         write_merged(run / "generator", target, gguf=gguf)
@@ -242,7 +244,8 @@ class SelfRAG:
         self._components.indexes.require_current()
         self._documents = Documents(run)
         self._answerer = Answerer(self._components, overrides, fallback_of(run))
-        if not lazy and run.folder.record("generator") and not run.settings.strategies.url:
+        is_local = run.folder.record("generator") and not run.settings.strategies.url
+        if not lazy and (is_local or run.settings.llm.writes):
             self._components.models.generator()
 
     @property

@@ -57,6 +57,8 @@ class Candidate:
     following: Probs | None  # the Retrieve group for the next segment; None when the answer ends here
     tokens: int = 0  # those of its prompt and its text
     yes_log_odds: float | None = None  # of opening with "Yes" and not "No", for an instruct generator on a passage
+    external: bool = False  # a chat server wrote it: it has no token probabilities, and no quote takes its place
+    rejected: str = ""  # why its generator holds it to be no answer
 
 
 @dataclass(frozen=True, slots=True)

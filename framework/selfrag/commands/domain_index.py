@@ -13,6 +13,7 @@ from selfrag.errors import SelfRAGError, SettingsError
 from selfrag.files import cache_dir, fingerprint
 from selfrag.run.components import Components
 from selfrag.run.folder import MANIFEST, RunFolder
+from selfrag.run.llm_tuning import warn_of_servers
 from selfrag.run.open import open_run
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.strategy_tools import Fallback
@@ -42,7 +43,9 @@ def open_for_answering(
 ) -> StoredRun:
     """The run, trained or not, searching ``index`` if that names other documents."""
     documents = find_documents(index, folder.manifest().data, trusted) if index else None
-    return open_run(folder, trusted, overrides, documents=documents, untrained=True)
+    run = open_run(folder, trusted, overrides, documents=documents, untrained=True)
+    warn_of_servers(run)
+    return run
 
 
 def fallback_of(run: StoredRun) -> Fallback:

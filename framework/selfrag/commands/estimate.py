@@ -47,7 +47,7 @@ class _Cost:
 
 
 def estimate_seconds(run: StoredRun, human_labels: int) -> float:
-    """For the stages after ``index``. A teacher behind a URL is not counted."""
+    """For the stages after ``index``. A model behind a URL is not counted."""
     s = run.settings
     real = [question for split in SPLITS for question in run.corpus.questions(split)]
     passage = _tokens([p.content for p in islice(run.corpus.passages(), 5000)], 130)
@@ -56,13 +56,10 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
     in_segments = s.answer.style == "long" and not learns_from_own_answers(s)
     segments = math.ceil(answer / 1.3 / s.answer.segment_words) if in_segments else 1
     pair = min(question + passage, s.generator.max_tokens)
-    counts = dict(run.corpus.report.questions)
-    empty = [split for split in SPLITS if not counts[split]]
-    written = SYNTHETIC_KEPT * s.questions.synthetic_count
-    for split in empty:
-        counts[split] = round(written * SHARES[split] / sum(SHARES[e] for e in empty))
+    counts, empty = question_counts(run), not all(run.corpus.report.questions.values())
     train, dev, test = min(counts["train"], s.annotate.questions), min(counts["dev"], s.tune.questions), counts["test"]
-    generator, writer = _cost(s.generator.model), _cost(s.questions.writer if empty and not s.teacher.url else "")
+    generator = _cost("" if s.llm.writes else s.generator.model)
+    writer = _cost(s.questions.writer if empty and not s.teacher.url else "")
     setup = min(dev, s.eval.setup_questions or dev)
     work = [
         writer.answering(s.questions.synthetic_count, 2 * SENTENCE_TOKENS, question),
@@ -91,11 +88,24 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
             work.append(_cost(s.search.reranker).answering(lists * s.search.depth, pair, 0))
             work.append(generator.answering(lists * s.decoding.k, pair, answer / segments))
             work.append(generator.training(lists, s.decoding.k * pair, s.decoding.k * answer / segments, s.generator))
-        if learns_from_own_answers(s):
+        if s.llm.writes:
+            candidates = (dev + test) * s.decoding.k
+            work += [critic.answering(candidates, pair + question + answer, 0), support.answering(candidates, claim, 0)]
+        elif learns_from_own_answers(s):
             work.append(_learning_reflection(s, generator, train, pair, answer))
         else:
             work.append(generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator))
     return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * matrix_rate(s.device))
+
+
+def question_counts(run: StoredRun) -> dict[str, int]:
+    """Each split's real questions, or about as many as will be written for it."""
+    counts = dict(run.corpus.report.questions)
+    empty = [split for split in SPLITS if not counts[split]]
+    written = SYNTHETIC_KEPT * run.settings.questions.synthetic_count
+    for split in empty:
+        counts[split] = round(written * SHARES[split] / sum(SHARES[e] for e in empty))
+    return counts
 
 
 def _learning_reflection(settings: Settings, generator: _Cost, train: int, pair: float, answer: float) -> float:

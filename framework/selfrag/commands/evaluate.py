@@ -23,6 +23,7 @@ from selfrag.reporting.tables import caveats
 from selfrag.run.comparison import Comparison
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
+from selfrag.run.llm_tuning import warn_of_servers
 from selfrag.run.presets import Presets
 from selfrag.run.reranking import reranking_choice
 from selfrag.run.spelling import respeller
@@ -53,7 +54,10 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         raise SettingsError("These two runs differ in answer.choices, so neither can answer the other's questions.")
     if options.strategies and host is not model:
         raise SettingsError("Strategies are compared on a run's own index. Leave out --on, or --strategies.")
-    trained = bool(model.run.folder.record("generator"))
+    warn_of_servers(model.run)
+    if options.finetuned and host.run.settings.llm.writes:
+        raise SettingsError("A chat server's model cannot be fine-tuned here. Leave out --baselines all.")
+    trained = bool(model.run.folder.record("generator")) or model.run.settings.llm.writes
     if not trained and (options.finetuned or options.ablations or options.reflection):
         model.run.folder.finished("generator")
     strategy_eval = StrategyEvaluation(model, chosen, overrides) if options.strategies else None

@@ -11,6 +11,7 @@ from selfrag.decoding.signals import with_default_weights
 from selfrag.errors import RunError, SettingsError, suggest
 from selfrag.run.components import Components
 from selfrag.run.folder import STUDY_DETAILS, RunFolder
+from selfrag.run.llm_tuning import tuning_folder
 from selfrag.run.open import open_run
 from selfrag.run.presets import Presets, UserPresets, reranker_model
 from selfrag.run.stored_run import StoredRun
@@ -40,7 +41,7 @@ def change_presets(
 
 def list_presets(run: StoredRun) -> dict[str, Any]:
     """A preset that was named in another study keeps its settings, and has no trial or metrics in this one."""
-    presets, summary = Presets(run), run.folder.finished("tune").metrics
+    presets, summary = Presets(run), tuning_folder(run).finished("tune").metrics
     trials, dev = _trials(run), dict(summary["dev"])
     for name, preset in UserPresets.read(run.folder).named.items():
         trial = trials.get(preset["trial"], {}) if preset["study"] == summary["study"] else {}
@@ -50,7 +51,8 @@ def list_presets(run: StoredRun) -> dict[str, Any]:
 
 
 def _trials(run: StoredRun) -> dict[int, dict[str, Any]]:
-    details = run.folder.read(run.folder / "tune" / STUDY_DETAILS, "Write it anew with: selfrag tune RUN --trials 0")
+    folder = tuning_folder(run)
+    details = folder.read(folder / "tune" / STUDY_DETAILS, "Write it anew with: selfrag tune RUN --trials 0")
     return {trial["number"]: trial for trial in details["trials"]}
 
 

@@ -17,6 +17,7 @@ from selfrag.progress import note
 from selfrag.records import Case, Question
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
+from selfrag.run.server_trust import remember_servers
 from selfrag.run.synthetic import synthesize
 from selfrag.text.sentences import shortened
 
@@ -40,6 +41,7 @@ def preview_task(task: Task, count: int, group: str | None) -> list[Previewed]:
         raise SettingsError(f'There is no prompt "{group}". {suggest(group, tokens.GROUPS)}')
     if problems := prompts.problems():
         raise SettingsError("\n".join(problems))
+    remember_servers(task)
     with indexed(task) as components:
         size = max(count, SAMPLE)
         questions = components.run.corpus.questions("train") or synthesize(components, ["train"], size)
@@ -47,9 +49,8 @@ def preview_task(task: Task, count: int, group: str | None) -> list[Previewed]:
     cases = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
     if not config.model:
         note(f"With no teacher.model, a run reads only their rules and examples. {STAND_IN}, a weak one, stands in.")
-    teacher = PromptedTeacher(
-        CachedChat(config.model or STAND_IN, config.url, task.settings.device), prompts, config.retries
-    )
+    chat = CachedChat.of(task.settings, "teacher") if config.model else CachedChat(STAND_IN, "", task.settings.device)
+    teacher = PromptedTeacher(chat, prompts, config.retries)
     replies = teacher.replies([replace(case, gold=None) for case in cases])
     return [Previewed(c, prompts.render(c), reply, label) for c, (label, reply) in zip(cases, replies, strict=True)]
 

@@ -8,6 +8,7 @@ from selfrag.labeling.cases import labelled_from_row
 from selfrag.released import critic_row, generator_row
 from selfrag.run.folder import LABELS, TRAINING_TEXTS, RunFolder
 from selfrag.run.integrity import require_intact
+from selfrag.run.llm_tuning import require_generator
 from selfrag.segments import annotated_from_row
 
 
@@ -16,6 +17,7 @@ def export_rows(folder: RunFolder, target: Path) -> list[Path]:
     data_name = folder.manifest().data
     folder.finished("annotate")
     folder.require_training()
+    require_generator(folder)
     folder.require_run()
     require_intact(folder, ["label", "annotate"], thorough=True)
     critic, generator = target / "critic.json", target / "generator.jsonl"

@@ -22,10 +22,12 @@ from selfrag.run.manifest import Manifest
 from selfrag.run.open import read_plugin
 from selfrag.run.pins import pinned
 from selfrag.run.plugin_copy import copy_plugin, plugin_locations
+from selfrag.run.server_trust import remember_servers
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.trust import remember
 from selfrag.settings.layers import RETIRED
 from selfrag.settings.profiles import profile_defaults
+from selfrag.settings.servers import idle_servers
 from selfrag.stages.registry import STAGES, enabled_stages, position
 from selfrag.stages.runner import library_versions, outdated_stages, publish_card, run_stage
 from selfrag.training.distributed import DistributedState
@@ -43,6 +45,9 @@ class RunRequest:
 
 def run_launched(request: RunRequest) -> list[str] | None:
     """``run_task`` under a distributed launcher, if there is one. Workers return None when training ends."""
+    remember_servers(request.task)
+    for line in idle_servers(request.task.settings):
+        warn(line)
     distributed = DistributedState.join(request.task.settings.device)
     if not distributed.is_main_process:
         distributed.run_worker()

@@ -16,7 +16,6 @@ from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.progress import note, warn
 from selfrag.records import Question
 from selfrag.run.answerer import ABSTAIN, Answerer
-from selfrag.run.cached import NoCache
 from selfrag.run.components import Components
 from selfrag.settings.schema import Settings
 from selfrag.strategies.registry import SELF_RAG, STRATEGIES
@@ -53,7 +52,7 @@ class StrategyEvaluation:
 
     @cached_property
     def _live(self) -> Answerer:
-        return Answerer(self._components.behind(NoCache()), self._overrides, self._fallback)
+        return Answerer(self._components.uncached(), self._overrides, self._fallback)
 
     def _decode(self, name: str, questions: Sequence[Question], thresholds: dict[str, float]) -> list[Decoded]:
         """Never abstaining, but for self-search, which keeps the threshold of the preset that it falls back to."""

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from selfrag.commands.card import update_card
 from selfrag.commands.presets import list_presets
 from selfrag.commands.question_file import tuning_questions
+from selfrag.commands.tune_guest import store_guest_study
 from selfrag.errors import RunError, SettingsError
 from selfrag.files import fingerprint
 from selfrag.progress import warn
@@ -21,6 +22,7 @@ from selfrag.reporting.study_report import REPORT
 from selfrag.run.components import Components
 from selfrag.run.folder import STUDY_DETAILS, RunFolder
 from selfrag.run.indexes import ranked_hits
+from selfrag.run.llm_tuning import is_guest, tuning_folder
 from selfrag.run.open import open_run
 from selfrag.run.stored_run import StoredRun
 from selfrag.run.tuning_questions import TuningQuestions
@@ -29,7 +31,7 @@ from selfrag.stages.runner import amend_stage, upstream_outputs
 from selfrag.stages.tune import STAGE, open_study, write_study
 
 # Any other would tune a model that ``ask`` does not run.
-_CHANGEABLE = ("device", "seed", "tune", "eval.judge", "decoding.k", "decoding.beam")
+_CHANGEABLE = ("device", "seed", "tune", "eval.judge", "decoding.k", "decoding.beam", "llm")
 
 
 def tune_run(
@@ -51,11 +53,14 @@ def tune_run(
         changed.indexes.require_current()
         inputs = upstream_outputs(STAGE, folder)
         earlier = stored.run.tuning_questions
-        given = tuning_questions(questions, stored) if questions else earlier
+        given = tuning_questions(questions, stored) if questions else changed.run.tuning_questions
         stored, changed = (replace(each, run=replace(each.run, given=given)) for each in (stored, changed))
         with _worker(folder, url) as worker, open_study(changed, url) as (study, anchors):
             more = max((changed.run.settings.tune.trials if trials is None else trials) - anchors, 0)
             more = study.add(more, worker)
+            if is_guest(changed.run):
+                store_guest_study(changed, study)
+                return {**_results(changed.run), "added": anchors + more, **_timing(began, changed)}
             with folder.writing(wait=True):
                 if upstream_outputs(STAGE, folder) != inputs:
                     raise RunError(f"{folder.path} was retrained or refreshed during the study. Repeat the command.")
@@ -73,8 +78,11 @@ def tune_run(
                 results = _results(stored.run)
                 if last and same:
                     _say_if_replaced(last.metrics, results)
-    timing = {"seconds": round(time.perf_counter() - began, 2), "model_seconds": round(changed.cache.seconds, 2)}
-    return {**results, "added": anchors + more, **timing}
+    return {**results, "added": anchors + more, **_timing(began, changed)}
+
+
+def _timing(began: float, components: Components) -> dict[str, float]:
+    return {"seconds": round(time.perf_counter() - began, 2), "model_seconds": round(components.cache.seconds, 2)}
 
 
 def _store(given: TuningQuestions, earlier: TuningQuestions | None, folder: RunFolder) -> None:
@@ -87,7 +95,8 @@ def _store(given: TuningQuestions, earlier: TuningQuestions | None, folder: RunF
 
 
 def _results(run: StoredRun) -> dict[str, Any]:
-    summary, details = run.folder.finished("tune").metrics, run.folder.read(run.folder / "tune" / STUDY_DETAILS)
+    folder = tuning_folder(run)
+    summary, details = folder.finished("tune").metrics, folder.read(folder / "tune" / STUDY_DETAILS)
     trials = {trial["number"]: trial for trial in details["trials"]}
     front = [
         {
@@ -99,7 +108,7 @@ def _results(run: StoredRun) -> dict[str, Any]:
         for trial in map(trials.__getitem__, details["front"])
     ]
     shown = {key: value for key, value in summary.items() if key not in ("calibration", "search_methods")}
-    return {**shown, **list_presets(run), "front": front, "report": str(run.folder / "tune" / REPORT)}
+    return {**shown, **list_presets(run), "front": front, "report": str(folder / "tune" / REPORT)}
 
 
 def _say_if_replaced(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -192,6 +192,8 @@ class Decoder:
     def _violation(self, path: Path, candidate: Candidate, ungrounded: tuple[Mention, ...], w: DecodingSettings) -> str:
         """The hard constraint that the candidate breaks, if any."""
         step = candidate.step
+        if candidate.rejected:
+            return candidate.rejected
         if not step.text or is_unfinished_sum(step.text):
             return "it says nothing"
         if w.grounded and not self.closed and (reason := why_no_answer(step)):

@@ -51,7 +51,7 @@ def trace_of(
             node.candidate.step.passage,
             lost,
             max(final_scores, default=child.score(w)),
-            math.exp(node.candidate.log_prob),
+            None if node.candidate.external else math.exp(node.candidate.log_prob),
             conflict=node.conflict,
         ).with_signals({signal.name: signal.value(node) for signal in SIGNALS})
 

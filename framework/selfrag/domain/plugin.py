@@ -12,6 +12,7 @@ from selfrag.settings.layers import merge, nest
 from selfrag.settings.migrations import with_present_keys
 from selfrag.settings.profiles import PROFILES, default_profile
 from selfrag.settings.schema import Settings
+from selfrag.settings.servers import with_llm_as_teacher
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Domain:
         values = merge(*map(with_present_keys, layers))
         if certificates := values.get("index", {}).get("ca_certs"):
             values = merge(values, {"index": {"ca_certs": str(self.folder / Path(certificates).expanduser())}})
-        return validate(Settings, merge(values, with_present_keys(nest(overrides))), "--set")
+        settings = validate(Settings, merge(values, with_present_keys(nest(overrides))), "--set")
+        return with_llm_as_teacher(settings, defaults)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""The four prompts that a teacher model follows: a plugin's own, or the generic ones."""
+"""The prompts that a teacher follows, and the one that a chat server answers by: a plugin's own, or generic ones."""
 
 import codecs
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,11 +12,13 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from selfrag.errors import SettingsError, suggest
 from selfrag.files import fingerprint
 from selfrag.records import Case
+from selfrag.settings.schema import AnswerSettings
 from selfrag.tokens import GROUPS, Group
 
 GENERIC = Path(__file__).parent / "templates" / "prompts"
 MAX_BYTES = 100_000
 FIELDS = ("instruction", "passage", "preceding", "sentence")
+ANSWER = "answer"
 
 # The fields that cases of each group fill, from the fewest to the most.
 _SHAPES: dict[Group, tuple[tuple[str, ...], ...]] = {
@@ -39,22 +41,42 @@ class Prompts:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "prompts"
-        plugin_paths: dict[Group, Path] = {group: self._folder / f"{group}.jinja" for group in GROUPS}
-        self.paths = {group: path if path.is_file() else GENERIC / path.name for group, path in plugin_paths.items()}
-        self._templates: dict[Group, Template] = {}
+        plugin_paths = {name: self._folder / f"{name}.jinja" for name in (*GROUPS, ANSWER)}
+        self.paths = {name: path if path.is_file() else GENERIC / path.name for name, path in plugin_paths.items()}
+        self._templates: dict[str, Template] = {}
 
     @cached_property
     def digest(self) -> str:
-        """Changes when the text of any prompt does."""
-        return fingerprint([_read(path) for path in self.paths.values()])
+        """Changes when the text of any of the teacher's prompts does."""
+        return fingerprint([_read(self.paths[group]) for group in GROUPS])
+
+    @cached_property
+    def answer_digest(self) -> str:
+        return fingerprint(_read(self.paths[ANSWER]))
 
     def render(self, case: Case) -> str:
-        path = self.paths[case.group]
-        if case.group not in self._templates:
-            self._templates[case.group] = _compile(path)
         values = {name: getattr(case, name) for name in FIELDS}
+        return self._render(case.group, values | {"labels": list(GROUPS[case.group])})
+
+    def render_answer(self, question: str, passages: Sequence[str], answer: AnswerSettings) -> str:
+        style = {"choices": list(answer.choices), "long": answer.style == "long"}
+        return self._render(ANSWER, {"question": question, "passages": list(passages), **style})
+
+    def require_answer_prompt(self) -> None:
+        """Raise unless it renders, and shows the question and the passages."""
+        question, passage = "the-question-of-a-trial-case", "the-passage-of-a-trial-case"
+        self.render_answer(question, [], AnswerSettings())
+        prompt = self.render_answer(question, [passage], AnswerSettings()).lower()
+        for sentinel, fix in ((question, "{{ question }}"), (passage, '{{ passages | join("\\n\\n") }}')):
+            if sentinel not in prompt:
+                raise SettingsError(f"{self.paths[ANSWER]} leaves out what an answer needs. Add {fix}.")
+
+    def _render(self, name: str, values: Mapping[str, object]) -> str:
+        path = self.paths[name]
+        if name not in self._templates:
+            self._templates[name] = _compile(path, tuple(values))
         try:
-            return self._templates[case.group].render(values, labels=list(GROUPS[case.group])).strip()
+            return self._templates[name].render(values).strip()
         except Exception as error:
             # Jinja gives the frames of a template from a string this file name, and the template's line numbers.
             lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == "<template>"]
@@ -69,6 +91,10 @@ class Prompts:
                 messages.extend(self._omissions(group))
             except SettingsError as error:
                 messages.extend(str(error).splitlines())
+        try:
+            self.require_answer_prompt()
+        except SettingsError as error:
+            messages.extend(str(error).splitlines())
         return messages
 
     def _stray_files(self) -> Iterator[str]:
@@ -105,12 +131,12 @@ def _read(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _compile(path: Path) -> Template:
+def _compile(path: Path, variables: Sequence[str]) -> Template:
     sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     del sandbox.globals["lipsum"], sandbox.filters["random"]  # the same case must give the same prompt
     try:
         tree = sandbox.parse(_read(path))
-        if errors := sorted(dict.fromkeys(_template_errors(tree))):
+        if errors := sorted(dict.fromkeys(_template_errors(tree, variables))):
             raise SettingsError("\n".join(f"{path}, line {line}: {fault}" for line, fault in errors))
         return sandbox.from_string(tree)
     except TemplateSyntaxError as error:
@@ -122,14 +148,13 @@ def _compile(path: Path) -> Template:
         raise SettingsError(f"{path} nests too deeply. Simplify it.") from error
 
 
-def _template_errors(tree: nodes.Template) -> Iterator[tuple[int, str]]:
+def _template_errors(tree: nodes.Template, variables: Sequence[str]) -> Iterator[tuple[int, str]]:
     """What is wrong in any branch, whether or not a trial case takes it."""
     for node in tree.find_all((nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)):
         yield node.lineno, "a prompt cannot read other files. Paste their text in."
     for attribute in tree.find_all(nodes.Getattr):
         if attribute.attr.startswith("_"):
             yield attribute.lineno, f'the sandbox forbids the attribute "{attribute.attr}". Remove it.'
-    variables = (*FIELDS, "labels")
     unknown = meta.find_undeclared_variables(tree) - set(variables)
     # Jinja also counts a name as undeclared when it is set in only some branches.
     unknown -= {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Literal
 
 from selfrag.decoding.protocols import Retriever
+from selfrag.evaluation.llm_reader import LlmReader
 from selfrag.evaluation.plain_rag import (
     CHAT_CLOSED_BOOK_PROMPTS,
     CHAT_RAG_PROMPTS,
@@ -55,7 +56,7 @@ class Baselines:
     """A ``finetuned`` model has learnt from answers alone, so it needs a threshold whatever its prompt allows."""
 
     def __init__(
-        self, read: Read, reader: Reader, retriever: Retriever, rule: SetupRule, *, finetuned: bool = False
+        self, read: Read, reader: Reader | LlmReader, retriever: Retriever, rule: SetupRule, *, finetuned: bool = False
     ) -> None:
         self._read, self._reader, self._retriever, self._rule = read, reader, retriever, rule
         self._chat = bool(rule.wrong_cost) and reader.is_chat

@@ -8,7 +8,7 @@ from typing import Any
 
 from selfrag.errors import ModelError
 from selfrag.inference.remote import CompletionRequest, Ids, TokenLogprobs
-from selfrag.models.endpoint import Endpoint, Refused
+from selfrag.models.endpoint import NOT_UTF8, Endpoint, Refused
 from selfrag.models.tokenizer import Codec
 from selfrag.settings.schema import EngineSettings
 
@@ -19,9 +19,6 @@ BIAS = 100.0
 MAX_UNLISTED_LOGPROB = math.log(0.2)
 # Stated in full, as a server's own defaults may sample or penalise.
 GREEDY = {"temperature": 0, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
-
-# How llama.cpp fails when what it wrote starts or ends inside a character.
-NOT_UTF8 = "Failed to parse input"
 
 Scorer = Callable[[Sequence[tuple[Ids, int]]], list[float | None]]
 

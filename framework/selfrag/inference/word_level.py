@@ -7,7 +7,6 @@ from functools import partial
 
 from selfrag import tokens
 from selfrag.inference.protocol import Engine, Job, Scores, Script, TextWriter
-from selfrag.models.chat import Chat
 from selfrag.models.prompt_format import Prompt, PromptFormat
 from selfrag.segments import Generation, GenerationRequest, Request
 
@@ -96,15 +95,3 @@ class WordWriter:
 
     def _starts_word(self, token: int) -> bool:
         return bool((self._codec.tokenizer.convert_ids_to_tokens(token) or "").startswith(_WORD_STARTS))
-
-
-def chat_words(
-    chat: Chat, prompt: Callable[[GenerationRequest], str], limit: int, requests: Sequence[GenerationRequest]
-) -> list[Generation]:
-    """Whole answers from a chat server. Probabilities are unknown, and tokens are counted as words."""
-    prompts = list(map(prompt, requests))
-    replies = [reply.split() for reply in chat.complete(prompts, max_tokens=limit)]
-    return [
-        Generation(tuple(f" {word}" for word in reply), (), 1.0, len(asked.split()) + len(reply))
-        for asked, reply in zip(prompts, replies, strict=True)
-    ]

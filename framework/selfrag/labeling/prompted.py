@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from selfrag.domain.prompts import Prompts
 from selfrag.models.chat import Chat
 from selfrag.records import Case
+from selfrag.text.chat_markup import without_thinking
 from selfrag.text.words import words
 from selfrag.tokens import GROUPS, NO_SUPPORT, Group
 
@@ -22,7 +23,7 @@ _BARE = re.compile(r"""[\s\[(*_`"'“”#>-]*(\w[\w\s:/]*)[\s\])*_`"'“”.!]*"
 
 def read_label(reply: str, group: Group) -> str | None:
     """The label that is the whole first line of ``reply``, if it is of ``group`` and no other label follows."""
-    first, *rest = _LEAD.sub("", reply).strip().splitlines() or [""]
+    first, *rest = _LEAD.sub("", without_thinking(reply)).strip().splitlines() or [""]
     label = spelled_label(first)
     later_labels = {spelled_label(text) for line in rest for text in (_LEAD.sub("", line), *_BRACKETED.findall(line))}
     return label if label in GROUPS[group] and later_labels <= {label, None} else None

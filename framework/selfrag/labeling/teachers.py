@@ -71,9 +71,7 @@ def open_teacher(task: Task) -> Teacher:
     config = task.settings.teacher
     if not config.model:
         return SmallTeacher(task.settings)
-    return PromptedTeacher(
-        CachedChat(config.model, config.url, task.settings.device), Prompts(task.domain.folder), config.retries
-    )
+    return PromptedTeacher(CachedChat.of(task.settings, "teacher"), Prompts(task.domain.folder), config.retries)
 
 
 def open_rubric(rules: Sequence[Rule], settings: Settings) -> Rubric:

@@ -1,22 +1,18 @@
-"""Plain replies from an instruct model: in this process, or behind an OpenAI-compatible URL."""
+"""Plain replies from an instruct model, and such a model in this process."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from selfrag.errors import ModelError
 from selfrag.models.device import pick_device
-from selfrag.models.endpoint import Endpoint
 from selfrag.models.loading import load_config, load_model, load_tokenizer
+from selfrag.models.remote_chat import TEMPERATURE, ChatReply, OnReply
 from selfrag.models.tokenizer import Codec
-from selfrag.progress import meter, warn
+from selfrag.progress import meter
+from selfrag.text.chat_markup import without_thinking
 
-TEMPERATURE = 0.7
 BATCH_ROWS = 24
 BATCH_TOKENS = 8192
-REQUESTS_AT_ONCE = 8
-
-# A callback for each reply and its prompt's index. It runs in the caller's thread, even if a later one fails.
-OnReply = Callable[[int, str], None]
 
 
 class Chat(Protocol):
@@ -24,24 +20,15 @@ class Chat(Protocol):
         """One reply for each prompt, in order: greedy at attempt 0, and sampled with ``attempt`` as the seed after."""
 
 
-def open_chat(model: str, url: str, device: str) -> "LocalChat | RemoteChat":
-    """The model of that name on the server at ``url``, or loaded on ``device`` where there is no URL."""
-    return RemoteChat(model, url) if url else LocalChat(model, device)
-
-
-def _ignore(index: int, reply: str) -> None:
-    pass
-
-
 class LocalChat:
-    """A prompt that leaves no room for a reply in the model's window gets an empty one, with a warning."""
+    """A prompt that leaves no room for a reply in the model's window gets a fault."""
 
     def __init__(self, name: str, device: str) -> None:
         from selfrag.models.device import prepare_for_inference
         from selfrag.patches.packed_weights import pack_weights
 
         config, target = load_config(name), pick_device(device)
-        self._name, self._seq2seq = name, config.is_encoder_decoder
+        self._seq2seq = config.is_encoder_decoder
         self._window = getattr(config.get_text_config(), "max_position_embeddings", None) or float("inf")
         self._tokenizer = tokenizer = load_tokenizer(name)
         self._codec = Codec(tokenizer)
@@ -54,23 +41,21 @@ class LocalChat:
     def encode(self, prompt: str) -> list[int]:
         return list(self._codec.source(self._codec.encode(prompt))) if self._seq2seq else self._codec.chat(prompt)
 
-    def complete(
-        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: OnReply = _ignore
-    ) -> list[str]:
+    def replies(
+        self, prompts: Sequence[str], max_tokens: int, attempt: int, label: str, arrived: OnReply, system: str = ""
+    ) -> list[ChatReply]:
         import torch
 
-        rows = [self.encode(prompt) for prompt in prompts]
+        rows = [self.encode(f"{system}\n\n{prompt}" if system else prompt) for prompt in prompts]
         fitting = [i for i, row in enumerate(rows) if len(row) + max_tokens * (not self._seq2seq) <= self._window]
-        if left_out := len(rows) - len(fitting):
-            warn(f'{left_out} of the prompts overflow the {self._window} tokens of "{self._name}", and get no reply.')
-        replies = [""] * len(rows)
+        replies = [ChatReply("", fault=f"it overflows the model's {self._window} tokens")] * len(rows)
         devices = [self._model.device] if self._model.device.type == "cuda" else []
-        with meter(label or self._name, len(fitting)) as advance, torch.random.fork_rng(devices):
+        with meter(label, len(fitting)) as advance, torch.random.fork_rng(devices):
             for batch in _batches(sorted(fitting, key=lambda i: -len(rows[i])), rows):
                 torch.manual_seed(attempt)  # for each batch, so that resuming changes no reply
-                for i, reply in zip(batch, self._generate([rows[i] for i in batch], max_tokens, attempt), strict=True):
-                    replies[i] = reply
-                    arrived(i, reply)
+                for i, text in zip(batch, self._generate([rows[i] for i in batch], max_tokens, attempt), strict=True):
+                    replies[i] = ChatReply(text, fault="" if text else "the reply was blank")
+                    arrived(i, replies[i])
                 advance(len(batch))
         return replies
 
@@ -90,7 +75,7 @@ class LocalChat:
         with torch.inference_mode():
             out = self._model.generate(ids, attention_mask=mask, max_new_tokens=max_tokens, pad_token_id=pad, **options)
         new = out if self._seq2seq else out[:, ids.shape[1] :]
-        return [text.strip() for text in self._tokenizer.batch_decode(new, skip_special_tokens=True)]
+        return list(map(without_thinking, self._tokenizer.batch_decode(new, skip_special_tokens=True)))
 
 
 def _batches(longest_first: list[int], rows: list[list[int]]) -> Iterator[list[int]]:
@@ -98,26 +83,3 @@ def _batches(longest_first: list[int], rows: list[list[int]]) -> Iterator[list[i
         size = max(1, min(BATCH_ROWS, BATCH_TOKENS // len(rows[longest_first[0]])))
         yield longest_first[:size]
         longest_first = longest_first[size:]
-
-
-class RemoteChat:
-    def __init__(self, model: str, url: str, table: str = "teacher") -> None:
-        self._model, self._endpoint = model, Endpoint(url, "/chat/completions", table, REQUESTS_AT_ONCE)
-
-    def complete(
-        self, prompts: Sequence[str], *, max_tokens: int, attempt: int = 0, label: str = "", arrived: OnReply = _ignore
-    ) -> list[str]:
-        options = {"model": self._model, "max_tokens": max_tokens, "seed": attempt}
-        options["temperature"] = TEMPERATURE if attempt else 0
-        bodies = [{**options, "messages": [{"role": "user", "content": prompt}]} for prompt in prompts]
-        with meter(label or self._model, len(prompts)) as advance:
-
-            def count(index: int, reply: str) -> None:
-                arrived(index, reply)
-                advance(1)
-
-            return self._endpoint.post(bodies, _content, count)
-
-
-def _content(reply: Any) -> str:
-    return (reply["choices"][0]["message"].get("content") or "").strip().encode(errors="replace").decode()

@@ -104,6 +104,7 @@ class Contents:
         self._copy(
             [*_ALWAYS, *_PUBLIC * public, *_CORPUS * self.with_corpus, *_QUESTIONS * (public and self.with_corpus)]
         )
+        self._copy(["plugin/prompts/answer.jinja"] * self.run.settings.llm.writes)
         self._copy(_QUOTING * self.may_quote)
         self._write_models()
         self._write_plugin()

@@ -16,6 +16,7 @@ from selfrag.publishing.privacy import refuse_leaks, without_paths
 from selfrag.run.components import Components
 from selfrag.run.folder import CARD, MANIFEST, RunFolder
 from selfrag.run.integrity import require_exported, require_intact
+from selfrag.run.llm_tuning import require_generator
 from selfrag.run.open import open_run
 from selfrag.run.spares import PLUGIN
 from selfrag.run.staging import staging
@@ -57,6 +58,8 @@ def export(
     if target.is_file() or (target.is_dir() and any(target.iterdir())):
         raise RunError(f"{target} exists and is no empty folder. Move it, or choose another.")
     require_intact(source, STAGES, thorough=True)
+    if merged or gguf:
+        require_generator(source)
     if gguf:
         from selfrag.models.export.merged import check_gguf
 
@@ -131,7 +134,7 @@ def _write_weights(contents: Contents, *, merged: bool, gguf: bool) -> None:
     from selfrag.models.export.peft_adapter import write_portable
 
     config, generator = contents.run.settings.generator, contents.run.folder / "generator"
-    if config.train:
+    if config.train and not contents.run.settings.llm.writes:
         # PEFT writes a card of its own, so it gets a folder of its own.
         write_portable(generator, plain := contents.target / "peft", contents.name_of(config.model))
         for path in plain.iterdir():

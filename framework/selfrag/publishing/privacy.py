@@ -12,10 +12,11 @@ from selfrag.settings.layers import merge, nest
 
 # Settings that name a team's files or servers, each with the value that an export has in its place.
 PRIVATE: dict[str, Any] = {
-    **dict.fromkeys(("index.url", "index.ca_certs", "teacher.url", "questions.sheet"), ""),
+    **dict.fromkeys(("index.url", "index.ca_certs", "llm.url", "teacher.url", "questions.sheet"), ""),
     **dict.fromkeys(("engine.url", "engine.model", "strategies.url", "strategies.model", "strategies.fallback"), ""),
     **dict.fromkeys(("teacher.labels", "annotate.rows", "documents.exclude", "tune.rerankers"), ()),
     **dict.fromkeys(("index.existing", "teacher.label_folders", "documents.columns", "questions.columns"), None),
+    "llm.options": None,
     "index.prefix": "selfrag-",
     "engine.kind": "transformers",
 }

@@ -20,14 +20,16 @@ def with_metadata(body: str, task: Task, results: Mapping[str, Any] | None) -> s
     language = re.fullmatch(r"([a-z]{2,3})(?:[-_]\w+)?", card.language.lower())
     datasets = list(dict.fromkeys(_HUB_DATA.findall(f"{task.data.questions} {task.data.documents}")))
     datasets = datasets or [slug(task.data_name).replace("+", "") or "own"]
+    adapted = generator.train and not task.settings.llm.writes
+    has_hub_base = not (task.settings.llm.writes or Path(generator.model).is_absolute())
     data = ModelCardData(
         model_name=f"selfrag-{task.domain.name}",
         language=language[1] if language else None,
-        base_model=None if Path(generator.model).is_absolute() else generator.model.partition("@")[0],
-        library_name="peft" if generator.train else None,
+        base_model=generator.model.partition("@")[0] if has_hub_base else None,
+        library_name="peft" if adapted else None,
         pipeline_tag="question-answering",
         datasets=datasets,
-        tags=["self-rag", "retrieval-augmented-generation", *["lora"] * generator.train, task.domain.name],
+        tags=["self-rag", "retrieval-augmented-generation", *["lora"] * adapted, task.domain.name],
         eval_results=_eval_results(results, datasets[0], task.data_name) if results else None,
         **hub_licence(card.licence),  # type: ignore[arg-type]
     )

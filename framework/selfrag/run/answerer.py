@@ -23,6 +23,7 @@ from selfrag.run.strategy_tools import Fallback, StrategyTools
 from selfrag.run.token_limits import TokenLimits
 from selfrag.segments import Probs
 from selfrag.settings.schema import DecodingSettings
+from selfrag.settings.servers import strategies_server
 from selfrag.strategies.adaptive import ROUTES
 from selfrag.strategies.plans import Thresholds
 from selfrag.strategies.registry import SELF_RAG, STRATEGIES, planned
@@ -97,12 +98,13 @@ class Answerer:
 
     def _obstacle(self, name: str) -> str:
         strategy = STRATEGIES[name]
-        if strategy.needs != "index" and not self.run.folder.record(strategy.needs):
+        is_replaced = strategy.needs == "generator" and self.run.settings.llm.writes
+        if strategy.needs != "index" and not is_replaced and not self.run.folder.record(strategy.needs):
             how = "with --set self_search.enabled=true" if strategy.needs == "self_search" else "to resume it"
             lack = f'The run has not finished its "{strategy.needs}" stage, which {name} needs.'
             return f"{lack} Repeat the selfrag run command {how}."
-        if strategy.reads_probabilities and self.run.settings.strategies.url:
-            return f"{name} reads the probability of each word, which strategies.url does not give. Leave that empty."
+        if strategy.reads_probabilities and (table := strategies_server(self.run.settings)):
+            return f"{name} reads the probability of each word, which the chat server at {table}.url does not give."
         return ""
 
     def _read_chosen(self) -> dict[str, Any]:

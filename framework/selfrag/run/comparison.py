@@ -14,6 +14,7 @@ from selfrag.evaluation.baselines import Baselines, Recipe
 from selfrag.evaluation.compare import System, compare, majority
 from selfrag.evaluation.finetuned import finetune
 from selfrag.evaluation.graded import GradedAnswers
+from selfrag.evaluation.llm_reader import LlmReader
 from selfrag.evaluation.plain_rag import Reader, Reading
 from selfrag.evaluation.recall import recall
 from selfrag.evaluation.setup_rule import SetupRule
@@ -31,6 +32,7 @@ from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
 from selfrag.run.folder import FINETUNED
 from selfrag.run.integrity import record_baseline, require_intact_baseline
+from selfrag.run.llm_calls import for_server
 from selfrag.run.presets import Preset
 from selfrag.search.method import SearchMethod
 
@@ -166,6 +168,8 @@ class Comparison:
         self.systems[name] = System(predictions, recipe.threshold, costs=costs, refuses=baselines.refuses)
 
     def _baselines(self, name: str, adapter: Path | None) -> Baselines:
+        if self._settings.llm.writes:
+            return self._llm_baselines(self.components, self.retriever)
         engine: Callable[[], Engine] = self.components.models.base_engine
         if adapter:
             engine = cache(partial(open_base_engine, self._settings, adapter))
@@ -176,10 +180,20 @@ class Comparison:
         )
         return Baselines(read, self._reader, self.retriever, self._rule, finetuned=bool(adapter))
 
+    def _llm_baselines(self, components: Components, retriever: Retriever) -> Baselines:
+        """The model that writes Self-RAG's candidates is the baselines' too."""
+        settings = self._settings
+        reader = LlmReader(components.models.llm("llm").chat, settings.answer.choices, settings.llm.max_tokens)
+        return Baselines(for_server(components.calls).wrap(_REPLY, None, reader.read), reader, retriever, self._rule)
+
     def live(self, name: str) -> Callable[[Question], object]:
         """A baseline with no cache, for timing."""
-        read = partial(self._reader.read, open_base_engine(self._settings))
-        baselines = Baselines(read, self._reader, self.components.indexes.retriever(self.search), self._rule)
+        retriever = self.components.indexes.retriever(self.search)
+        if self._settings.llm.writes:
+            baselines = self._llm_baselines(self.components.uncached(), retriever)
+        else:
+            read = partial(self._reader.read, open_base_engine(self._settings))
+            baselines = Baselines(read, self._reader, retriever, self._rule)
         return lambda question: baselines.predict(self._recipes[name], [question])
 
     @cached_property

@@ -17,15 +17,26 @@ from selfrag.files import fingerprint
 from selfrag.models.loading import identity, pin
 from selfrag.patches.switch import set_enabled
 from selfrag.run import versions
-from selfrag.run.cached import CONFLICT, ENTAILMENT, EVIDENCE, CachedGenerator, CachedRetriever, CallCache, DiskCache
+from selfrag.run.cached import (
+    CONFLICT,
+    ENTAILMENT,
+    EVIDENCE,
+    CachedGenerator,
+    CachedRetriever,
+    CallCache,
+    DiskCache,
+    NoCache,
+)
 from selfrag.run.folder import CANDIDATE_CACHE
 from selfrag.run.indexes import Indexes, ranked_hits
+from selfrag.run.llm_calls import llm_generator
 from selfrag.run.models import Models
 from selfrag.run.pins import require_independent_judge
 from selfrag.run.spelling import respeller
 from selfrag.run.stored_run import StoredRun
 from selfrag.search.evidence import find_evidence
 from selfrag.search.method import SearchMethod
+from selfrag.settings.servers import strategies_server
 from selfrag.text.quotes import LONG, SHORT
 
 if TYPE_CHECKING:
@@ -52,6 +63,14 @@ class Components:
         """The same indexes and models, behind another cache."""
         return replace(self, calls=calls)
 
+    def uncached(self) -> Self:
+        """For timing. A chat server's replies have a cache of their own, which is then off too."""
+        if not strategies_server(settings := self.run.settings):
+            return self.behind(NoCache())
+        settings = settings.model_copy(update={"llm": settings.llm.model_copy(update={"cache": False})})
+        run = replace(self.run, task=replace(self.run.task, settings=settings))
+        return replace(self, run=run, models=Models(run), calls=NoCache())
+
     def retriever(self, method: SearchMethod | None = None) -> Retriever:
         """``method`` takes the place of the run's own mode and reranker."""
         run, variant = self._searching(method)
@@ -61,9 +80,7 @@ class Components:
     def decoder(self, retriever: Retriever | None = None) -> Decoder:
         """Self-RAG's decoder, on the run's own retriever unless another is given."""
         verify, closed = self.run.task.hooks.get("verify"), self.run.settings.answer.style == "closed"
-        version = versions.generator(self.run)
-        load = partial(self._generator, version) if isinstance(self.calls, DiskCache) else self.models.generator
-        generator = CachedGenerator(self.calls, lambda: version, load)
+        generator = self._cached_generator()
         rules = verify and lru_cache(16384)(verify)
         retriever, respell = retriever or self.retriever(), respeller(self.run, self.indexes, self.calls)
         return Decoder(generator, retriever, closed, rules, self._facts(), self._find_evidence(), respell)
@@ -105,6 +122,13 @@ class Components:
         self.models.unload(final=True)
         self.indexes.close()
 
+    def _cached_generator(self) -> Generator:
+        if self.run.settings.llm.writes:
+            return llm_generator(self.run, self.calls, partial(self.models.llm, "llm"), self.models.critiques)
+        version = versions.generator(self.run)
+        load = partial(self._generator, version) if isinstance(self.calls, DiskCache) else self.models.generator
+        return CachedGenerator(self.calls, lambda: version, load)
+
     def _generator(self, version: str) -> Generator:
         """Candidates of other weights must not be stored under this version."""
         generator = self.models.generator()
@@ -115,7 +139,7 @@ class Components:
     def _find_evidence(self) -> FindEvidence | None:
         """A generator that was trained on gold answers writes them as its domain wants, and is never overruled."""
         settings, generator = self.run.settings, self.run.folder.record("generator")
-        is_chat = generator and generator.metrics.get("format") == "chat"
+        is_chat = settings.llm.writes or (generator and generator.metrics.get("format") == "chat")
         if not (is_chat and settings.search.reranker) or settings.answer.style == "closed":
             return None
         find = partial(find_evidence, self.models.rerank, LONG if settings.answer.style == "long" else SHORT)

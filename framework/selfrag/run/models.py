@@ -1,15 +1,18 @@
 """A run's models. Each loads on first use, and stays loaded until ``unload``."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from math import tanh
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from selfrag.files import fingerprint
+from selfrag.inference.llm_generator import LlmGenerator
 from selfrag.models.device import release_memory
 from selfrag.records import Case
 from selfrag.run import versions
+from selfrag.run.llm_calls import open_writer
 from selfrag.run.pins import learns_from_own_answers
+from selfrag.run.server_trust import require_own_server
 from selfrag.run.stored_run import StoredRun
 from selfrag.segments import Generation, GenerationRequest, Probs
 from selfrag.strategies.plans import Batch
@@ -31,12 +34,15 @@ class Models:
     def __init__(self, run: StoredRun) -> None:
         self._run, self._settings = run, run.settings
         self._loaded: dict[str, Any] = {}
+        self.llm = cache(partial(open_writer, run))  # by the table that names its server
 
     def engine(self) -> "Engine":
         """The trained generator, on the engine that the settings name."""
         return self._once("engine", self._open_engine)
 
-    def generator(self) -> "ReflectiveGenerator | ChatGenerator":
+    def generator(self) -> "ReflectiveGenerator | ChatGenerator | LlmGenerator":
+        if self._settings.llm.writes:
+            return LlmGenerator(self.llm("llm"), self.critiques)
         return self._once("generator", self._open_generator)
 
     def base_engine(self) -> "Engine":
@@ -51,6 +57,12 @@ class Models:
 
     def critic_probabilities(self, cases: Sequence[Case]) -> list[Probs] | None:
         return critic.probabilities(cases) if (critic := self.critic()) else None
+
+    def critiques(self, cases: Sequence[Case]) -> list[Probs]:
+        """The critic's probabilities. Where none was trained, those of the models that it would start from."""
+        from selfrag.models.untrained_critic import UntrainedCritic
+
+        return (self.critic() or self._once("untrained", lambda: UntrainedCritic(self._settings))).probabilities(cases)
 
     def judge(self, name: str) -> "Entailment":
         from selfrag.models.cross_encoder import Entailment
@@ -102,6 +114,8 @@ class Models:
     def _open_engine(self) -> "Engine":
         from selfrag.inference.factory import open_engine
 
+        if self._settings.engine.kind == "server":
+            require_own_server(self._run, "engine")
         return open_engine(self._run.folder / "generator", self._settings, fingerprint(*versions.weights(self._run)))
 
     def _open_generator(self) -> "ReflectiveGenerator | ChatGenerator":
@@ -125,16 +139,10 @@ class Models:
 
     def _open_word_level(self) -> Batch[GenerationRequest, Generation]:
         from selfrag.evaluation.plain_rag import Reader, reading_of
-        from selfrag.inference.word_level import WordWriter, chat_words, reflective_prompt
+        from selfrag.inference.word_level import WordWriter, reflective_prompt
 
-        settings, config = self._settings, self._settings.strategies
-        choices, limit = settings.answer.choices, settings.eval.max_new_tokens
+        settings, choices = self._settings, self._settings.answer.choices
         reading = partial(reading_of, long=settings.answer.style == "long")
-        if config.url:
-            from selfrag.models.chat import RemoteChat
-
-            chat = RemoteChat(config.model, config.url, "strategies")
-            return partial(chat_words, chat, lambda request: reading(request).prompt(choices), limit)
         if self._run.folder.record("generator"):
             return WordWriter(self.engine(), partial(reflective_prompt, self.engine().layout), choices)
         from selfrag.inference.factory import open_base_engine

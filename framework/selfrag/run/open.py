@@ -13,6 +13,7 @@ from selfrag.progress import warn
 from selfrag.run import spares
 from selfrag.run.folder import MANIFEST, RECORD, RunFolder
 from selfrag.run.integrity import require_exported, require_intact
+from selfrag.run.llm_tuning import with_its_writer
 from selfrag.run.manifest import Manifest
 from selfrag.run.staging import sweep_staging
 from selfrag.run.stored_run import StoredRun
@@ -20,9 +21,11 @@ from selfrag.run.trust import require_trust
 from selfrag.settings.layers import flatten, merge
 from selfrag.settings.migrations import with_present_keys
 from selfrag.settings.schema import Settings
+from selfrag.settings.servers import with_llm_answering
 
 # These change no stage's files, so the latest command's values hold.
 SELF_SEARCH_ANSWERING = ("passes", "fallback_below", "real_search")
+LLM_TRANSPORT = ("thinking_tokens", "requests", "cache")
 JUDGING = ("judge", "judged", "timed")
 # The stages whose files answering loads. The corpus and the index check their own as they are read.
 ANSWERING = ("generator", "critic", "self_search")
@@ -78,10 +81,12 @@ def open_run(
     domain = read_plugin(folder)
     require_trust(domain.hooks, trusted)
     values = {**values, "index": (documents or folder).finished("index").settings["index"], "device": "auto"}
+    overrides = with_llm_answering(overrides, values)
     source = "--set" if overrides else str(folder / MANIFEST)
     settings = validate(Settings, merge(values, with_present_keys(overrides)), source)
     task = Task(domain, manifest.data, manifest.profile, settings)
-    return StoredRun(task, folder, manifest, documents, overridden=frozenset(flatten(with_present_keys(overrides))))
+    run = StoredRun(task, folder, manifest, documents, overridden=frozenset(flatten(with_present_keys(overrides))))
+    return with_its_writer(run)
 
 
 def read_plugin(folder: RunFolder) -> Domain:
@@ -112,4 +117,5 @@ def _as_trained(folder: RunFolder, manifest: Manifest) -> dict[str, Any]:
     self_search = folder.record("self_search")
     answering = {key: value for key, value in latest.get("self_search", {}).items() if key in SELF_SEARCH_ANSWERING}
     values["self_search"] = self_search.settings["self_search"] | answering if self_search else {}
+    values["llm"] = values["llm"] | {key: latest["llm"][key] for key in LLM_TRANSPORT}
     return values | {"strategies": latest.get("strategies", {}), "patches": latest.get("patches", True)}

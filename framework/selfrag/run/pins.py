@@ -18,7 +18,8 @@ def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
     if training:
         teacher = settings.teacher
         small = {"teacher.reranker": teacher.reranker, "teacher.nli": teacher.nli}
-        names |= {"generator.model": settings.generator.model, "search.reranker": settings.search.reranker}
+        names |= {"generator.model": "" if settings.llm.writes else settings.generator.model}
+        names |= {"search.reranker": settings.search.reranker}
         names |= {"self_search.model": settings.self_search.model if settings.self_search.enabled else ""}
         if settings.generator.train:
             names |= {"critic.model": settings.critic.model, "critic.support_model": settings.critic.support_model}
@@ -27,7 +28,9 @@ def models_in_use(settings: Settings, *, training: bool) -> dict[str, str]:
 
 
 def learns_from_own_answers(settings: Settings) -> bool:
-    """Whether the generator is trained in the chat format, and not on gold answers."""
+    """Whether answers are an instruct model's own sentences, and not learnt from gold answers."""
+    if settings.llm.writes:
+        return True
     return settings.generator.train and settings.reflection.enabled and is_instruct(settings.generator.model)
 
 
@@ -78,11 +81,11 @@ def pinned(settings: Settings, pins: dict[str, str], *, training: bool, facts: b
         Alternatives.of(settings)
     if judges:
         require_independent_judge(settings.eval.judge, settings)
-    if training and not settings.generator.train:
+    if training and not (settings.generator.train or settings.llm.writes):
         _require_reflection_tokens(settings.generator.model)
     if training and settings.self_search.enabled:
         _require_self_search(settings.self_search)
-    if training and settings.engine.kind != "transformers":
+    if training and settings.engine.kind != "transformers" and not settings.llm.writes:
         from selfrag.inference.factory import check_engine
 
         check_engine(settings)

@@ -11,6 +11,7 @@ from selfrag.formats import Format
 from selfrag.models.loading import located
 from selfrag.progress import warn
 from selfrag.run.folder import RunFolder
+from selfrag.run.llm_tuning import as_borrowed, guest_study
 from selfrag.run.manifest import StageRecord
 from selfrag.run.stored_run import StoredRun
 from selfrag.search.method import SearchMethod
@@ -66,10 +67,10 @@ class Presets:
         self._all: dict[str, Preset] = {self.default: Preset(base)}
         if not run.folder.record("generator"):
             return
-        if not run.folder.is_tuned():
+        if not ((guest := guest_study(run)) or run.folder.is_tuned()):
             warn("This generator is not tuned yet, so it has the configured weights. Repeat the selfrag run command.")
             return
-        tune, user = run.folder.finished("tune"), UserPresets.read(run.folder)
+        tune, user = guest or run.folder.finished("tune"), UserPresets.read(run.folder)
         searching, named = searching or run.settings, user.named
         self.params = tune.metrics["presets"] | {name: preset["params"] for name, preset in named.items()}
         for name, params in self.params.items():
@@ -78,7 +79,7 @@ class Presets:
             if MODE in params:
                 model = named[name]["model"] if name in named else reranker_model(tune.metrics, params)
                 search = _usable(name, SearchMethod(params[MODE], located(model, run.folder.path)), run, searching)
-            calibration = _calibration(tune, run.folder, search, searching.index.url)
+            calibration = as_borrowed(_calibration(tune, run.folder, search, searching.index.url), run)
             self._all[name] = Preset(_changed(base, changes), calibration, None if search == own else search)
         if user.default and user.instead_of == self.default:
             self.default = user.default

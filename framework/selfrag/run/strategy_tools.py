@@ -7,16 +7,19 @@ from selfrag.decoding.beam import Decoder
 from selfrag.decoding.facts import VerifiedRetriever
 from selfrag.decoding.protocols import Retriever
 from selfrag.errors import FilterError, SelfRAGError
-from selfrag.records import Hit, Query
+from selfrag.inference.llm_generator import critique
+from selfrag.records import Hit, Passage, Query
 from selfrag.run import versions
 from selfrag.run.cached import GENERATION, HITS, RELEVANCE, SELF_SEARCH
 from selfrag.run.components import Components
 from selfrag.run.folder import RunFolder
 from selfrag.run.indexes import Indexes, ranked_hits
+from selfrag.run.llm_calls import cached_critic, for_server
 from selfrag.run.open import with_documents
 from selfrag.run.presets import Preset
 from selfrag.search.method import SearchMethod
 from selfrag.segments import Probs
+from selfrag.settings.servers import strategies_server
 from selfrag.strategies.plans import Batch, Tools
 
 HITS_READ = 5
@@ -29,7 +32,14 @@ class StrategyTools:
         run, models, wrap = components.run, components.models, components.calls.wrap
         self._components, self._fallback = components, fallback
         self.decoder = components.decoder()
-        self._generate = wrap(GENERATION, partial(versions.generations, run), models.generate)
+        self._critique: Batch[tuple[str, Passage, str], tuple[Probs, Probs, Probs]] | None = None
+        if table := strategies_server(run.settings):
+            self._generate = for_server(components.calls).wrap(
+                GENERATION, None, lambda r: models.llm(table).generate(r)
+            )
+            self._critique = partial(critique, cached_critic(run, components.calls, models.critiques))
+        else:
+            self._generate = wrap(GENERATION, partial(versions.generations, run), models.generate)
         self._grade = wrap(RELEVANCE, partial(versions.relevance_grades, run), models.relevance)
         self._self_search = wrap(SELF_SEARCH, partial(versions.self_search, run), lambda r: models.self_search()(r))
         self._searching = cache(self._with_search)
@@ -66,6 +76,7 @@ class StrategyTools:
             None if decoder.closed else decoder.verify,
             run.settings.self_search,
             self_search.metrics["confidence"] if self_search else "",
+            self._critique,
         )
 
     def _with_search(self, method: SearchMethod | None) -> tuple[Decoder, Batch[Query, list[Hit]]]:

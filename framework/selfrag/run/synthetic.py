@@ -24,7 +24,7 @@ def synthesize(components: Components, splits: Sequence[Split], count: int) -> l
     evidence = choose_evidence(run.corpus.passages(), count, load_nlp(run.task.hooks), settings.seed)
     model: Instruct
     if settings.teacher.url:
-        model = RemoteInstruct(CachedChat(settings.teacher.model, settings.teacher.url, settings.device))
+        model = RemoteInstruct(CachedChat.of(settings, "teacher"))
     else:
         name = pin_once("questions.writer", settings.questions.writer, pins)
         backbone = Backbone.load(name, "cpu", settings.generator.max_tokens, ANSWER_TOKENS)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from selfrag.domain.prompts import Prompts
 from selfrag.files import fingerprint
 from selfrag.models.device import device_kind
 from selfrag.models.loading import identity
 from selfrag.run.reranking import reranking_choice
 from selfrag.run.stored_run import StoredRun
 from selfrag.settings.fingerprints import stable
+from selfrag.settings.servers import strategies_server
 
 # Raise one when the code changes that result. They also name stored studies, so a study then starts afresh.
 PROMPT_FORMAT = 1
@@ -21,6 +23,8 @@ def weights(run: StoredRun) -> tuple[str, Any]:
 
 
 def generator(run: StoredRun) -> str:
+    if run.settings.llm.writes:
+        return fingerprint(_chat_model(run, "llm"), critiques(run))
     if not run.folder.record("generator"):
         return "untrained"
     settings, config = run.settings, run.settings.engine
@@ -53,9 +57,9 @@ def fact_search(run: StoredRun, facts_digest: str) -> str:
 
 def strategy_model(run: StoredRun) -> str:
     """Names the model that writes for the strategies: a server's, the trained generator, or else its base."""
-    config = run.settings.strategies
-    local = _output(run, "generator") or identity(run.settings.generator.model)
-    return fingerprint((config.url, config.model) if config.url else local)
+    if table := strategies_server(run.settings):
+        return _chat_model(run, table)
+    return fingerprint(_output(run, "generator") or identity(run.settings.generator.model))
 
 
 def generations(run: StoredRun) -> str:
@@ -68,6 +72,10 @@ def relevance_grades(run: StoredRun) -> str:
     return fingerprint(_output(run, "critic"), run.settings.search.reranker, run.settings.teacher.reranker)
 
 
+def critiques(run: StoredRun) -> str:
+    return fingerprint(relevance_grades(run), run.settings.teacher.nli, run.settings.engine.precision)
+
+
 def self_search(run: StoredRun) -> str:
     settings = run.settings
     return fingerprint(_output(run, "self_search"), settings.self_search.max_new_tokens, settings.engine.precision)
@@ -77,6 +85,12 @@ def baseline(run: StoredRun, adapter: str | None) -> str:
     settings = run.settings
     limits = settings.generator.max_tokens, settings.eval.max_new_tokens, settings.answer.choices
     return fingerprint(identity(settings.generator.model), adapter, limits, settings.engine.precision)
+
+
+def _chat_model(run: StoredRun, table: str) -> str:
+    config, llm = getattr(run.settings, table), run.settings.llm
+    prompt = Prompts(run.task.domain.folder).answer_digest, stable(run.settings, "answer")
+    return fingerprint(config.url, config.model, llm.options, llm.max_tokens, prompt)
 
 
 def _output(run: StoredRun, stage: str) -> str | None:

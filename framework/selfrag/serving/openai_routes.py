@@ -1,173 +1,95 @@
-"""``/v1/models`` and ``/v1/chat/completions``, as OpenAI's clients expect them. A preset or a strategy is a model."""
+"""The ``/v1`` routes, as OpenAI's clients expect them. A preset or a strategy is a model."""
 
-import json
-import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, Literal
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
 
 from selfrag.errors import DataError, suggest
-from selfrag.records import Answer, Passage
-from selfrag.reporting.answers import I_DO_NOT_KNOW, Caveat, marked_segments
+from selfrag.run.presets import UserPresets
+from selfrag.serving import openai_schemas as api
+from selfrag.serving import openai_wire as wire
 from selfrag.serving import schemas
+from selfrag.serving.chat_replies import Reply, json_fields, reply_of
+from selfrag.serving.chat_requests import conversation, prompt_messages
+from selfrag.serving.client_tasks import task_reply
 from selfrag.serving.service import Asked, Served, Service
 
-DEFAULT_MODEL = "selfrag"
-
-
-class Lenient(BaseModel):
-    """Clients send many fields, such as a temperature, that mean nothing to a greedy search."""
-
-    model_config = ConfigDict(strict=True)
-
-
-class Part(Lenient):
-    type: str
-    text: str = ""
-
-
-class Message(Lenient):
-    role: str
-    content: str | list[Part] | None = None
-
-
-class StreamOptions(Lenient):
-    include_usage: bool = False
-
-
-class Chat(Lenient):
-    model: str = DEFAULT_MODEL
-    messages: list[Message] = Field(min_length=1, description="The last one of the user is the question.")
-    stream: bool | None = False
-    stream_options: StreamOptions | None = None
-    n: int | None = Field(default=1, ge=1, le=1)
-    filter: schemas.Filter = {}
-
-
-class Model(BaseModel):
-    id: str
-    object: Literal["model"] = "model"
-    created: int
-    owned_by: str = "selfrag"
-
-
-class Models(BaseModel):
-    object: Literal["list"] = "list"
-    data: list[Model]
-
-
-class Choice(BaseModel):
-    index: int
-    message: Message
-    finish_reason: Literal["stop"]
-
-
-class Citation(schemas.Passage):
-    number: int
-
-
-class Completion(schemas.Caveated):
-    id: str
-    object: Literal["chat.completion"]
-    created: int
-    model: str
-    choices: list[Choice]
-    usage: dict[str, int]
-    citations: list[Citation]
-    confidence: float
-    abstained: bool
-    from_memory: bool
+# The other presets and the strategies are for comparisons. They answer to their names, and are not listed.
+LISTED_PRESETS = {
+    "accurate": "The preset with the best answers on dev.",
+    "faithful": "The preset whose answers their sources support best.",
+    "fast": "The preset that costs least.",
+}
 
 
 def openai_routes(service: Service, serve: Callable[[Asked, Request], Awaitable[Served]]) -> APIRouter:
     router, started = APIRouter(prefix="/v1", tags=["OpenAI"]), int(time.time())
-    models: dict[str, tuple[str | None, str | None]] = {DEFAULT_MODEL: (None, None)}
+    models: dict[str, tuple[str | None, str | None]] = {api.DEFAULT_MODEL: (None, None)}
     models |= {name: (None, name) for name in service.answerer.available()}
     models |= {name: (name, None) for name in service.answerer.presets.params}
+    listed = _listed(service)
 
     def known(name: str) -> str:
         if name not in models:
             raise HTTPException(404, f'There is no model "{name[:80]}". {suggest(name, models)}')
         return name
 
+    async def answer(
+        body: api.Body, messages: Sequence[api.Message | api.Item], wanted: api.ResponseFormat | None, request: Request
+    ) -> Reply:
+        (preset, strategy), (question, history) = models[known(body.model)], conversation(messages)
+        if (text := task_reply(question, service.run.task.domain.name)) is not None:
+            return Reply([text])
+        if body.tool_choice not in (None, "auto", "none"):
+            raise DataError('This model calls no tools. Leave out tool_choice, or ask for JSON with "response_format".')
+        as_json = json_fields(wanted)
+        return reply_of(await serve(Asked(question, body.filter, preset, strategy, {}, history), request), as_json)
+
     @router.get("/models", responses=schemas.refusals())
-    async def list_models() -> Models:
-        return Models(data=[Model(id=name, created=started) for name in models])
+    async def list_models() -> api.Models:
+        """The default and the main presets. Any other preset or strategy can be named as well."""
+        return api.Models(data=[api.Model(id=name, created=started, description=text) for name, text in listed.items()])
 
     @router.get("/models/{name}", responses=schemas.refusals(404, 422))
-    async def one_model(name: str) -> Model:
-        return Model(id=known(name), created=started)
+    async def one_model(name: str) -> api.Model:
+        kind = "preset" if models[known(name)][0] else "strategy"
+        return api.Model(id=name, created=started, description=listed.get(name, f"The {kind} {name}."))
 
-    answered: dict[int | str, dict[str, Any]] = {200: {"model": Completion, "content": {"text/event-stream": {}}}}
+    @router.post("/chat/completions", response_model=None, responses=_replies(api.Completion))
+    async def complete(chat: api.Chat, request: Request) -> wire.Json | StreamingResponse:
+        """An answer to the last question of a chat."""
+        return wire.chat_completion(chat, await answer(chat, chat.messages, chat.response_format, request))
 
-    @router.post(
-        "/chat/completions", response_model=None, responses=answered | schemas.refusals(400, 404, 422, 429, 503)
-    )
-    async def complete(chat: Chat, request: Request) -> dict[str, Any] | StreamingResponse:
-        """The search picks its answer only at its end. So a stream starts then, and has a chunk for each segment."""
-        served = await serve(Asked(_question(chat), chat.filter, *models[known(chat.model)], {}), request)
-        answer, head = (
-            served.decoded.answer,
-            {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": chat.model},
+    @router.post("/completions", response_model=None, responses=_replies(api.TextCompletion))
+    async def complete_text(body: api.Prompt, request: Request) -> wire.Json | StreamingResponse:
+        """The same, for clients that send one prompt."""
+        return wire.text_completion(
+            body, await answer(body, prompt_messages(body.prompt), body.response_format, request)
         )
-        pieces, extra_fields = _content(answer, served.caveat)
-        completion_tokens = min(len(answer.answer.split()), served.decoded.tokens)
-        usage = {
-            "prompt_tokens": served.decoded.tokens - completion_tokens,
-            "completion_tokens": completion_tokens,
-            "total_tokens": served.decoded.tokens,
-        }
-        if chat.stream:
-            counted = usage if chat.stream_options and chat.stream_options.include_usage else None
-            events = _events({**head, "object": "chat.completion.chunk"}, pieces, extra_fields, counted)
-            return StreamingResponse(events, media_type="text/event-stream")
-        choice = {"index": 0, "message": {"role": "assistant", "content": "".join(pieces)}, "finish_reason": "stop"}
-        return {**head, "object": "chat.completion", "choices": [choice], "usage": usage, **extra_fields}
+
+    @router.post("/responses", response_model=None, responses=_replies(api.Response))
+    async def respond(body: api.Input, request: Request) -> wire.Json | StreamingResponse:
+        """The same, in the Responses API."""
+        if body.previous_response_id:
+            raise DataError('This server stores no response. Send the earlier turns in "input".')
+        items = [api.Item(role="user", content=body.input)] if isinstance(body.input, str) else body.input
+        return wire.response(body, await answer(body, items, body.text and body.text.format, request))
 
     return router
 
 
-def _question(chat: Chat) -> str:
-    content = next((message.content for message in reversed(chat.messages) if message.role == "user"), None)
-    if content is None:
-        raise DataError('No message has the role "user" and some content. Send the question in one.')
-    if isinstance(content, str):
-        return content
-    if any(part.type != "text" for part in content):
-        raise DataError('This model reads text only. Leave out the parts whose type is not "text".')
-    return "\n".join(part.text for part in content)
-
-
-def _content(answer: Answer, caveat: Caveat) -> tuple[list[str], dict[str, Any]]:
-    """The message in chunks, and the extra fields. Clients drop those, so the caveat and sources are in the text."""
-    segments, cited = marked_segments(answer)
-    pieces = [" " * bool(place) + text for place, text in enumerate(segments)] or [I_DO_NOT_KNOW]
-    if caveat.text:
-        pieces.append(f"\n\n{caveat.text}")
-    for number, passage in enumerate(cited, 1):
-        pieces.append("\n" * (1 + (number == 1)) + f"[{number}] {_source(passage)}")
-    if nearest := dict.fromkeys(map(_source, answer.nearest)):
-        pieces.append("\n\nThe nearest passages, which may not answer it:" + "".join(f"\n- {s}" for s in nearest))
-    citations = [{"number": number, **passage.citation()} for number, passage in enumerate(cited, 1)]
-    return pieces, {"citations": citations, "doubtful": caveat.doubtful, "caveat": caveat.text} | {
-        key: getattr(answer, key) for key in ("confidence", "abstained", "from_memory")
+def _listed(service: Service) -> dict[str, str]:
+    """Each listed model's description."""
+    domain, presets = service.run.task.domain, service.answerer.presets
+    named = dict.fromkeys(UserPresets.read(service.run.folder).named, "A preset that the run's owner chose.")
+    return {
+        api.DEFAULT_MODEL: f"{domain.spec.card.title or domain.name}: cited answers, with the default settings.",
+        **{name: text for name, text in (LISTED_PRESETS | named).items() if name in presets.params},
     }
 
 
-def _source(passage: Passage) -> str:
-    return " ".join(f"{passage.heading} ({passage.place})".split())
-
-
-def _events(
-    head: dict[str, Any], pieces: list[str], extra_fields: dict[str, Any], usage: dict[str, int] | None
-) -> Iterator[str]:
-    deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in pieces)]
-    chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": d, "finish_reason": None}]} for d in deltas]
-    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], **extra_fields})
-    chunks += [{"choices": [], "usage": usage}] if usage else []
-    yield from (f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks)
-    yield "data: [DONE]\n\n"
+def _replies(model: type) -> dict[int | str, dict[str, Any]]:
+    return {200: {"model": model, "content": {"text/event-stream": {}}}, **schemas.refusals(400, 404, 422, 429, 503)}

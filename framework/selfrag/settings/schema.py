@@ -1,13 +1,14 @@
 """Every setting of a run. The defaults are the laptop profile."""
 
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -39,10 +40,17 @@ def _plain_url(url: str) -> str:
     if "@" in url or parts.query:
         raise ValueError(
             "a URL may hold no credentials or query. Set SELFRAG_SEARCH_USER and SELFRAG_SEARCH_PASSWORD, "
-            "SELFRAG_SEARCH_API_KEY, or SELFRAG_TEACHER_API_KEY and its like for the other URLs, in the environment"
+            "SELFRAG_SEARCH_API_KEY, or SELFRAG_LLM_API_KEY and its like for the other URLs, in the environment"
         )
     if url and (parts.scheme not in ("http", "https") or not parts.hostname):
         raise ValueError("write it as http://HOST:PORT or https://HOST:PORT")
+    return url
+
+
+def _model_url(url: str) -> str:
+    """Azure's ``api-version`` is no secret."""
+    address, _, query = url.partition("?")
+    _plain_url(address if set(parse_qs(query, keep_blank_values=True)) == {"api-version"} else url)
     return url
 
 
@@ -53,6 +61,7 @@ def _off_or_at_least_one(cost: float) -> float:
 
 
 Url = Annotated[str, AfterValidator(_plain_url)]
+ModelUrl = Annotated[str, AfterValidator(_model_url)]
 
 
 class Table(BaseModel):
@@ -147,10 +156,37 @@ class SearchSettings(Table):
     adapt: Literal["auto", "always", "never"] = "auto"
 
 
+class LlmSettings(Table):
+    """One chat server. Its model writes the answers in the generator's place, or teaches the local models, or both."""
+
+    url: ModelUrl = ""
+    model: str = ""
+    role: Literal["both", "answer", "teach"] = "both"
+    max_tokens: PositiveInt = 256
+    options: dict[str, JsonValue] = {}  # more fields for each request
+    # These three hold for ``teacher.url`` and ``strategies.url`` too.
+    thinking_tokens: NonNegativeInt = 2048
+    requests: int = Field(default=8, ge=1, le=256)
+    cache: bool = True
+
+    @property
+    def writes(self) -> bool:
+        """An export has no URL, and still needs this model."""
+        return bool(self.model) and self.role != "teach"
+
+    @model_validator(mode="after")
+    def _a_server_has_a_model(self) -> Self:
+        if self.url and not self.model:
+            raise ValueError("llm.url needs llm.model, the model's name on that server")
+        if taken := {"model", "messages", "stream", "n"} & set(self.options):
+            raise ValueError(f"llm.options cannot set {', '.join(sorted(taken))}")
+        return self
+
+
 class TeacherSettings(Table):
     # With no ``model``, gold labels come first, then the reranker and the NLI model.
     model: str = ""
-    url: Url = ""
+    url: ModelUrl = ""
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     nli: str = "cross-encoder/nli-deberta-v3-small"
     # Whether a prompted teacher is spared the cases that gold data decides.
@@ -307,7 +343,7 @@ class FactSettings(Table):
 class StrategySettings(Table):
     """A threshold that is left out is the one that ``selfrag eval`` chose on dev, or else the method's usual one."""
 
-    url: Url = ""
+    url: ModelUrl = ""
     model: str = ""
     fallback: str = ""
     questions: PositiveInt = 60
@@ -391,6 +427,7 @@ class Settings(Table):
     answer: AnswerSettings = AnswerSettings()
     index: IndexSettings = IndexSettings()
     search: SearchSettings = SearchSettings()
+    llm: LlmSettings = LlmSettings()
     teacher: TeacherSettings = TeacherSettings()
     critic: CriticSettings = CriticSettings()
     annotate: AnnotateSettings = AnnotateSettings()

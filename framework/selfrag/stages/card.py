@@ -70,7 +70,7 @@ def summarise(components: Components) -> "Summary":
 def _licences(run: StoredRun) -> dict[str, str]:
     """A model's licence is looked up once, and then stands in the manifest."""
     task, settings, known = run.task, run.settings, run.manifest.licences
-    models = [settings.generator.model]
+    models = [] if settings.llm.writes else [settings.generator.model]
     models += [settings.critic.model, settings.critic.support_model] * settings.generator.train
     models += [settings.self_search.model] * settings.self_search.enabled
     licences = {}

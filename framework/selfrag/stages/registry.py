@@ -3,6 +3,7 @@
 from importlib import import_module
 
 from selfrag.settings.schema import Settings
+from selfrag.stages.llm import unless_llm_writes
 from selfrag.stages.stage import Stage
 
 # Each is a module of this package that defines ``STAGE``.
@@ -19,6 +20,7 @@ _MODULES = (
     "card",
 )
 STAGES: dict[str, Stage] = {name: import_module(f"{__package__}.{name}").STAGE for name in _MODULES}
+STAGES |= {name: unless_llm_writes(STAGES[name]) for name in ("annotate", "generator")}
 
 
 def enabled_stages(settings: Settings) -> list[Stage]:

@@ -32,6 +32,7 @@ def tune_inputs(components: Components) -> Any:
     run, settings = components.run, components.run.settings
     judge = (settings.tune.wrong_cost or settings.tune.judged) and identity(settings.eval.judge)
     engine = stable(settings, "engine", exclude=("rows", "cache_mb", "requests"))
+    engine |= {"llm": versions.generator(run)} if settings.llm.writes else {}
     search = stable(settings, "search"), identity(settings.search.reranker), _facts_version(components)
     tune = stable(settings, "tune", exclude=("preset",))
     if settings.tune.rerankers:

@@ -51,5 +51,5 @@ def _iterative(episode: Episode, max_steps: int) -> Plan[Decoded]:
         if last and last.text == generation.text:
             break
     if generation is None:
-        return episode.finish((), ())
-    return episode.finish([cited(generation.text, passages)], generation.probabilities)
+        return (yield from episode.finish((), ()))
+    return (yield from episode.finish([cited(generation.text, passages)], generation.probabilities))

@@ -23,14 +23,16 @@ class Strip:
 
 def crag(episode: Episode, thresholds: Thresholds) -> Plan[Decoded]:
     if not (strips := (yield from _corrected(episode, thresholds))[: int(thresholds["crag_strips"])]):
-        return episode.finish((), ())
+        return (yield from episode.finish((), ()))
     generation = yield from episode.write([strip.passage for strip in strips])
     segment = cited(generation.text, [strip.passage for strip in strips])
     used = next(strip for strip in strips if strip.passage is segment.passage)
     # The fallback's passages are read whatever their grades, but a rejected one earns no confidence.
     discount = used.grade / thresholds["crag_lower"] if used.grade < thresholds["crag_lower"] else 1.0
-    return episode.finish(
-        [replace(segment, passage=used.whole, relevance=used.grade)], generation.probabilities, discount
+    return (
+        yield from episode.finish(
+            [replace(segment, passage=used.whole, relevance=used.grade)], generation.probabilities, discount
+        )
     )
 
 

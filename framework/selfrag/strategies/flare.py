@@ -39,7 +39,7 @@ def flare(episode: Episode, thresholds: Thresholds) -> Plan[Decoded]:
         answer = f"{answer} {sentence.text}".strip()
         if sentence.end is not None:
             break
-    return episode.finish(segments, probabilities)
+    return (yield from episode.finish(segments, probabilities))
 
 
 def _sentence(generation: Generation) -> Generation:

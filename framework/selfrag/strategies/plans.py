@@ -9,6 +9,7 @@ from selfrag.coroutines import run_batched
 from selfrag.decoding.beam import NEAREST, Decoded, Decoder
 from selfrag.decoding.confidence import Calibration
 from selfrag.decoding.non_answers import is_unfinished_sum
+from selfrag.decoding.scores import s_rel, s_sup
 from selfrag.decoding.tracing import demotions
 from selfrag.records import Answer, Event, Hit, Passage, Query, Segment
 from selfrag.segments import Generation, GenerationRequest, Probs, SelfSearchOutput, SelfSearchRequest
@@ -45,6 +46,8 @@ class Tools:
     verify: Verify | None = None
     self_search: SelfSearchSettings = field(default_factory=SelfSearchSettings)
     signal: str = "rules"
+    # IsRel, IsSup and IsUse of a question, a passage and an answer. Given where a chat server writes.
+    critique: Batch[tuple[str, Passage, str], tuple[Probs, Probs, Probs]] | None = None
 
     def self_rag(self, queries: Sequence[Query]) -> list[Decoded]:
         return self.decoder.decode(queries, self.weights, self.calibration, traced=True)
@@ -89,20 +92,20 @@ class Episode:
 
     def finish(
         self, segments: Sequence[Segment], probabilities: Sequence[float], discount: float = 1.0, **fields: Any
-    ) -> Decoded:
+    ) -> Plan[Decoded]:
         """Build the answer, or abstain if the model refused or confidence is low.
 
-        Confidence is ``discount`` times the mean word probability or, if the model gives no probabilities, times the
-        share of the answer that is quoted from its passages.
+        Confidence is ``discount`` times the mean word probability. A chat server gives none, so the critic grades what
+        it wrote, and relevance times support stands in.
         """
         nonempty = tuple(segment for segment in segments if segment.text and not is_unfinished_sum(segment.text))
         # A closed set may hold a choice such as "not enough information".
         if not self.tools.decoder.closed and is_refusal(text := " ".join(segment.text for segment in nonempty)):
             self.log("refusal", f'The model declined to answer: "{text}"')
             nonempty = ()
-        nonempty = tuple(map(self._checked, nonempty))
-        quoted = [coverage(s.text, s.passage.text) if s.passage else 0.0 for s in nonempty]
-        confidence = discount * fmean(probabilities or quoted) if nonempty else 0.0
+        nonempty = tuple(map(self._checked, nonempty if probabilities else (yield from self._graded(nonempty))))
+        grades = [(s.relevance or 0.0) * (s.support or 0.0) for s in nonempty]
+        confidence = discount * fmean(probabilities or grades) if nonempty else 0.0
         answer = Answer(" ".join(s.text for s in nonempty), False, confidence, 0.0, nonempty, **fields)
         if not nonempty or confidence < self.tools.weights.abstain_below:
             self.log(
@@ -111,6 +114,17 @@ class Episode:
             )
             answer = Answer("", True, confidence, 0.0, nearest=tuple(hit.passage for hit in self.hits[:NEAREST]))
         return Decoded(replace(answer, trace=tuple(self.events)), self.tokens, self.searches, self.query.text)
+
+    def _graded(self, segments: Sequence[Segment]) -> Plan[list[Segment]]:
+        graded = []
+        for segment in segments:
+            if not (self.tools.critique and segment.passage):
+                graded.append(segment)
+                continue
+            asked = self.query.text, segment.passage, segment.text
+            relevance, support, _ = yield from self.call(self.tools.critique, asked)
+            graded.append(replace(segment, relevance=s_rel(relevance), support=s_sup(support)))
+        return graded
 
     def _checked(self, segment: Segment) -> Segment:
         """With no support, if its passage lacks one of its numbers, dates or names."""

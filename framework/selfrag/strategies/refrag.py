@@ -35,7 +35,7 @@ def refrag(episode: Episode, thresholds: Thresholds) -> Plan[Decoded]:
     first = yield from episode.write()
     episode.log("draft", f'Drafted with no evidence: "{first.text}"', drafted=first.text)
     if not (hits := (yield from episode.search())):
-        return episode.finish((), ())
+        return (yield from episode.finish((), ()))
     evidence, drafted, grounded = hits[0].passage, _words(first), list[Word]()
     overruled, correction = None, ""
     while len(answer.words) < MAX_WORDS:
@@ -67,14 +67,14 @@ def refrag(episode: Episode, thresholds: Thresholds) -> Plan[Decoded]:
     _log_correction(episode, overruled, correction)
     parts = groupby(answer.words, key=lambda row: row[2])
     segments = [cited("".join(word for word, _, _ in rows).strip(), [passage]) for passage, rows in parts]
-    return episode.finish(segments, [support for _, support, _ in answer.words])
+    return (yield from episode.finish(segments, [support for _, support, _ in answer.words]))
 
 
 def drafts(episode: Episode, _: Thresholds) -> Plan[Decoded]:
     """The uncorrected closed-book draft that ``refrag`` starts from, as an answer."""
     first = yield from episode.write()
     episode.log("draft", "Answered with no evidence.", drafted=first.text)
-    return episode.finish([cited(first.text, ())], first.probabilities)
+    return (yield from episode.finish([cited(first.text, ())], first.probabilities))
 
 
 def _other_evidence(episode: Episode, evidence: Passage, answer: str) -> Plan[Passage | None]:

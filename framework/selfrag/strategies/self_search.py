@@ -44,7 +44,7 @@ def self_search(episode: Episode, _: Thresholds) -> Plan[Decoded]:
     if text and answer_confidence >= max(tools.self_search.fallback_below, tools.weights.abstain_below):
         source = "the search result" if passages else "memory, with no search"
         episode.log("recalled", f"Answered from {source}: confidence is {answer_confidence:.2f}, by {tools.signal}.")
-        return episode.finish([cited(text, passages)], [answer_confidence], from_memory=not passages)
+        return (yield from episode.finish([cited(text, passages)], [answer_confidence], from_memory=not passages))
     episode.log(
         "fallback", f"Confidence is {answer_confidence:.2f}, by {tools.signal}, so Self-RAG searches the index."
     )

@@ -26,6 +26,8 @@ NOTES = {
     "index.stemmer": "The language of the documents, for matching word forms.",
     "index.synonyms": 'Words that find each other, such as ["laptop, notebook", "pto, leave, holiday"].',
     "search.reranker": "A cross-encoder that reorders the hits. Empty means none, which is faster and less accurate.",
+    "llm.url": "A chat server that answers and teaches, such as Ollama's. Its key goes in SELFRAG_LLM_API_KEY.",
+    "llm.model": "The model's name on that server.",
     "teacher.model": "An instruct model that labels by prompts/. Empty means gold labels and small classifiers.",
     "teacher.url": "An OpenAI-compatible server for that model. Its key goes in SELFRAG_TEACHER_API_KEY.",
     "generator.model": "The model to adapt: encoder-decoder or decoder-only, as a Hub id or a folder.",
