@@ -4,8 +4,10 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -188,6 +190,46 @@ def cli(monkeypatch, capsys, tmp_path):
         return err if code else out
 
     return call
+
+
+class ChatHandler(BaseHTTPRequestHandler):
+    """Sends the server's queued (status, text, headers), and after those its ``reply`` to each request's body.
+
+    That gives a message's text, a whole choice, or again a (status, text).
+    """
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.seen.append((self.path, self.headers, body))
+        reply = self.server.queue.pop(0) if self.server.queue else self.server.reply(body)
+        if not isinstance(reply, tuple):
+            reply = 200, json.dumps({"choices": [{"message": {"content": reply}} if isinstance(reply, str) else reply]})
+        self.send_response(reply[0])
+        for header in reply[2:]:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(reply[1].encode())
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def chat_server(monkeypatch, tmp_path):
+    """A scripted chat API, and an empty cache of replies. At first it echoes each prompt in capitals."""
+    monkeypatch.setattr("selfrag.models.endpoint.BACK_OFF_SECONDS", (0.01, 0.01))
+    monkeypatch.setattr("selfrag.models.chat_cache.cache_dir", lambda: tmp_path / "replies")
+    with ThreadingHTTPServer(("127.0.0.1", 0), ChatHandler) as server:
+        server.socket.listen(64)
+        server.seen, server.queue, server.reply = [], [], lambda body: body["messages"][-1]["content"].upper()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

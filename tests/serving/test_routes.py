@@ -71,7 +71,7 @@ def test_other_weights_need_no_model(url, http):
 
 def test_the_openai_client_lists_presets_and_gets_citations_whole_or_streamed(url):
     client = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0)
-    assert {"selfrag", "accurate", "fast", "crag"} <= {model.id for model in client.models.list()}
+    assert [model.id for model in client.models.list()] == ["selfrag", "accurate", "faithful", "fast"]
     history = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}, {"role": "assistant"}]
     whole = client.chat.completions.create(model="paper", messages=history + USER, temperature=0.3)
     content = whole.choices[0].message.content

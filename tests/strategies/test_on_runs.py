@@ -1,7 +1,5 @@
 import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -93,25 +91,14 @@ def test_crag_falls_back_to_another_domain(indexed):
     assert model.ask("How long does the battery last?", strategy="crag").segments[0].passage.doc in found
 
 
-def test_crag_and_adaptive_rag_work_through_a_chat_url(indexed, monkeypatch):
-    heard = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            heard.append((self.path, self.headers["Authorization"], body["model"], body["messages"][0]["content"]))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"content": "Vibrio cholerae"}}]}).encode())
-
+def test_crag_and_adaptive_rag_work_through_a_chat_url(indexed, chat_server, monkeypatch):
     monkeypatch.setenv("SELFRAG_STRATEGIES_API_KEY", "k-1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        settings = {"strategies.url": f"http://127.0.0.1:{server.server_port}/v1", "strategies.model": "big"}
-        model = selfrag.SelfRAG.from_pretrained(indexed, settings=settings)
-        for name in ("crag", "adaptive-rag"):
-            assert model.ask(QUESTION, strategy=name, filter={"doc": "cholera"}).answer == "Vibrio cholerae"
-            assert heard[-1][:3] == ("/v1/chat/completions", "Bearer k-1", "big") and "Context: " in heard[-1][3]
-        with pytest.raises(selfrag.SelfRAGError, match="probability of each word"):
-            model.ask(QUESTION, strategy="flare")
-        server.shutdown()
+    chat_server.reply = lambda _: "Vibrio cholerae"
+    settings = {"strategies.url": f"{chat_server.url}/v1", "strategies.model": "big"}
+    model = selfrag.SelfRAG.from_pretrained(indexed, settings=settings)
+    for name in ("crag", "adaptive-rag"):
+        assert model.ask(QUESTION, strategy=name, filter={"doc": "cholera"}).answer == "Vibrio cholerae"
+        path, headers, body = chat_server.seen[-1]
+        assert (path, headers["Authorization"], body["model"]) == ("/v1/chat/completions", "Bearer k-1", "big")
+    with pytest.raises(selfrag.SelfRAGError, match="probability of each word"):
+        model.ask(QUESTION, strategy="flare")

@@ -83,6 +83,9 @@ def _show(findings: "Findings") -> None:
         say(f"the teacher follows prompts/, and will use up to about {findings.teacher_tokens:,} tokens")
     elif findings.questions and findings.trains and not findings.teacher_reads_prompts:
         say("the teacher is gold data and small classifiers: it does not read prompts/. Set teacher.model to use them")
+    for sent in findings.sent:
+        size = f": about {sent.tokens:,} tokens" if sent.tokens else ""
+        say(f"sent to {f'{sent.model} at ' * bool(sent.model)}{sent.url}: {sent.what}{size}")
     if findings.facts:
         say(f"{findings.facts:,} facts, with {len(findings.contradictions)} likely contradictions")
     for line in describe_unread(findings.unread):

@@ -13,6 +13,7 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", help="0 takes any free one.")] = 8000,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs SELFRAG_API_KEY.")] = "127.0.0.1",
     queue: Annotated[int, typer.Option(metavar="N", help="The most requests under way; more get 429.")] = 64,
+    cors: Annotated[list[str] | None, typer.Option(metavar="ORIGIN", help="Let this site's pages call it.")] = None,
     index: options.Index = None,
     strategy: options.Strategy = None,
     changes: options.Set = None,
@@ -30,7 +31,14 @@ def serve(
         port,
         key,
         lambda: create_app(
-            run, index=index, strategy=strategy, api_key=key, queue=queue, settings=settings, trust_plugin_code=trust
+            run,
+            index=index,
+            strategy=strategy,
+            api_key=key,
+            queue=queue,
+            cors=cors or (),
+            settings=settings,
+            trust_plugin_code=trust,
         ),
         lambda url: note(f"The page is at {url}, and the API's docs at {url}/docs. Ctrl-C stops it."),
     )

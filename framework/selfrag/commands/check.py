@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from selfrag.commands.check_facts import check_facts
 from selfrag.commands.domain_index import indexed
@@ -17,6 +18,10 @@ from selfrag.records import SPLITS, Question, Split
 from selfrag.run.components import Components
 from selfrag.run.pins import pinned
 from selfrag.run.stored_run import StoredRun
+from selfrag.settings.servers import idle_servers
+
+if TYPE_CHECKING:
+    from selfrag.commands.outgoing import Transfer
 
 RECALL_QUESTIONS = 100
 
@@ -38,13 +43,19 @@ class Findings:
     facts: int = 0
     contradictions: tuple[str, ...] = ()
     unread: dict[str, dict[str, int]] = field(default_factory=dict)
+    sent: tuple["Transfer", ...] = ()
 
 
 def check_task(task: Task) -> Findings:
     errors = list(Prompts(task.domain.folder).problems())
     try:
         with indexed(task) as components:
-            return replace(_examine(components, errors), unread=components.run.corpus.report.unread)
+            from selfrag.commands.outgoing import transfers
+
+            found = _examine(components, errors)
+            sent = () if found.errors else transfers(components.run, found.teacher_tokens)
+            warnings = (*idle_servers(task.settings), *found.warnings)
+            return replace(found, warnings=warnings, unread=components.run.corpus.report.unread, sent=sent)
     except SelfRAGError as error:
         return Findings((*errors, str(error)))
 

@@ -1,6 +1,6 @@
 """The ASGI application: its routes, and the status of each fault."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from selfrag.run.documents import Documents
 from selfrag.serving.api_docs import SWAGGER_FOLDER, complete_document
 from selfrag.serving.ask_routes import ask_routes
 from selfrag.serving.batcher import ClientDisconnected, Crashed
+from selfrag.serving.cors import allow_origins, checked_origins
 from selfrag.serving.document_routes import document_routes
 from selfrag.serving.feedback_routes import feedback_routes
 from selfrag.serving.guards import Guard, refusal
@@ -50,15 +51,19 @@ def create_app(
     strategy: str | None = None,
     api_key: str = "",
     queue: int = 64,
+    cors: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     trust_plugin_code: bool = False,
 ) -> FastAPI:
-    """With no ``api_key`` it serves loopback clients only. ``queue`` is the most requests under way at once."""
+    """With no ``api_key`` it serves loopback clients only. ``queue`` is the most requests under way at once.
+
+    ``cors`` are the origins whose pages may call it from a browser.
+    """
     if not 1 <= queue <= 1024:
         raise SettingsError(f"A queue of {queue} requests will not do. Give 1 to 1,024.")
     if not (api_key.isascii() and api_key.isprintable()) or " " in api_key:
         raise SettingsError("The API key holds a space, a line break or a character that is not ASCII. Set another.")
-    overrides = nest(settings or {})
+    overrides, origins = nest(settings or {}), checked_origins(cors, has_key=bool(api_key))
     opened = open_for_answering(folder_of(run), trust_plugin_code, overrides, index)
     service = Service(opened, overrides.get("decoding", ()), queue, strategy)
     service.warm_up()
@@ -68,6 +73,7 @@ def create_app(
     app.state.service = service
     app.add_middleware(Guard, key=api_key)
     app.add_middleware(CountRequests, metrics=service.metrics)
+    allow_origins(app, origins)
     for kind in (SelfRAGError, RequestValidationError, HTTPException, Full, ClientDisconnected, Crashed):
         app.add_exception_handler(kind, _refuse)
     _add_routes(app, service)

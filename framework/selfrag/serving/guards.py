@@ -13,6 +13,8 @@ from selfrag.serving.api_docs import DOCS_PATHS
 from selfrag.serving.static import PAGE_FILES
 
 MAX_BODY_BYTES = 256 * 1024
+# A chat client sends the whole chat with each turn, with any images that were ever in it.
+MAX_CHAT_BYTES, _CHATS = 32 * 1024 * 1024, ("/v1/chat/completions", "/v1/responses")
 # They hold nothing of the run, and a browser or a probe must reach them with no key.
 _OPEN = frozenset(("/health", *PAGE_FILES, *DOCS_PATHS))
 
@@ -47,19 +49,20 @@ class Guard:
         headers = Headers(scope=scope)
         if refused := self._refused(scope, headers):
             return await refused(scope, receive, send)
-        body, more = b"", True
+        body, more = bytearray(), True
+        limit = MAX_CHAT_BYTES if scope["path"].endswith(_CHATS) else MAX_BODY_BYTES
         length = headers.get("content-length", "")
-        too_large = length.isdecimal() and int(length) > MAX_BODY_BYTES
+        too_large = length.isdecimal() and int(length) > limit
         while more and not too_large:
             message = await receive()
             if message["type"] != "http.request":
                 return
-            body, more = body + message.get("body", b""), message.get("more_body", False)
-            too_large = len(body) > MAX_BODY_BYTES
+            body += message.get("body", b"")
+            more, too_large = message.get("more_body", False), len(body) > limit
         if too_large:
-            note = f"The request is over {MAX_BODY_BYTES // 1024} kB. Send less, such as fewer earlier turns."
+            note = f"The request is over {limit // 1024:,} kB. Send less, such as fewer earlier turns."
             return await refusal(413, "request_too_large", note)(scope, receive, send)
-        pending: list[Message] = [{"type": "http.request", "body": body}]
+        pending: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def replay() -> Message:
             return pending.pop() if pending else await receive()

@@ -62,7 +62,8 @@ class Service:
         """The URLs that an answer by the default strategy depends on."""
         settings = self.run.settings
         engine = settings.engine.url if settings.engine.kind == "server" else ""
-        return [url for url in dict.fromkeys((engine, settings.strategies.url)) if url]
+        writer = settings.llm.url if settings.llm.writes else engine
+        return [url for url in dict.fromkeys((writer, settings.strategies.url)) if url]
 
     def own_threshold(self, strategy: str) -> float | None:
         """The confidence under which a strategy abstains; None if that is the preset's."""
