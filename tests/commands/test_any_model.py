@@ -112,6 +112,7 @@ def test_llama_cpp_writes_the_candidates(finished, tiny, llama_server, tmp_path,
     write_gguf(Backbone.load(tiny["llama"], "cpu", 128, 8), tmp_path / "tiny.gguf")
     with llama_server(tmp_path / "tiny.gguf") as url:
         settings = {"llm.url": f"{url}/v1", "llm.model": "tiny", "llm.max_tokens": 4} | SURE
+        settings["llm.options"] = {"logit_bias": [[" the", 100]]}  # random weights would write broken characters
         model = selfrag.SelfRAG.from_pretrained(finished[1].path, settings=settings)
         candidates = model.ask(QUESTION, preset="paper").trace[0].candidates
         assert len(candidates) == 3 and all(each.text and each.relevance is not None for each in candidates)
