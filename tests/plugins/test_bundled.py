@@ -15,6 +15,7 @@ from selfrag.domain.prompts import Prompts
 from selfrag.records import Query
 from selfrag.search.backends import open_index
 from selfrag.search.retriever import Retriever
+from selfrag.tokens import GROUPS
 
 pytestmark = pytest.mark.parametrize("name", ["biomedical", "legal", "support"])
 
@@ -24,7 +25,7 @@ TEXTS = st.lists(st.sampled_from(PIECES.split()) | st.text(max_size=4), max_size
 
 def test_has_four_sound_prompts_of_its_own(plugins, name):
     prompts = Prompts(plugins[name].folder)
-    assert {path.parent.parent.name for path in prompts.paths.values()} == {name}
+    assert {prompts.paths[group].parent.parent.name for group in GROUPS} == {name}
     assert prompts.problems() == []
 
 
