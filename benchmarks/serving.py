@@ -5,6 +5,7 @@ which SELFRAG_TEST_CHROMIUM names, and are timed from the input event to the new
 """
 
 import argparse
+import json
 import os
 import random
 import re
@@ -13,6 +14,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlencode
 
 import httpx
 import numpy as np
@@ -23,13 +25,14 @@ from selfrag.corpus.snapshot import Corpus
 
 CLIENTS, SLID, ROUNDS = 16, 5, 5
 MOVE = """async ([name, value]) => {
-  const slider = document.getElementById(name), began = performance.now();
-  const shown = new Promise((done) => new MutationObserver(done).observe(result, { childList: true }));
+  const slider = document.querySelector(`[name=${name}]`), evidence = document.querySelector(".evidence");
+  const began = performance.now();
+  const shown = new Promise((done) => new MutationObserver(done).observe(evidence, { childList: true }));
   slider.value = value;
   slider.dispatchEvent(new Event("input"));
   await shown;
-  result.offsetHeight;
-  return [performance.now() - began, document.getElementById("status").textContent.includes("no model call")];
+  evidence.offsetHeight;
+  return performance.now() - began;
 }"""
 
 
@@ -51,15 +54,13 @@ def slide(url, questions, rng):
         page = playwright.chromium.launch(executable_path=os.environ["SELFRAG_TEST_CHROMIUM"]).new_page()
         moves = []
         for question in questions:
-            page.goto(url)
-            page.wait_for_selector("#w_rel")
-            page.fill("#doc", question.filter.get("doc", ""))
-            page.fill("#question", question.text)
-            page.press("#question", "Enter")
-            page.wait_for_selector(".answer")
-            moves += [
-                page.evaluate(MOVE, [name, 3 * rng.random()]) for name in ["w_rel", "w_sup", "w_use", "w_rank"] * 3
-            ]
+            page.goto(f"{url}/#{urlencode({'ask': question.text, 'filter': json.dumps(question.filter)})}")
+            page.locator(".turn", has_text=question.text).get_by_text("Why this answer?").click()
+            page.wait_for_selector("[name=w_rel]")
+            for name in ["w_rel", "w_sup", "w_use", "w_rank"] * 3:
+                with page.expect_response("**/ask") as reply:
+                    took = page.evaluate(MOVE, [name, 3 * rng.random()])
+                moves.append((took, not reply.value.json()["model_calls"]))
     times = [took for took, free in moves if free]
     print(
         f"{len(times)} of {len(moves)} moves needed no model: median {np.median(times):.0f} ms, most {max(times):.0f}"
