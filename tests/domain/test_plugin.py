@@ -33,6 +33,7 @@ def refusal(call, *arguments):
         ("[answer]\nstyle = 'closed'", "", "needs two or more choices"),
         ("[decoding]\nw_rel = nan", "", 'fix "decoding.w_rel"'),
         ("format = 99", "", "has domain format 99"),
+        ('format = "1"', "", "It must be a whole number, as in: format = 1"),
         ('[card]\ntitle = "C:\\users"', "", "line 3"),
     ],
 )

@@ -28,6 +28,7 @@ TEXTS = {
     "run-dry": "Never run the pump dry.",
     "colour": "The organisation chooses a colour.",
     "dose": "Take 50mg, at 10,000 feet.",
+    "power": "There are 10⁶ cells in 25 ml.",
     "cpp": "Plugins are written in C++.",
     "csharp": "Clients are written in C#.",
     "kettle": "The warranty of the kettle lasts two years, if a receipt is necessary.",
@@ -59,6 +60,8 @@ FIRST_HITS = {
     "organizations": "colour",
     "50 mg": "dose",
     "10000": "dose",
+    "10^6": "power",
+    "25ml": "power",
     "written in C++": "cpp",
     "written in C#": "csharp",
 }

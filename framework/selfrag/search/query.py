@@ -24,6 +24,7 @@ class Clause:
     field: str
     words: Words
     weight: float
+    whole: bool = False  # its words mean nothing apart, as those of "v 2" do not
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +76,13 @@ class Planner:
     def _spellings(self, text: str, words: Words, positions: list[int], replaced: set[str]) -> list[Clause]:
         """The query's variants, and each word joined to the next, as "log in" is to "login"."""
         analysis = self.analysis
-        variants = [tuple(analysis.words(variant)) for variant in analysis.variants(text)]
-        clauses = [Clause("body", (word,), VARIANT_WEIGHT) for variant in variants for word in variant]
-        clauses += [Clause("body", pair, BIGRAM_WEIGHT) for variant in variants for pair in pairwise(variant)]
+        clauses = []
+        for variant in (tuple(analysis.words(variant)) for variant in analysis.variants(text)):
+            if any(map(str.isdigit, variant)):
+                clauses.append(Clause("body", variant, VARIANT_WEIGHT, whole=len(variant) > 1))
+            else:
+                clauses += [Clause("body", (word,), VARIANT_WEIGHT) for word in variant]
+                clauses += [Clause("body", pair, BIGRAM_WEIGHT) for pair in pairwise(variant)]
         joined = [words[i] + words[i + 1] for i in positions if i + 1 < len(words) and len(words[i + 1]) > 1]
         clauses += [Clause("body", (word,), JOINED_WEIGHT) for word in joined if word.isalpha()]
         return [

@@ -8,11 +8,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, filterfalse
 
 VERSION = 1
 _MAX_CHARACTERS = 200  # a longer run without spaces is a key, an image or unspaced prose
 
+_PLAIN = re.compile(r"[(\"]?(?:[A-Z]?[a-z]+|[A-Z]+|\d+)[.,:;?!)\"]*", re.ASCII)  # most runs, which have no variant
 _COMPOUND = re.compile(r"[^\W_]+(?:(?:[-_.\u2010\u2011]|['’](?![sS]\b))[^\W_]+)*")
 _PART = re.compile(r"[^\W_]+")
 _CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
@@ -50,6 +51,7 @@ _BRITISH = [
     (r"sulph", "sulf"),
 ]
 _RULES = [(re.compile(pattern), american) for pattern, american in _BRITISH]
+_ANY_RULE = re.compile("|".join(pattern for pattern, _ in _BRITISH))
 # Each rule needs one of these. Most words have none, and one search for them is ten times as quick as the rules.
 _MAY_BE_BRITISH = re.compile(r"[iy]s[aei]|ou[rl]|[bty]re|enc|gue|que|[ae]ll|ae|oe|ge[im]|mme|ium|efa|ey|lph|ol|fil|tal")
 
@@ -60,9 +62,10 @@ def variants(text: str, *, british: bool) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(map(_in_english if british else _in_any_language, runs))))
 
 
+@lru_cache(maxsize=1 << 16)
 def american(word: str) -> str:
     """A lower-case word as Americans spell it."""
-    for pattern, replacement in _RULES if _MAY_BE_BRITISH.search(word) else ():
+    for pattern, replacement in _RULES if _MAY_BE_BRITISH.search(word) and _ANY_RULE.search(word) else ():
         word = pattern.sub(replacement, word)
     return word
 
@@ -81,21 +84,21 @@ def _in_any_language(run: str) -> tuple[str, ...]:
 
 def _spellings(run: str) -> Iterator[str]:
     """``run`` has no spaces."""
-    if run.isascii() and run.isalpha() and run[1:].islower():
+    if _PLAIN.fullmatch(run):
         return
-    for base, power in _POWER.findall(run):  # normalising makes 106 of 10⁶
-        yield f"{base} {unicodedata.normalize('NFKC', power)}"
-    run = unicodedata.normalize("NFKC", run)
-    yield from (letter + _SIGNS[sign] for letter, sign in _SIGNED.findall(run))
-    yield from (number.replace(",", "") for number in _THOUSANDS.findall(run))
-    yield from (number.replace(".", "p") for number in _DOTTED_NUMBER.findall(run))  # one word, and not 123
+    if not run.isascii():  # normalising makes 106 of 10⁶
+        yield from (f"{base} {unicodedata.normalize('NFKC', power)}" for base, power in _POWER.findall(run))
+        run = unicodedata.normalize("NFKC", run)
+    yield from [letter + _SIGNS[sign] for letter, sign in _SIGNED.findall(run)]
+    yield from [number.replace(",", "") for number in _THOUSANDS.findall(run)]
+    yield from [number.replace(".", "p") for number in _DOTTED_NUMBER.findall(run)]  # one word, and not 123
     for compound in _COMPOUND.findall(run):
         parts = _PART.findall(compound)
         if len(parts) > 1 and not _DOTTED_NUMBER.search(compound) and not (joined := "".join(parts)).isdigit():
             yield joined
             if len(parts) == 3 and (start := parts[0] + parts[1]).isalpha():  # "Wi-Fi-enabled"
                 yield start
-        for part in parts:
+        for part in filterfalse(_PLAIN.fullmatch, parts):
             if numbered := _NUMBERED.fullmatch(part):
                 yield " ".join(filter(None, numbered.groups()))
             if (split := _CASE_CHANGE.sub(" ", part)) != part:

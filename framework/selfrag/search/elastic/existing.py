@@ -187,7 +187,8 @@ class ExistingSearch:
     def _words(self, text: str) -> list[str]:
         """What the planner would search for, spelled as typed: their analyser may keep "3.5" or "a_b" whole."""
         analysis = self._planner.analysis
-        planned = [word for clause in self._planner.plan(text) for word in clause.words if analysis.term(word)]
+        clauses = [clause for clause in self._planner.plan(text) if not clause.whole]
+        planned = [word for clause in clauses for word in clause.words if analysis.term(word)]
         terms = set(map(analysis.term, planned))
         typed = [
             run[i : i + 64] for run in text.encode(errors="replace").decode().split() for i in range(0, len(run), 64)
