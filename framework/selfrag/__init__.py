@@ -17,6 +17,7 @@ __all__ = [
     "SelfRAGError",
     "adapt",
     "create_app",
+    "create_mcp_server",
     "export",
     "load_domain",
     "preview",
@@ -32,6 +33,7 @@ _HOMES = {
     "export": "publishing.export",
     "publish": "publishing.hub",
     "create_app": "serving.app",
+    "create_mcp_server": "serving.mcp_server",
 }
 
 

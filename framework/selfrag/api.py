@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from selfrag.commands.domain_index import fallback_of, open_for_answering
+from selfrag.commands.feedback import gaps, review, save_questions, store_of
+from selfrag.commands.passage_search import DEFAULT_HITS, PassageSearch
 from selfrag.commands.refresh import Refreshed, refresh_run
 from selfrag.commands.run import RunRequest, run_launched
 from selfrag.corpus.catalogue import PAGE_SIZE, ChunkedDocument, DocumentList
@@ -15,12 +17,13 @@ from selfrag.corpus.questions.limits import check_questions
 from selfrag.domain import discovery
 from selfrag.domain.plugin import Domain
 from selfrag.errors import DataError, SettingsError
+from selfrag.feedback.entries import Feedback
 from selfrag.models.device import device_kind
 from selfrag.progress import meter
 from selfrag.records import Answer, Query, Turn
-from selfrag.run.answerer import Answerer
 from selfrag.run.cached import NoCache
 from selfrag.run.components import Components
+from selfrag.run.corrected import CorrectedAnswerer
 from selfrag.run.documents import Documents
 from selfrag.run.folder import RunFolder
 from selfrag.run.integrity import require_intact
@@ -165,6 +168,46 @@ class Run:
 
         return grade_rows(folder_of(self), rows, trust_plugin_code)
 
+    def add_feedback(
+        self,
+        question: str,
+        answer: str,
+        helpful: bool,
+        correction: str | None = None,
+        *,
+        filter: Mapping[str, str] | None = None,
+        history: History | None = None,
+    ) -> str:
+        """Store a rating or a correction as ``POST /feedback`` does, and return its id. It waits to be accepted."""
+        given = Feedback(question, answer, helpful, correction or "", dict(filter or {}), parse_history(history))
+        return store_of(folder_of(self)).add(given).id
+
+    def feedback(
+        self, *, accept: str | Sequence[str] = (), reject: str | Sequence[str] = (), correction: str | None = None
+    ) -> list[dict[str, Any]]:
+        """List all feedback, after deciding on these ids or on "all" that is pending.
+
+        ``correction`` replaces that of the one entry that is accepted.
+        """
+        return review(folder_of(self), accept, reject, correction)
+
+    def save_feedback(self, path: str | Path) -> int:
+        """Write the accepted feedback as a question file, and return how many questions it holds."""
+        return save_questions(folder_of(self), Path(path).expanduser())
+
+    def gaps(self, *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The questions that were refused, doubted or rated down, by topic."""
+        return gaps(folder_of(self), nest(settings or {}))
+
+    def compare(
+        self, new: "Run | str | Path", *, questions: str | Path | None = None, trust_plugin_code: bool = False
+    ) -> dict[str, Any]:
+        """What ``selfrag compare --json`` prints, with this run as the old one."""
+        from selfrag.commands.compare import compare_runs
+
+        path = Path(questions).expanduser() if questions else None
+        return compare_runs(folder_of(self), folder_of(new), path, trust_plugin_code)
+
     def export_rows(self, folder: str | Path) -> list[Path]:
         """Write the critic's and the generator's training rows in the released Self-RAG formats."""
         from selfrag.commands.rows import export_rows
@@ -243,7 +286,7 @@ class SelfRAG:
         self._components = Components.of(run).behind(NoCache())
         self._components.indexes.require_current()
         self._documents = Documents(run)
-        self._answerer = Answerer(self._components, overrides, fallback_of(run))
+        self._answerer = CorrectedAnswerer(self._components, overrides, fallback_of(run))
         is_local = run.folder.record("generator") and not run.settings.strategies.url
         if not lazy and (is_local or run.settings.llm.writes):
             self._components.models.generator()
@@ -271,6 +314,18 @@ class SelfRAG:
         overrides = nest(settings or {})
         opened = open_for_answering(folder_of(run), trust_plugin_code, overrides, index)
         return cls(opened, overrides.get("decoding", ()), lazy=lazy)
+
+    def search(
+        self, query: str, *, k: int = DEFAULT_HITS, filter: Mapping[str, str] | None = None
+    ) -> list[dict[str, Any]]:
+        """The best passages, as ``selfrag search --json`` prints them."""
+        return PassageSearch(self._components)(query, k, filter)
+
+    def grade(self, rows: str | Path | Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """As ``Run.grade``, but the critic stays loaded."""
+        from selfrag.commands.grade import RowGrader
+
+        return RowGrader(self._components)(rows)
 
     def documents(self, query: str = "", *, offset: int = 0, limit: int = PAGE_SIZE) -> DocumentList:
         """A page of the documents that it searches. ``query`` keeps those whose id or title holds all its words."""
@@ -309,9 +364,8 @@ class SelfRAG:
         queries, answers = self._queries(questions, preset, strategy, filters, histories), list[Answer]()
         with meter("answering" if len(queries) > QUESTIONS_AT_ONCE else "", len(queries)) as advance:
             for start in range(0, len(queries), QUESTIONS_AT_ONCE):
-                decoded = self._answerer.answer(queries[start : start + QUESTIONS_AT_ONCE], preset, strategy)
-                answers += [result.answer for result in decoded]
-                advance(len(decoded))
+                answers += (batch := self._answers(queries[start : start + QUESTIONS_AT_ONCE], preset, strategy))
+                advance(len(batch))
         return answers
 
     def ask_each(
@@ -327,7 +381,12 @@ class SelfRAG:
         queries = self._queries(questions, preset, strategy, filters, histories)
         size = STREAMED_ON_A_CPU if device_kind(self.settings.device) == "cpu" else QUESTIONS_AT_ONCE
         batches = [queries[:1], *(queries[start : start + size] for start in range(1, len(queries), size))]
-        return (each.answer for batch in batches if batch for each in self._answerer.answer(batch, preset, strategy))
+        return (answer for batch in batches if batch for answer in self._answers(batch, preset, strategy))
+
+    def _answers(self, queries: Sequence[Query], preset: str | None, strategy: str | None) -> list[Answer]:
+        decoded = self._answerer.answer(queries, preset, strategy)
+        self._answerer.log(decoded)
+        return [each.answer for each in decoded]
 
     def _queries(
         self,

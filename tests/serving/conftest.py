@@ -48,9 +48,9 @@ def served_run(finished, tmp_path_factory):
 @pytest.fixture(scope="session")
 def start(served_run):
     @contextmanager
-    def serving(settings=None, **options):
+    def serving(settings=None, run=served_run, **options):
         settings = {"decoding.threshold": 0, "decoding.abstain_below": 0, **(settings or {})}
-        app = selfrag.create_app(served_run, settings=settings, **options)
+        app = selfrag.create_app(run, settings=settings, **options)
         with running(app) as url:
             yield url, app.state.service
 

@@ -21,6 +21,7 @@ def search(
     from selfrag.api import load_domain
     from selfrag.cli.output import say, say_json, say_passage
     from selfrag.commands.domain_index import indexed
+    from selfrag.commands.passage_search import hit_row
     from selfrag.records import Query
     from selfrag.settings.layers import parse_overrides, parse_pairs
 
@@ -29,7 +30,7 @@ def search(
     with indexed(task) as components:
         (hits,) = components.indexes.retriever().retrieve(components.indexes.resolve_filters([asked]), k)
     if as_json:
-        say_json([{**hit.passage.citation(), "meta": hit.passage.meta, "score": hit.score} for hit in hits])
+        say_json(list(map(hit_row, hits)))
         return
     for number, hit in enumerate(hits, 1):
         say_passage(

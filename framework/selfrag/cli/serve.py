@@ -35,6 +35,7 @@ def serve(
             index=index,
             strategy=strategy,
             api_key=key,
+            review_key=os.environ.get("SELFRAG_REVIEW_KEY", "").strip(),
             queue=queue,
             cors=cors or (),
             settings=settings,

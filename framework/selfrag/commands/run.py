@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from selfrag.commands.feedback_intake import take_feedback
 from selfrag.commands.repair import discard_unreadable_stages, recovered_manifest
 from selfrag.corpus.inputs import reader_versions
 from selfrag.domain.discovery import bundled_root, locations
@@ -117,6 +118,8 @@ def _stages_until(request: RunRequest) -> list[str]:
 def _run_stages(names: list[str], components: Components, distributed: DistributedState, upgrade: bool) -> list[str]:
     ran = []
     for name in names:
+        if name == "annotate":
+            take_feedback(components, training=components.run.settings.generator.train)
         if name == "tune":
             distributed.release_workers()  # their devices are then free for an engine
         if run_stage(name, components, distributed, upgrade=upgrade):

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from selfrag.commands.card import update_card
+from selfrag.commands.feedback_intake import take_feedback
 from selfrag.commands.presets import list_presets
 from selfrag.commands.question_file import tuning_questions
 from selfrag.commands.tune_guest import store_guest_study
@@ -31,7 +32,7 @@ from selfrag.stages.runner import amend_stage, upstream_outputs
 from selfrag.stages.tune import STAGE, open_study, write_study
 
 # Any other would tune a model that ``ask`` does not run.
-_CHANGEABLE = ("device", "seed", "tune", "eval.judge", "decoding.k", "decoding.beam", "llm")
+_CHANGEABLE = ("device", "seed", "tune", "tracking", "eval.judge", "decoding.k", "decoding.beam", "llm")
 
 
 def tune_run(
@@ -55,6 +56,7 @@ def tune_run(
         earlier = stored.run.tuning_questions
         given = tuning_questions(questions, stored) if questions else changed.run.tuning_questions
         stored, changed = (replace(each, run=replace(each.run, given=given)) for each in (stored, changed))
+        more_feedback = take_feedback(changed, training=False)
         with _worker(folder, url) as worker, open_study(changed, url) as (study, anchors):
             more = max((changed.run.settings.tune.trials if trials is None else trials) - anchors, 0)
             more = study.add(more, worker)
@@ -68,7 +70,7 @@ def tune_run(
                     raise RunError(f"{folder.path} was given other questions during the study. Repeat the command.")
                 # Plain RAG's dev score costs more than the study, so it comes from the stage or not at all.
                 last = folder.record("tune")
-                same = last and last.after == inputs and given == earlier
+                same = last and last.after == inputs and given == earlier and not more_feedback
                 alike = same and _dev(stored.run) == _dev(changed.run) and not changed.run.settings.tune.wrong_cost
                 baselines = last.metrics.get("baselines", {}) if last and alike else {}
                 amend_stage("tune", stored, lambda out: write_study(changed, study, baselines, out))

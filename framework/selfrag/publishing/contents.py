@@ -92,6 +92,8 @@ class Contents:
     def may_quote(self) -> bool:
         """Whether dev and test questions may be quoted. A user's own may be only where they are exported too."""
         records = self.run.folder.records().values()
+        if any("feedback" in record.metrics for record in records):
+            return False
         own = self.run.tuning_questions or any("tuned_on" in record.metrics for record in records)
         return self.run.task.data.public and (self.with_corpus or not own)
 

@@ -9,6 +9,8 @@ IRRELEVANT_BELOW = 0.25
 def why_abstained(answer: Answer) -> str:
     """It says that the documents seem to lack the answer only where the search or the model found so."""
     actions = {event.action for event in answer.trace}
+    if "feedback" in actions:
+        return "An accepted correction says that this question has no answer here."
     candidates = [option for event in answer.trace for option in event.candidates]
     if answer.confidence > 0 or any(not option.lost and option.text for option in candidates):
         return _withheld(answer.confidence, [option for option in candidates if not option.lost])

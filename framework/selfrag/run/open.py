@@ -114,6 +114,7 @@ def _as_trained(folder: RunFolder, manifest: Manifest) -> dict[str, Any]:
     values["tune"] = {**values["tune"], "preset": latest["tune"]["preset"]}
     judging = {key: value for key, value in latest["eval"].items() if key in JUDGING}
     values["eval"] = (folder.finished("eval").settings if folder.is_evaluated() else values)["eval"] | judging
+    values |= {table: latest.get(table, {}) for table in ("feedback", "tracking")}
     self_search = folder.record("self_search")
     answering = {key: value for key, value in latest.get("self_search", {}).items() if key in SELF_SEARCH_ANSWERING}
     values["self_search"] = self_search.settings["self_search"] | answering if self_search else {}

@@ -9,6 +9,7 @@ from selfrag.files import read_json
 from selfrag.models.loading import fetch, is_instruct, load_tokenizer, pin
 from selfrag.settings.layers import merge, nest
 from selfrag.settings.schema import SelfSearchSettings, Settings
+from selfrag.training.tracking import require_tracker
 from selfrag.tuning.alternatives import Alternatives
 
 
@@ -79,6 +80,7 @@ def pinned(settings: Settings, pins: dict[str, str], *, training: bool, facts: b
     settings = Settings.model_validate(merge(settings.model_dump(), changes))
     if training:
         Alternatives.of(settings)
+        require_tracker(settings)
     if judges:
         require_independent_judge(settings.eval.judge, settings)
     if training and not (settings.generator.train or settings.llm.writes):

@@ -10,6 +10,7 @@ from selfrag.domain.plugin import Task
 from selfrag.errors import DataError, RunError
 from selfrag.files import fingerprint, read_rows
 from selfrag.records import SPLITS, Question, Split, question_from_row
+from selfrag.run.feedback_questions import FeedbackQuestions
 from selfrag.run.folder import SYNTHETIC_QUESTIONS, RunFolder
 from selfrag.run.integrity import require_intact
 from selfrag.run.manifest import Manifest
@@ -52,6 +53,10 @@ class StoredRun:
         return self.given or TuningQuestions.read(self.folder)
 
     @property
+    def feedback(self) -> FeedbackQuestions:
+        return FeedbackQuestions.read(self.folder)
+
+    @property
     def has_real_test(self) -> bool:
         """Whether the domain has test questions of its own that are not model-written."""
         return bool(self.corpus.report.questions["test"]) and not self.task.data.model_written
@@ -59,7 +64,7 @@ class StoredRun:
     def test_origin(self) -> dict[str, str | bool]:
         """What results on test must say of the tuning questions: whether they are the test, and if so in-sample."""
         if not (given := self.tuning_questions):
-            return {}
+            return {"users_questions": True, "feedback": True} if self._tests_on_feedback() else {}
         own = not self.has_real_test
         return {"tuned_on": given.digest, "users_questions": own, "in_sample": own and not given.of("test")}
 
@@ -67,6 +72,18 @@ class StoredRun:
         return random.Random(f"{self.settings.seed}/{purpose}")
 
     def questions(self, split: Split, limit: int | None = None) -> list[Question]:
+        """With those from accepted feedback, which take the place of synthetic ones once there are enough."""
+        if split == "test" and not self._tests_on_feedback():
+            return self._without_feedback(split, limit)
+        feedback, others = self.feedback, self._without_feedback(split, limit)
+        if split == "test" or (feedback.suffice_for(split) and others and others[0].synthetic):
+            return self.sample(list(feedback.of(split)), split, limit)
+        return feedback.joined(split, others)[:limit]
+
+    def _tests_on_feedback(self) -> bool:
+        return self.feedback.suffice_for("test") and not (self.has_real_test or self.tuning_questions)
+
+    def _without_feedback(self, split: Split, limit: int | None) -> list[Question]:
         """The questions that tune and measure. The tuning questions are dev, and test unless the domain has its own."""
         given = self.tuning_questions
         if not given or split == "train" or (split == "test" and self.has_real_test):

@@ -5,6 +5,8 @@ from fastapi import FastAPI
 _QUESTION = "What are the documents about?"
 EXAMPLES = {
     "/ask": {"question": _QUESTION},
+    "/search": {"query": _QUESTION, "k": 3},
+    "/grade": {"rows": [{"passage": "A refund takes 14 days.", "answer": "A refund takes 30 days."}]},
     "/v1/chat/completions": {"model": "selfrag", "messages": [{"role": "user", "content": _QUESTION}]},
 }
 SWAGGER_FOLDER = "/docs/static"

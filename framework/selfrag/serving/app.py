@@ -29,14 +29,17 @@ from selfrag.serving.api_docs import SWAGGER_FOLDER, complete_document
 from selfrag.serving.ask_routes import ask_routes
 from selfrag.serving.batcher import ClientDisconnected, Crashed
 from selfrag.serving.cors import allow_origins, checked_origins
+from selfrag.serving.departure import departure
 from selfrag.serving.document_routes import document_routes
 from selfrag.serving.feedback_routes import feedback_routes
 from selfrag.serving.guards import Guard, refusal
 from selfrag.serving.metrics import CountRequests
 from selfrag.serving.monitoring_routes import monitoring_routes
 from selfrag.serving.openai_routes import openai_routes
+from selfrag.serving.review import Review, check_review_key
 from selfrag.serving.service import Asked, Full, Served, Service
 from selfrag.serving.static import add_page
+from selfrag.serving.tool_routes import tool_routes
 from selfrag.settings.layers import nest
 
 _SEND_JSON = 'Send JSON as /openapi.json describes it, with "Content-Type: application/json".'
@@ -50,6 +53,7 @@ def create_app(
     index: str | Path | None = None,
     strategy: str | None = None,
     api_key: str = "",
+    review_key: str = "",
     queue: int = 64,
     cors: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
@@ -65,6 +69,7 @@ def create_app(
         raise SettingsError("The API key holds a space, a line break or a character that is not ASCII. Set another.")
     overrides, origins = nest(settings or {}), checked_origins(cors, has_key=bool(api_key))
     opened = open_for_answering(folder_of(run), trust_plugin_code, overrides, index)
+    check_review_key(review_key, api_key, opened)
     service = Service(opened, overrides.get("decoding", ()), queue, strategy)
     service.warm_up()
     app = FastAPIOffline(
@@ -72,6 +77,7 @@ def create_app(
     )
     app.state.service = service
     app.add_middleware(Guard, key=api_key)
+    app.add_middleware(Review, run=opened, key=review_key)
     app.add_middleware(CountRequests, metrics=service.metrics)
     allow_origins(app, origins)
     for kind in (SelfRAGError, RequestValidationError, HTTPException, Full, ClientDisconnected, Crashed):
@@ -84,15 +90,12 @@ def create_app(
 
 def _add_routes(app: FastAPI, service: Service) -> None:
     async def serve(asked: Asked, request: Request) -> Served:
-        async def gone() -> None:
-            while (await request.receive())["type"] != "http.disconnect":
-                pass
-
-        return await service.answer(asked, gone)
+        return await service.answer(asked, lambda: departure(request))
 
     app.include_router(ask_routes(service, serve))
     app.include_router(document_routes(Documents(service.run)))
     app.include_router(openai_routes(service, serve))
+    app.include_router(tool_routes(service))
     app.include_router(feedback_routes(service.run))
     app.include_router(monitoring_routes(service))
 

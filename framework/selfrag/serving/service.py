@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from selfrag.commands.domain_index import fallback_of
 from selfrag.corpus.questions.limits import check_questions
@@ -14,13 +14,16 @@ from selfrag.errors import SelfRAGError
 from selfrag.files import to_json
 from selfrag.records import Query, Turn
 from selfrag.reporting.answers import Caveat, caveat
-from selfrag.run.answerer import ABSTAIN, Answerer
+from selfrag.run.answerer import ABSTAIN
 from selfrag.run.components import Components
+from selfrag.run.corrected import CorrectedAnswerer
 from selfrag.run.folder import RECORD
 from selfrag.run.stored_run import StoredRun
 from selfrag.serving.batcher import Batcher, ClientDisconnected, Ticket
 from selfrag.serving.metrics import Metrics
 from selfrag.strategies.registry import SELF_RAG
+
+T = TypeVar("T")
 
 
 class Full(Exception):
@@ -49,10 +52,10 @@ class Service:
     def __init__(self, run: StoredRun, overrides: Collection[str], queue: int, strategy: str | None) -> None:
         self.run, self.queue, self.under_way = run, queue, 0
         self._batcher, self._threads = Batcher(), ThreadPoolExecutor(queue, "selfrag-request")
-        components = Components.of(run).behind(self._batcher)
+        self.components = components = Components.of(run).behind(self._batcher)
         self._indexes = components.indexes
         self._indexes.require_current()
-        self.answerer = Answerer(components, overrides, fallback_of(run))
+        self.answerer = CorrectedAnswerer(components, overrides, fallback_of(run))
         self.strategy, self._indexed = self.answerer.checked(strategy), self.index_stamp()
         self.metrics = Metrics(queue, lambda: self.under_way)
         self._overrides, self._crashed = overrides, False
@@ -96,11 +99,27 @@ class Service:
     async def answer(self, asked: Asked, gone: Callable[[], Awaitable[None]]) -> Served:
         """``gone`` returns when the client has left. Its place in the queue is free once its thread has ended."""
         check_questions([asked.question])
+        served = await self._queued(lambda ticket: self._answer(asked, ticket, logged=not asked.weights), gone)
+        strategy = asked.strategy or self.strategy
+        self.metrics.count_answer(strategy, served.decoded, served.caveat.doubtful, served.model_calls)
+        return served
+
+    async def call(self, work: Callable[[], T], gone: Callable[[], Awaitable[None]]) -> T:
+        """Run other work on ``components``, in the same queue and batches as the questions."""
+
+        def served(ticket: Ticket) -> T:
+            self._follow_refresh()
+            with self._batcher.serving(ticket):
+                return work()
+
+        return await self._queued(served, gone)
+
+    async def _queued(self, job: Callable[[Ticket], T], gone: Callable[[], Awaitable[None]]) -> T:
         if self.under_way >= self.queue:
             raise Full
         self.under_way += 1
         ticket = Ticket()
-        work = asyncio.get_running_loop().run_in_executor(self._threads, self._answer, asked, ticket)
+        work = asyncio.get_running_loop().run_in_executor(self._threads, job, ticket)
         work.add_done_callback(self._finished)
         leaving: asyncio.Future[Any] = asyncio.ensure_future(gone())
         try:
@@ -110,26 +129,28 @@ class Service:
             self._batcher.abandon(ticket)
         if not work.done():
             raise ClientDisconnected
-        served = work.result()
-        strategy = asked.strategy or self.strategy
-        self.metrics.count_answer(strategy, served.decoded, served.caveat.doubtful, served.model_calls)
-        return served
+        return work.result()
 
-    def _finished(self, work: "asyncio.Future[Served]") -> None:
+    def _finished(self, work: "asyncio.Future[Any]") -> None:
         self.under_way -= 1
         error = None if work.cancelled() else work.exception()  # this marks it as seen, where no client is left
         if error and not isinstance(error, SelfRAGError | ClientDisconnected):
             self._crashed = True
 
-    def _answer(self, asked: Asked, ticket: Ticket) -> Served:
-        began = time.perf_counter()
+    def _follow_refresh(self) -> None:
         if (stamp := self.index_stamp()) != self._indexed:  # selfrag refresh has run
             self._indexed = stamp
             self._batcher.forget()
             self._indexes.forget_documents()
+
+    def _answer(self, asked: Asked, ticket: Ticket, *, logged: bool = False) -> Served:
+        began = time.perf_counter()
+        self._follow_refresh()
         with self._batcher.serving(ticket):
             queries = self._indexes.resolve_filters([Query(asked.question.strip(), dict(asked.filter), asked.history)])
             (decoded,) = self.answerer.answer(queries, asked.preset, asked.strategy or self.strategy, asked.weights)
+        if logged:
+            self.answerer.log([decoded])
         return Served(decoded, caveat(decoded.answer, self.run.settings), ticket.computed, time.perf_counter() - began)
 
     def index_stamp(self) -> str:

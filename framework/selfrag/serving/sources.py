@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from selfrag.feedback.corrections import is_correction
 from selfrag.files import fingerprint
 from selfrag.records import Answer, Passage
 from selfrag.reporting.answers import cited_passages
@@ -25,6 +26,8 @@ def sources_of(answer: Answer, question: str) -> list[dict[str, Any]]:
 
 
 def _kind(passage: Passage) -> str:
+    if is_correction(passage):
+        return "correction"
     return "fact" if passage.id == fingerprint(passage.text) else "document"
 
 

@@ -340,6 +340,20 @@ class FactSettings(Table):
     loss_weight: NonNegativeFloat = 3.0  # λ
 
 
+class FeedbackSettings(Table):
+    corrections: bool = True  # whether an accepted correction is the answer to its question
+    reworded: bool = True
+    similarity: Share = 0.7  # the least cosine of a rewording, under ``embedder``
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    nli: str = "cross-encoder/nli-deberta-v3-small"
+    log: bool = False
+
+
+class TrackingSettings(Table):
+    to: Literal["", "mlflow", "wandb"] = ""
+    project: str = Field(default="selfrag", pattern=r"^[\w .-]+$")
+
+
 class StrategySettings(Table):
     """A threshold that is left out is the one that ``selfrag eval`` chose on dev, or else the method's usual one."""
 
@@ -438,6 +452,8 @@ class Settings(Table):
     engine: EngineSettings = EngineSettings()
     decoding: DecodingSettings = DecodingSettings()
     facts: FactSettings = FactSettings()
+    feedback: FeedbackSettings = FeedbackSettings()
+    tracking: TrackingSettings = TrackingSettings()
     strategies: StrategySettings = StrategySettings()
     self_search: SelfSearchSettings = SelfSearchSettings()
     tune: TuneSettings = TuneSettings()

@@ -30,7 +30,7 @@ _Annotation = tuple[int, list[Annotated], LabelSources]
 
 def _inputs(components: Components) -> Any:
     run, settings = components.run, components.run.settings
-    imported = [file_sha256(path) for path in row_files(run.task)]
+    imported = [file_sha256(path) for path in row_files(run.task)] + run.feedback.digests("train")
     inputs = question_inputs(run), stable(settings, "annotate"), settings.engine.precision, imported
     if not learns_from_own_answers(settings):
         # Which answers the token limit cuts depends on these. Runs that train on no list did not look for them.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from selfrag.domain.scorer import Scorer
+from selfrag.feedback.questions import ID_PREFIX
 from selfrag.files import fingerprint, write_json
 from selfrag.models.loading import identity, pin
 from selfrag.progress import warn
@@ -19,6 +20,7 @@ from selfrag.run.folder import STUDIES, STUDY_DETAILS
 from selfrag.settings.fingerprints import stable
 from selfrag.stages.stage import Metrics, Stage, question_inputs
 from selfrag.training.distributed import DistributedState
+from selfrag.training.tracking import report_study
 from selfrag.tuning.alternatives import Alternatives
 from selfrag.tuning.costs import Costs
 from selfrag.tuning.criteria import Criteria
@@ -37,7 +39,8 @@ def tune_inputs(components: Components) -> Any:
     tune = stable(settings, "tune", exclude=("preset",))
     if settings.tune.rerankers:
         tune["rerankers"] = list(map(identity, settings.tune.rerankers))
-    inputs = question_inputs(run), tune, judge, engine, stable(settings, "decoding"), search
+    inputs: tuple[Any, ...] = question_inputs(run), tune, judge, engine, stable(settings, "decoding"), search
+    inputs += tuple(run.feedback.digests("dev", "test"))
     return (*inputs, given.digest) if (given := run.tuning_questions) else inputs
 
 
@@ -105,6 +108,9 @@ def write_study(components: Components, study: "Study", baselines: dict[str, flo
     summary = {"study": study.storage.name, **summary, "baselines": baselines}
     if given := components.run.tuning_questions:
         summary["tuned_on"] = given.digest
+    if from_feedback := sum(question.id.startswith(ID_PREFIX) for question in study.objective.questions):
+        summary["feedback"] = from_feedback
+    report_study(components.run.settings, summary, details["trials"])
     write_json(out / STUDY_DETAILS, details)
     write_report(domain.spec.card.title or domain.name, summary, details, out)
     return summary

@@ -23,6 +23,7 @@ from selfrag.settings.schema import Settings
 from selfrag.tokens import PROMPT_CLOSE, PROMPT_OPEN
 from selfrag.training.distributed import DistributedState
 from selfrag.training.rollouts import Rollouts
+from selfrag.training.tracking import tracked
 
 CHECKPOINTS = ".checkpoints"
 
@@ -81,6 +82,9 @@ def reinforce(
     if distributed.is_main_process:
         save_lora(model, folder, config.model)
     logs = [row for row in trainer.state.log_history if "reward" in row]
+    with tracked(settings, "GRPO", enabled=distributed.is_main_process) as log:
+        for row in logs:
+            log(row, row["step"])
     return [{"reward": row["reward"], **{name: row[f"rewards/{name}/mean"] for name in reward_weights}} for row in logs]
 
 

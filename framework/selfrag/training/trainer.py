@@ -18,6 +18,7 @@ from selfrag.models.device import flush_denormals
 from selfrag.progress import meter, note
 from selfrag.settings.schema import Lora
 from selfrag.training.setup import TrainingSetup
+from selfrag.training.tracking import tracked
 
 T = TypeVar("T")
 WARM_UP_STEPS = 10
@@ -74,7 +75,8 @@ def fit(
         parameter.grad = gradient
     saved = time.monotonic()
     watch(len(losses) / steps)
-    with meter(plan.label, steps - len(losses)) as advance:
+    tracker = tracked(setup.settings, plan.label, enabled=distributed.is_main_process)
+    with tracker as log, meter(plan.label, steps - len(losses)) as advance:
         for step in range(len(losses), steps):
             optimiser.param_groups[0]["lr"] = plan.learning_rate * min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
             optimiser.zero_grad(set_to_none=False)
@@ -86,6 +88,7 @@ def fit(
             torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=parameters[0].device.type != "mps")
             optimiser.step()
             losses.append(loss.item())
+            log({"loss": losses[-1], "learning_rate": optimiser.param_groups[0]["lr"]}, step)
             advance(1)
             if distributed.is_main_process and time.monotonic() - saved >= setup.settings.training.save_seconds:
                 _save(checkpoint, parameters, optimiser, losses)
