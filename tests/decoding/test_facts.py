@@ -120,3 +120,22 @@ def test_a_fact_that_is_found_and_contradicted_stands_once_at_the_better_rank():
     stated.retrieve = lambda *_: [[Hit(as_evidence(FACT.fact, FACT.source), -5.0)]]
     hits = VerifiedRetriever(world, Facts(world.conflicts, stated, True), Weights()).retrieve([Query("q")], 9)[0]
     assert [hit.passage.doc for hit in hits] == ["Terms", "new", "old"]
+
+
+@pytest.mark.parametrize(
+    ("question", "score", "best", "answer_score", "alone"),
+    [
+        ("How long is a refund?", 7.0, 9.0, 6.0, True),
+        ("How long is a refund?", 5.0, 4.0, 6.0, False),
+        ("How long is a refund?", 4.0, 1.0, 6.0, True),
+        ("How long is a refund?", 1.0, -8.0, 6.0, False),
+        ("How long is a refund for students?", 7.0, 6.0, 6.0, False),
+        ("How long is a refund?", 9.0, 1.0, 0.0, False),
+    ],
+)
+def test_a_fact_that_answers_the_question_has_no_rival(question, score, best, answer_score, alone):
+    world, stated, fact = World(), World(), as_evidence(FACT.fact, FACT.source)
+    world.retrieve = lambda *_: [[Hit(Passage("p", "p", "", "Students may ask for a refund."), best, 1.0)]]
+    stated.retrieve = lambda *_: [[Hit(fact, score)]]
+    verified = VerifiedRetriever(world, Facts(world.conflicts, stated, True, answer_score), Weights())
+    assert ([hit.passage for hit in verified.retrieve([Query(question)], 3)[0]] == [fact]) == alone

@@ -11,22 +11,27 @@ from selfrag.records import Conflict, Hit, Passage, Query
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.highlight import supporting_spans
 from selfrag.text.sentences import sentence_around
-from selfrag.text.words import words
+from selfrag.text.words import keywords, terms, words
 
 # How far down a search may look for passages to take the place of those that contradict a fact.
 RESERVE = 8
 LIKELY = 0.5
 FACT_TITLE = "Verified fact"
 SHORT_WORDS = 12
+CLEAR_LEAD = 2.0  # in the reranker's logits
 
 
 @dataclass(frozen=True)
 class Facts:
-    """``search`` retrieves the facts related to a question. If ``reranked``, they score on the passages' scale."""
+    """``search`` retrieves the facts related to a question. If ``reranked``, they score on the passages' scale.
+
+    From a score of ``answer_score``, a fact may be the answer to a question. With 0, none is.
+    """
 
     conflicts: Conflicts
     search: Retriever | None = None
     reranked: bool = False
+    answer_score: float = 0.0
 
 
 def as_evidence(fact: str, source: str) -> Passage:
@@ -39,7 +44,8 @@ class VerifiedRetriever:
 
     The ``rank_score`` of a hit is that sum less β, so it is unchanged for a passage that contradicts nothing. Facts
     related to the question are ranked among the passages. A fact that a passage likely contradicts ranks at least where
-    that passage did, since there may be no newer passage to read.
+    that passage did, since there may be no newer passage to read. A fact that answers the question is returned
+    without the passages, so that nothing outscores it.
     """
 
     retriever: Retriever
@@ -66,8 +72,24 @@ class VerifiedRetriever:
                 {(q, p.text): 0 for q, p in top_hits if (q, p.text) not in checked and p.title != FACT_TITLE}
             )
             if not unchecked:
-                return [(hits[:k], [h for h in hits if h.conflict and h.conflict.chance >= LIKELY]) for hits in ranked]
+                break
             checked.update(zip(unchecked, self.facts.conflicts(unchecked), strict=True))
+        return [
+            (
+                ([fact for fact in facts if self._answers(query.text, fact, pool)] or hits)[:k],
+                [hit for hit in hits if hit.conflict and hit.conflict.chance >= LIKELY],
+            )
+            for query, pool, facts, hits in zip(queries, pools, fact_hits, ranked, strict=True)
+        ]
+
+    def _answers(self, question: str, fact: Hit, pool: Sequence[Hit]) -> bool:
+        """It leads the passages clearly, or scores high and has each of the question's terms that the best one has."""
+        if not (self.facts.reranked and self.facts.answer_score):
+            return False
+        if fact.score >= max(pool[0].score if pool else 0.0, 0.0) + CLEAR_LEAD:
+            return True
+        lacked = terms(" ".join(keywords(question))) - terms(fact.passage.text)
+        return fact.score >= self.facts.answer_score and not (pool and lacked & terms(pool[0].passage.text))
 
     def _as_ranked_hit(self, fact: Hit, pool: Sequence[Hit]) -> Hit:
         """Give a fact the score and the similarity that it would have had as a passage in ``pool``."""

@@ -31,18 +31,24 @@ class FactSearch:
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         config = self.settings.facts
         nearest = self.facts.search([replace(query, filter={}) for query in queries], config.nearest)
+        # A fact in other words than the question's may still answer it, which only the reranker can tell.
+        any_topic = bool(self.settings.search.reranker and config.answer_score)
         candidates = [
             [
-                hit.passage
+                (hit.passage, on_topic)
                 for hit in hits
                 # A fact has a source and no metadata, so it can match no other filter.
                 if query.filter in ({}, {"doc": hit.passage.doc})
-                and is_on_topic(hit.passage.text, query.text, config.overlap)
+                and ((on_topic := is_on_topic(hit.passage.text, query.text, config.overlap)) or any_topic)
             ]
             for query, hits in zip(queries, nearest, strict=True)
         ]
-        pairs = [(query.text, fact.text) for query, facts in zip(queries, candidates, strict=True) for fact in facts]
+        pairs = [(query.text, fact.text) for query, facts in zip(queries, candidates, strict=True) for fact, _ in facts]
         reranks = pairs and self.settings.search.reranker
         scores = iter(self._reranker.scores(pairs) if reranks else [question_overlap(*pair) for pair in pairs])
-        scored = ([Hit(as_evidence(fact.text, fact.doc), next(scores)) for fact in facts] for facts in candidates)
-        return [sorted(hits, key=lambda hit: -hit.score)[:k] for hits in scored]
+        results = []
+        for facts in candidates:
+            scored = [(Hit(as_evidence(fact.text, fact.doc), next(scores)), on_topic) for fact, on_topic in facts]
+            kept = [hit for hit, on_topic in scored if on_topic or hit.score >= config.answer_score]
+            results.append(sorted(kept, key=lambda hit: -hit.score)[:k])
+        return results

@@ -164,4 +164,5 @@ class Components:
             self.calls.wrap(CONFLICT, partial(versions.fact_checks, run, digest), self.verifier()),
             CachedRetriever(self.calls, partial(versions.fact_search, run, digest), search, RESERVE, variant),
             bool(run.settings.search.reranker),
+            run.settings.facts.answer_score,
         )

@@ -52,7 +52,8 @@ def fact_checks(run: StoredRun, facts_digest: str) -> str:
 
 
 def fact_search(run: StoredRun, facts_digest: str) -> str:
-    return fingerprint(fact_checks(run, facts_digest), identity(run.settings.search.reranker))
+    answering = [score] if (score := run.settings.facts.answer_score) else []
+    return fingerprint(fact_checks(run, facts_digest), identity(run.settings.search.reranker), *answering)
 
 
 def strategy_model(run: StoredRun) -> str:

@@ -60,6 +60,7 @@ MIGRATIONS: tuple[Migration, ...] = (
             "decoding.w_align": 0.0,
             "decoding.w_evidence": 0.0,
             "decoding.quote_below": 0.0,
+            "facts.answer_score": 0.0,
             "tune.wrong_cost": 0.0,
             "tune.search_modes": [],
             "tune.rerankers": [],

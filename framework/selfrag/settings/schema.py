@@ -337,6 +337,7 @@ class FactSettings(Table):
     # The share of their words that a fact and a question or sentence must have in common, to be about one thing.
     overlap: Share = 0.6
     nli: str = "cross-encoder/nli-deberta-v3-small"
+    answer_score: NonNegativeFloat = 6.0  # the reranker's logit from which a fact may be the answer; 0 is never
     loss_weight: NonNegativeFloat = 3.0  # λ
 
 
