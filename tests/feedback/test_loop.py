@@ -61,7 +61,7 @@ def test_compare_shows_what_a_correction_changed(copied, finished, cli, tmp_path
     assert [(row["change"], row["new"]["sources"]) for row in results["changed"]] == [("better", ["feedback"])]
     assert "[worse] " + ASKED in cli("compare", copied[1], old, "--questions", "saved.jsonl")
     same = selfrag.Run(old).compare(old)
-    assert (same["questions"], same["changed"]) == (finished[1].metrics["eval"]["questions"], [])
+    assert (same["questions"], same["changed"]) == (finished[1].metrics["corpus"]["questions"]["test"], [])
 
 
 def test_feedback_tunes_at_once_then_trains_and_its_test_does_neither(copied, monkeypatch):
