@@ -46,7 +46,7 @@ def compare_runs(old: RunFolder, new: RunFolder, path: Path | None, trusted: boo
         }
         grader, scorer, settings = after.grader(), Scorer.of(after.run.task), after.run.settings
         grades = {name: grader.grade([a.answer for a in given], questions) for name, given in answers.items()}
-    values = {grade: {name: [g == grade for g in grades[name]] for name in answers} for grade in GRADES}
+    values: dict[str, Any] = {grade: {name: [g == grade for g in grades[name]] for name in answers} for grade in GRADES}
     scores = {name: list(map(scorer.score, [a.answer for a in given], questions)) for name, given in answers.items()}
     draws = resample(questions, settings.eval.resamples, settings.seed)
     rows = [

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from selfrag.errors import DataError, RunError
 from selfrag.feedback.database import now, transaction
@@ -127,6 +128,5 @@ class FeedbackStore:
 
 def _parsed(row: sqlite3.Row) -> Feedback:
     history = tuple(Turn(**turn) for turn in json.loads(row["history"]))
-    return Feedback(
-        **dict(row) | {"helpful": bool(row["helpful"]), "filter": json.loads(row["filter"]), "history": history}
-    )
+    parsed: dict[str, Any] = {"helpful": bool(row["helpful"]), "filter": json.loads(row["filter"]), "history": history}
+    return Feedback(**dict(row) | parsed)

@@ -1,6 +1,6 @@
 """``POST /feedback``: anyone who may ask may rate or correct an answer."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -50,7 +50,7 @@ class Received(BaseModel):
 
 def feedback_routes(run: StoredRun) -> APIRouter:
     router, store, limit = APIRouter(), FeedbackStore(run.folder.path), RateLimit(PER_MINUTE)
-    refused = {
+    refused: dict[int | str, dict[str, Any]] = {
         status: {"model": schemas.Refusal, "description": meaning}
         for status, meaning in {
             409: "The server runs an export, which stores no feedback",
