@@ -23,6 +23,14 @@ def test_a_generator_row_is_read_and_written_unchanged():
     assert generator_row(read, "birds") == row
 
 
+def test_a_row_may_open_with_text_that_needs_no_evidence():
+    rows = (
+        {"instruction": "Tell me.", "output": output} for output in (OUTPUT, OUTPUT.removeprefix(tokens.NO_RETRIEVAL))
+    )
+    marked, bare = (annotated_from_released(row, "row 1") for row in rows)
+    assert bare.steps == marked.steps
+
+
 @settings(max_examples=60, derandomize=True)
 @given(TEXTS, TEXTS, TEXTS)
 def test_no_text_can_forge_a_token_or_a_field(question, passage, answer):

@@ -87,8 +87,10 @@ def annotated_from_released(row: Mapping[str, Any], place: str) -> Annotated:
         elif part in tokens.UTILITY:
             utility = part
         elif part.strip() and part not in ("</s>", "<s>", "<pad>"):
-            if not steps:
+            if not steps and (in_passage or part in tokens.ALL_TOKENS or part == row["output"]):
                 raise DataError(f"{place}: the output must start with one of {', '.join(GROUPS['retrieve'])}.")
+            # The authors' rows leave the token out before an opening that needs no evidence, as in "Sure![Retrieval]".
+            steps = steps or [Step(tokens.NO_RETRIEVAL, "")]
             steps[-1] = _with(steps[-1], part, in_passage)
     if in_passage or not steps or any(s.mode == tokens.RETRIEVAL and not (s.passage and s.relevance) for s in steps):
         raise DataError(f"{place}: each [Retrieval] needs <paragraph>, a passage, </paragraph> and an IsRel token.")
