@@ -12,7 +12,7 @@ import transformers
 from selfrag.files import read_rows
 from selfrag.models.adapter import GeneratorAdapter
 from selfrag.models.backbone import Backbone
-from selfrag.models.device import flush_denormals, in_bfloat16, matrix_rate, pick_device
+from selfrag.models.device import flush_denormals, matrix_rate, pick_device, resolve_precision
 from selfrag.models.prompt_format import TokenizedExample
 from selfrag.run.folder import TRAINING_TEXTS
 from selfrag.segments import Annotated, annotated_from_row
@@ -33,7 +33,7 @@ class Trainee:
 
     def __init__(self, settings: Settings, rows: Sequence[Annotated], dev: Sequence[Annotated]) -> None:
         self._settings, self._rows, self._dev = settings, rows, dev
-        self._mixed = in_bfloat16(settings.training.precision, settings.device)
+        self._mixed = resolve_precision(settings.training.precision, settings.device) == "bfloat16"
         self._curve: list[tuple[float, float]] = []
         self._since = 0.0
 

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 import threading
 from contextlib import contextmanager
@@ -15,9 +16,10 @@ from selfrag.errors import ModelError, RunError, SettingsError
 from selfrag.inference.chat_generator import ChatGenerator
 from selfrag.inference.factory import check_engine, open_engine
 from selfrag.inference.generator import ReflectiveGenerator
+from selfrag.inference.vllm import VllmCompleter
 from selfrag.models.export.merged import write_merged
 from selfrag.segments import Annotated, Step
-from selfrag.settings.schema import Settings
+from selfrag.settings.schema import EngineSettings, Settings
 from selfrag.training.generator import train_generator
 from selfrag.training.reflection import train_reflection
 
@@ -166,9 +168,11 @@ def test_vllm_is_asked_for_each_missing_token(agrees, monkeypatch):
     """vLLM needs CUDA. Its stand-in has the documented interface, over the real merged weights."""
 
     def sampling(*, temperature, max_tokens, logprobs, detokenize, logit_bias=None, allowed_token_ids=()):
+        assert len(logit_bias or ()) <= 1024
         return max_tokens, {**(logit_bias or {}), **dict.fromkeys(allowed_token_ids, 1e9)}, logprobs
 
-    def llm(*, model, logprobs_mode, **_):
+    def llm(*, model, logprobs_mode, max_model_len, **_):
+        assert max_model_len == -1  # the longest that fits
         weights = Weights(model)
 
         def complete(prompt, params):
@@ -181,7 +185,22 @@ def test_vllm_is_asked_for_each_missing_token(agrees, monkeypatch):
         return SimpleNamespace(generate=lambda prompts, params, use_tqdm: list(map(complete, prompts, params)))
 
     monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(LLM=llm, SamplingParams=sampling))
+    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if "VLLM" not in name})
     agrees(kind="vllm")
+    assert (os.environ["VLLM_LOGGING_STREAM"], os.environ["VLLM_NO_USAGE_STATS"]) == ("ext://sys.stderr", "1")
+
+
+def test_vllm_takes_its_gpus_from_the_chosen_one_on(monkeypatch, tmp_path):
+    given = {}
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(LLM=given.update))
+    VllmCompleter(tmp_path, EngineSettings(options={"tensor_parallel_size": 2}), "float16", 2)
+    assert (given["device_ids"], given["dtype"]) == ([2, 3], "float16")
+
+
+def test_more_control_tokens_than_an_engine_can_ban_change_no_answer(server, agrees, monkeypatch):
+    monkeypatch.setattr("selfrag.inference.remote.MAX_BANNED", 12)
+    server.kind = "raw"
+    agrees(kind="server", url=server.url)
 
 
 def test_an_engine_that_cannot_serve_is_named_before_any_training(tiny, monkeypatch):

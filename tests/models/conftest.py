@@ -14,6 +14,10 @@ import transformers as hf
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from selfrag import tokens
+from selfrag.records import Passage
+from selfrag.segments import Annotated, Step
+from selfrag.settings.layers import merge, nest
+from selfrag.settings.schema import Settings
 
 VOCABULARY = 1536
 GPT4 = (
@@ -58,7 +62,8 @@ def gpt4_splitting():
 
 @cache
 def byte_level():
-    return learnt(gpt4_splitting(), pre_tokenizers.ByteLevel.alphabet())
+    vocabulary, merges = learnt(gpt4_splitting(), pre_tokenizers.ByteLevel.alphabet())
+    return vocabulary, sorted(merges, key=lambda pair: pair[0] != "[")
 
 
 @cache
@@ -219,9 +224,9 @@ def miniature(tmp_path_factory):
         torch.manual_seed(0)
         (tokenizer, config), folder = (FAMILIES | OTHERS)[name](), tmp_path_factory.mktemp(name)
         auto = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
-        (hf.AutoModelForSequenceClassification if config.model_type == "bert" else auto).from_config(
-            config
-        ).save_pretrained(folder)
+        auto = hf.AutoModelForImageTextToText if hasattr(config, "vision_config") else auto
+        auto = hf.AutoModelForSequenceClassification if config.model_type == "bert" else auto
+        auto.from_config(config).save_pretrained(folder)
         tokenizer.save_pretrained(folder)
         return str(folder)
 
@@ -237,3 +242,28 @@ def family(request):
 def device():
     """``make test-gpu`` names CUDA. If it is not there, the tests fail and do not skip."""
     return os.environ.get("SELFRAG_TEST_DEVICE", "cpu")
+
+
+@pytest.fixture(scope="session")
+def settings_for(miniature, device):
+    """Settings with that family's tiny model as generator and critic, in float32 on the device under test."""
+
+    def make(family, changes=()):
+        model = {"model": miniature(family), "min_steps": 0, "learning_rate": 0.02, "max_tokens": 96}
+        values = {"device": device, "generator": model, "critic": model | {"support_model": ""}}
+        values |= {"training": {"precision": "float32"}, "reflection": {"layers": 1}, "decoding": {"max_new_tokens": 8}}
+        return Settings.model_validate(merge(values, nest(dict(changes))))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def rows():
+    """One question's annotated answers, from a relevant passage and from an irrelevant one."""
+    cholera = Passage("1", "cholera.md", "Cholera", "Cholera spreads through water, and is treated with salts.")
+    dengue = Passage("2", "dengue.md", "Dengue", "Mosquitoes spread dengue.")
+    steps = [
+        Step(tokens.RETRIEVAL, "water", cholera, tokens.RELEVANT, tokens.FULLY),
+        Step(tokens.RETRIEVAL, "the mosquitoes", dengue, tokens.IRRELEVANT, tokens.NO_SUPPORT),
+    ]
+    return [Annotated(step.text, "What causes cholera?", (step,)) for step in steps]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from selfrag.commands.check_facts import check_facts
 from selfrag.commands.domain_index import indexed
+from selfrag.commands.trial import model_faults
 from selfrag.corpus.chunking.sentences import load_nlp
 from selfrag.domain.plugin import Task
 from selfrag.domain.prompts import Prompts
@@ -75,8 +76,8 @@ def _examine(components: Components, errors: list[str]) -> Findings:
     try:
         _try_hooks(run)
         facts, contradictions = check_facts(components)
-        pinned(run.settings, {}, training=True)
-        empty = run.synthetic_splits()
+        settings, empty = pinned(run.settings, {}, training=True), run.synthetic_splits()
+        errors += model_faults(settings, writer=bool(empty) and not settings.teacher.url, facts=bool(facts))
         # Test is only reported, so it has no part in a metric that users act on.
         open_splits: list[Split] = [split for split in SPLITS if split not in (*empty, "test")]
         components.indexes.check_question_filters()

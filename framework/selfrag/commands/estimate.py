@@ -110,7 +110,7 @@ def question_counts(run: StoredRun) -> dict[str, int]:
 
 def _learning_reflection(settings: Settings, generator: _Cost, train: int, pair: float, answer: float) -> float:
     """The model writes each candidate, reads it again for its states, and trains its top layers on those."""
-    config, layers = settings.reflection, load_config(settings.generator.model).num_hidden_layers
+    config, layers = settings.reflection, load_config(settings.generator.model).get_text_config().num_hidden_layers
     candidates = min(train, config.questions) * (settings.decoding.k + settings.questions.unanswerable)
     passes = 1 + 2 * config.epochs * min(config.layers or layers, layers) / layers
     tokens = candidates * (pair + answer) + GATE_TOKENS

@@ -9,6 +9,7 @@ from typing import Any
 
 from selfrag.commands.feedback_intake import take_feedback
 from selfrag.commands.repair import discard_unreadable_stages, recovered_manifest
+from selfrag.commands.trial import try_untested_models
 from selfrag.corpus.inputs import reader_versions
 from selfrag.domain.discovery import bundled_root, locations
 from selfrag.domain.plugin import Task
@@ -16,6 +17,7 @@ from selfrag.domain.prompts import Prompts
 from selfrag.errors import Damaged, RunError, SettingsError, suggest
 from selfrag.facts.reader import FACTS
 from selfrag.files import relative_path, to_json
+from selfrag.models.memory import INFERENCE_ADVICE, memory_advice
 from selfrag.progress import note, warn
 from selfrag.run.components import Components
 from selfrag.run.folder import MANIFEST, RunFolder
@@ -115,11 +117,14 @@ def _stages_until(request: RunRequest) -> list[str]:
     return names[: names.index(until) + 1]
 
 
+@memory_advice("running a model", INFERENCE_ADVICE)
 def _run_stages(names: list[str], components: Components, distributed: DistributedState, upgrade: bool) -> list[str]:
     ran = []
     for name in names:
         if name == "annotate":
             take_feedback(components, training=components.run.settings.generator.train)
+        if name == "label" and not components.run.folder.record(name):
+            try_untested_models(components.run.settings)
         if name == "tune":
             distributed.release_workers()  # their devices are then free for an engine
         if run_stage(name, components, distributed, upgrade=upgrade):

@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from selfrag import tokens
-from selfrag.errors import SettingsError, require
+from selfrag.errors import SettingsError
 from selfrag.files import cache_dir
 from selfrag.inference.local import LocalEngine
 from selfrag.inference.openai import ServerCompleter
 from selfrag.inference.protocol import Engine
 from selfrag.inference.remote import Completer, RemoteEngine
-from selfrag.inference.vllm import VllmCompleter
+from selfrag.inference.vllm import VllmCompleter, import_vllm
 from selfrag.models.adapter import load_adapted, merged, read_config
 from selfrag.models.backbone import Backbone
 from selfrag.models.chat_format import format_of
-from selfrag.models.device import in_bfloat16
+from selfrag.models.device import pick_device, resolve_precision
 from selfrag.models.export.merged import write_merged
 from selfrag.models.loading import fetch, load_config, load_tokenizer
 from selfrag.models.tokenizer import Codec
@@ -29,7 +29,7 @@ def check_engine(settings: Settings) -> None:
             'Set engine.kind = "transformers", or train a decoder-only model.'
         )
     if kind == "vllm":
-        require("vllm", "vllm")
+        import_vllm()
 
 
 def open_engine(folder: Path, settings: Settings, version: str) -> Engine:
@@ -41,7 +41,7 @@ def open_engine(folder: Path, settings: Settings, version: str) -> Engine:
     generator = read_config(folder)
     tokenizer = load_tokenizer(generator["base"])
     tokenizer.add_tokens(list(tokens.ALL_TOKENS), special_tokens=True)
-    codec = Codec(tokenizer)
+    base, codec = load_config(generator["base"]), Codec(tokenizer, continuing=generator["continuing"])
     completer: Completer
     if config.kind == "server":
         completer = ServerCompleter(config, codec)
@@ -49,9 +49,10 @@ def open_engine(folder: Path, settings: Settings, version: str) -> Engine:
         weights = cache_dir() / "merged" / version if generator["adapter"] else fetch(generator["base"])
         if not weights.exists():
             write_merged(folder, weights)
-        completer = VllmCompleter(weights, config, bfloat16=in_bfloat16(config.precision, settings.device))
+        precision = resolve_precision(config.precision, settings.device, [base.model_type])
+        completer = VllmCompleter(weights, config, precision, pick_device(settings.device).index)
     return RemoteEngine(
-        format_of(load_config(generator["base"]), codec, generator["max_tokens"], limit, generator["chat"]),
+        format_of(base, codec, generator["max_tokens"], limit, generator["chat"]),
         completer,
         config.rows,
     )

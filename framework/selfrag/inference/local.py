@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from selfrag.inference.packed import PackedBatch, PrefixCache
-from selfrag.inference.padded import PaddedBatch
+from selfrag.inference.padded import PaddedBatch, with_equal_targets
 from selfrag.inference.protocol import Job, Script
 from selfrag.models.backbone import Backbone
 from selfrag.models.batching import map_batches
-from selfrag.models.device import flush_denormals, prepare_for_inference
+from selfrag.models.device import flush_denormals, prepare_for_inference, require_finite
 from selfrag.models.packed_forward import packed_network
 from selfrag.patches.packed_weights import pack_weights
 from selfrag.settings.schema import EngineSettings
@@ -32,7 +32,7 @@ class LocalEngine:
         prepare_for_inference(backbone.model, settings.precision, device)
         pack_weights(backbone.model)
         self.layout = backbone.layout
-        self._backbone, self._rows = backbone, settings.rows
+        self._backbone, self._rows, self._dtype = backbone, settings.rows, backbone.model.dtype
         self._network = packed_network(backbone.model)
         self._control = np.array(sorted(backbone.codec.control))
         self._vocabulary = len(backbone.codec.tokenizer)
@@ -48,6 +48,8 @@ class LocalEngine:
     @flush_denormals()
     def _run_batch(self, jobs: list[Job[R]]) -> list[R]:
         """Prefill, then decode. Each step also verifies draft tokens, and keeps those that the script picks itself."""
+        if self._backbone.has_encoder and not self._network:
+            jobs = with_equal_targets(jobs)
         prompts = [job.prompt for job in jobs]
         batch = (
             PackedBatch(self._network, prompts, self._prefixes)
@@ -59,6 +61,7 @@ class LocalEngine:
         drafts: dict[int, list[int]] = {index: [] for index in live}
         while True:
             for index, row in list(live.items()):
+                require_finite(logits[index], self._dtype)
                 for position, scores in enumerate(logits[index]):
                     row.feed(_Scores(scores, self._control, self._vocabulary))
                     if row.results or row.ids[-1:] != drafts[index][position : position + 1]:
@@ -75,7 +78,7 @@ class LocalEngine:
 
 
 def _kv_bytes_per_token(backbone: Backbone) -> int:
-    config = backbone.model.config.get_text_config()
+    config = backbone.model.config.get_text_config(decoder=True)
     share = (getattr(config, "num_key_value_heads", None) or config.num_attention_heads) / config.num_attention_heads
     return int(2 * config.num_hidden_layers * config.hidden_size * share * backbone.model.dtype.itemsize)
 

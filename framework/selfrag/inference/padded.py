@@ -1,16 +1,36 @@
 """Decoding a padded batch with the model's own forward pass and KV cache. It suits any architecture and device."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
+from transformers.modeling_outputs import BaseModelOutput
 
+from selfrag.inference.protocol import Job, Scores, Script
 from selfrag.models.backbone import Backbone
 from selfrag.models.batching import pad
 from selfrag.models.prompt_format import Prompt
 
+R = TypeVar("R")
+
 # Dropping rows copies the KV cache, which pays only once this share has finished.
 DROP_SHARE = 0.25
+
+
+def with_equal_targets(jobs: Sequence[Job[R]]) -> list[Job[R]]:
+    """An encoder-decoder's jobs, with their targets cut to the shortest. Each script first writes the rest of its own.
+
+    Padding would shift the decoder's positions, which most of these models take no ids for.
+    """
+    shortest = min(len(job.prompt.target) for job in jobs)
+
+    def script(job: Job[R], scores: Scores) -> Script[R]:
+        for token in job.prompt.target[shortest:]:
+            scores = yield token
+        return (yield from job.script(scores))
+
+    return [Job(Prompt(job.prompt.source, job.prompt.target[:shortest]), partial(script, job)) for job in jobs]
 
 
 class PaddedBatch:
@@ -25,7 +45,7 @@ class PaddedBatch:
         self._rows = list(range(len(prompts)))
         self._first, self._mask = pad([prompt.target for prompt in prompts], self._model.device, left=True)
         if backbone.has_encoder:
-            # Every target of a batch is equally long here, so the one mask is the encoder's.
+            # ``with_equal_targets`` left the decoder no padding, so the one mask is the encoder's.
             self._states, self._mask = backbone.encode([prompt.source for prompt in prompts])
 
     def prefill(self) -> dict[int, torch.Tensor]:
@@ -47,7 +67,7 @@ class PaddedBatch:
 
     def _keep(self, indices: Sequence[int]) -> None:
         index = torch.tensor(indices, device=self._model.device)
-        self._cache.batch_select_indices(index)
+        self._cache.reorder_cache(index)  # the caches of recurrent and convolutional layers have no other way
         self._mask, self._rows = self._mask[index], [self._rows[index] for index in indices]
         if self._states is not None:
             self._states = self._states[index]
@@ -57,7 +77,7 @@ class PaddedBatch:
             positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
             inputs = {"input_ids": ids, "position_ids": positions, "logits_to_keep": 1}
         else:
-            inputs = {"decoder_input_ids": ids, "encoder_outputs": (self._states,)}
+            inputs = {"decoder_input_ids": ids, "encoder_outputs": BaseModelOutput(self._states)}
         output = self._model(**inputs, attention_mask=self._mask, cache=self._cache, use_cache=True)
         self._cache = output.cache
         return dict(zip(self._rows, output.logits[:, -1:].float().cpu(), strict=True))

@@ -20,6 +20,7 @@ Ids = tuple[int, ...]
 
 # Nothing stops an engine at a reflection token, so this bounds what it writes past one.
 TOKENS_AT_ONCE = 32
+MAX_BANNED = 1024  # vLLM's limit on logit_bias. Gemma has six times as many control tokens
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class _ReportedScores:
     top_logprobs: dict[int, float] | None = None
     queried: dict[int, float] = field(default_factory=dict)
     word: int | None = None
+    unwanted: list[int] = field(default_factory=list)  # control tokens that it wrote when a word was asked for
 
     def of(self, ids: Sequence[int]) -> np.ndarray:
         if self.top_logprobs is None:
@@ -74,7 +76,8 @@ class _ReportedScores:
             if token not in self.control and token not in banned
         }
         if (word := max(words, key=words.__getitem__, default=self.word)) is None:
-            raise _ScoresMissing(CompletionRequest(self.prompt, 1, (*self.control, *banned)))
+            likeliest_first = dict.fromkeys([*banned, *self.unwanted, *self.top_logprobs, *sorted(self.control)])
+            raise _ScoresMissing(CompletionRequest(self.prompt, 1, tuple(likeliest_first)[:MAX_BANNED]))
         return word
 
     def stopping(self) -> float:
@@ -135,7 +138,13 @@ class RemoteEngine:
         if call.banned:
             if generated[0].token in call.banned:
                 raise ModelError("The engine wrote a token that logit_bias forbade. Use one that honours logit_bias.")
-            reported[call.prompt].word = generated[0].token
+            scores = reported[call.prompt]
+            if generated[0].token not in scores.control:
+                scores.word = generated[0].token
+            elif len(scores.unwanted) < MAX_BANNED:
+                scores.unwanted.append(generated[0].token)
+            else:
+                raise ModelError("The engine writes only control tokens. Check that it has this run's weights.")
             return
         prompt = call.prompt
         for step in generated:

@@ -4,12 +4,14 @@ import gc
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
 
 from selfrag.errors import ModelError, require
 from selfrag.inference.remote import CompletionRequest, Ids, TokenLogprobs
+from selfrag.models.device import FloatType
 from selfrag.settings.schema import EngineSettings
 
 TOP_LOGPROBS = 20
@@ -18,22 +20,37 @@ BAN = -100.0
 MEMORY_SHARE = 0.5
 
 
+def import_vllm() -> ModuleType:
+    """vLLM reads these as it is imported. By default it logs to standard output, and reports its use to its makers."""
+    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+    return require("vllm", "vllm")
+
+
 class VllmCompleter:
-    def __init__(self, weights: Path, settings: EngineSettings, *, bfloat16: bool) -> None:
-        self._vllm = require("vllm", "vllm")
+    """``first_gpu`` is the index of the first of its GPUs, where one is chosen."""
+
+    def __init__(self, weights: Path, settings: EngineSettings, precision: FloatType, first_gpu: int | None) -> None:
+        self._vllm = import_vllm()
+        # A length of -1 is the longest that fits. The model's own may need a larger KV cache than the card holds.
+        options: dict[str, Any] = {"gpu_memory_utilization": MEMORY_SHARE, "max_model_len": -1}
+        options |= {str(key): value for key, value in settings.options.items()}
+        if first_gpu is not None:
+            options["device_ids"] = list(range(first_gpu, first_gpu + int(options.get("tensor_parallel_size", 1))))
         # Otherwise its workers would wait for the launcher to host their rendezvous store.
         os.environ.pop("TORCHELASTIC_USE_AGENT_STORE", None)
         gc.collect()
         torch.cuda.empty_cache()  # vLLM counts what training left in torch's pool as taken
         self._llm = self._vllm.LLM(
             model=str(weights),
-            dtype="bfloat16" if bfloat16 else "float32",
+            dtype=precision,
             # The model's own, from before a ban or a list of allowed tokens is applied.
             logprobs_mode="raw_logprobs",
             max_logprobs=TOP_LOGPROBS,
             enable_prefix_caching=True,
             generation_config="vllm",
-            **{"gpu_memory_utilization": MEMORY_SHARE, **{str(key): value for key, value in settings.options.items()}},
+            **options,
         )
 
     def write(self, calls: Sequence[CompletionRequest]) -> list[list[TokenLogprobs]]:

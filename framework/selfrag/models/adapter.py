@@ -21,15 +21,22 @@ from selfrag.settings.schema import Lora
 
 ROWS_FILE = "token_rows.safetensors"
 CONFIG_FILE = "generator.json"
+# The parts of a multimodal model that read no text.
+_TOWERS = ("vision_tower", "audio_tower", "visual")
 
 
 def add_lora(model: Any, settings: Lora, **options: Any) -> Any:
     """Wrap ``model`` with LoRA on its attention projections. Dropout stays off: it is slow on a CPU."""
+    towers = [name for name, _ in model.named_modules() if name.endswith(_TOWERS)]
     targets = {
         name.rpartition(".")[2]: None
         for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear) and any(word in name.lower() for word in ("attn", "attention"))
+        if isinstance(module, torch.nn.Linear)
+        and any(word in name.lower() for word in ("attn", "attention"))
+        and not name.startswith(tuple(towers))
     }
+    if towers:
+        options["exclude_modules"] = rf"({'|'.join(towers)})\..*"
     # BERT calls its feed-forward layers "dense" too; GPT-2 has no Linear here, and PEFT knows its names.
     targets.pop("dense", None)
     config = LoraConfig(r=settings.rank, lora_alpha=settings.alpha, target_modules=list(targets) or None, **options)
@@ -71,7 +78,7 @@ class GeneratorAdapter(torch.nn.Module):
         super().__init__()
         backbone.add_reflection_tokens()
         self._backbone = backbone
-        layers = range(backbone.model.config.get_text_config().num_hidden_layers)
+        layers = range(backbone.model.config.get_text_config(decoder=True).num_hidden_layers)
         options = {"layers_to_transform": list(layers[-top_layers:])} if top_layers else {}
         self._peft = add_lora(backbone.model, settings, **options)
         inputs, outputs = backbone.tables()
@@ -99,11 +106,9 @@ class GeneratorAdapter(torch.nn.Module):
         save_lora(self._peft, folder, base)
         rows = {"inputs": self._inputs(), "outputs": self._outputs()}
         save_file({name: tensor.detach().cpu().clone() for name, tensor in rows.items()}, folder / ROWS_FILE)
-        chat = self._backbone.chat
-        write_json(
-            folder / CONFIG_FILE,
-            {"base": base, "max_tokens": self._backbone.max_tokens} | ({"chat": chat} if chat else {}),
-        )
+        backbone = self._backbone
+        config = {"base": base, "max_tokens": backbone.max_tokens, "continuing": backbone.codec.continuing}
+        write_json(folder / CONFIG_FILE, config | ({"chat": backbone.chat} if backbone.chat else {}))
 
     @torch.no_grad()
     def load(self, folder: Path) -> None:
@@ -126,14 +131,19 @@ class GeneratorAdapter(torch.nn.Module):
 
 def adopt(folder: Path, base: str, max_tokens: int) -> str:
     """Record in ``folder`` that ``base`` is used as it is, with no adapter, and return its family."""
-    write_json(folder / CONFIG_FILE, {"base": base, "max_tokens": max_tokens, "adapter": False})
-    return "encoder-decoder" if load_config(base).is_encoder_decoder else "decoder-only"
+    has_encoder = load_config(base).is_encoder_decoder
+    config = {"base": base, "max_tokens": max_tokens, "adapter": False, "continuing": not has_encoder}
+    write_json(folder / CONFIG_FILE, config)
+    return "encoder-decoder" if has_encoder else "decoder-only"
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """A generator's ``base``, ``max_tokens``, ``chat`` prompts and whether it has an ``adapter``, which must exist."""
+    """A generator's ``base``, ``max_tokens``, ``chat`` prompts and whether it has an ``adapter``, which must exist.
+
+    ``continuing`` is its codec's. A generator that does not record it was trained, or tuned, without.
+    """
     stored = read_json(folder / CONFIG_FILE) if (folder / CONFIG_FILE).is_file() else {}
-    config: dict[str, Any] = {"adapter": True} | stored
+    config: dict[str, Any] = {"adapter": True, "continuing": False} | stored
     for name in (CONFIG_FILE, ROWS_FILE, "adapter_config.json", "adapter_model.safetensors"):
         if config["adapter"] and not (folder / name).is_file():
             raise RunError(f"{folder / name} is missing. Copy the whole run, or delete {folder} and run again.")
@@ -147,6 +157,7 @@ def load_adapted(folder: Path, max_new_tokens: int) -> Backbone:
     backbone = Backbone.load(config["base"], "cpu", config["max_tokens"], max_new_tokens)
     backbone.chat = config["chat"]
     backbone.add_reflection_tokens()
+    backbone.codec.continuing = config["continuing"]
     if config["adapter"]:
         rows = load_file(folder / ROWS_FILE)
         with torch.no_grad():

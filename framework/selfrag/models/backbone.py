@@ -9,8 +9,8 @@ import torch
 from selfrag import tokens
 from selfrag.models.batching import map_batches, pad
 from selfrag.models.chat_format import ChatPrompts, format_of
-from selfrag.models.loading import Weights, load_config, load_model, load_tokenizer
-from selfrag.models.prompt_format import PromptFormat
+from selfrag.models.loading import Weights, load_language_model, load_tokenizer
+from selfrag.models.prompt_format import PromptFormat, decoder_start
 from selfrag.models.tokenizer import Codec
 
 ENCODER_BATCH = 8
@@ -46,8 +46,7 @@ class Backbone:
     def load(
         cls, name: str, device: str, max_tokens: int, max_new_tokens: int, *, weights: Weights = "float32"
     ) -> Self:
-        auto_class = "AutoModelForSeq2SeqLM" if load_config(name).is_encoder_decoder else "AutoModelForCausalLM"
-        model = load_model(name, auto_class, device, weights)
+        model = load_language_model(name, device, weights)
         backbone = cls(model, Codec(load_tokenizer(name)), max_tokens, max_new_tokens)
         inputs, outputs = backbone.tables()
         # Resizing ties the matrices if the config says so, and flan-t5's says so wrongly.
@@ -67,8 +66,9 @@ class Backbone:
         return [self.codec.token(token) for token in tokens.ALL_TOKENS]
 
     def tables(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """The input and output embedding matrices, which are one tensor where they are tied."""
-        return self.model.get_input_embeddings().weight, self.model.get_output_embeddings().weight
+        """The decoder's input and output embedding matrices, which are one tensor where they are tied."""
+        reader = self.model.get_decoder() if self.has_encoder else self.model
+        return reader.get_input_embeddings().weight, self.model.get_output_embeddings().weight
 
     def add_reflection_tokens(self) -> None:
         """Add the tokens that the vocabulary lacks. Those that it has keep their rows."""
@@ -76,14 +76,29 @@ class Backbone:
         missing = [token for token in tokens.ALL_TOKENS if token not in known]
         tokenizer.add_tokens(list(tokens.ALL_TOKENS), special_tokens=True)
         self.codec = Codec(tokenizer)
-        if len(tokenizer) > len(self.tables()[0]):
-            self.model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        grown = self._grow(len(tokenizer))
         with torch.no_grad():
-            for table in self.tables():
+            for table in {*self.tables(), *grown}:
                 for token in missing:
                     table[self.codec.token(token)] = table[self.codec.encode(f" {_RELATED[token]}")].mean(0)
             if self.has_encoder:
                 self._init_like_start_and_eos(missing)
+        # In the wire format, every text but the prompt follows a reflection token or a line break.
+        self.codec.continuing = not (self.chat or self.has_encoder)
+
+    def _grow(self, size: int) -> list[torch.Tensor]:
+        """Give every token a row, and return the matrices that grew: Gemma 4 has one more, with a row for each layer.
+
+        New rows are the mean of the old ones. Random rows would differ at each load, and no adapter stores them all.
+        """
+        if size <= (known := len(self.tables()[0])):
+            return []
+        self.model.resize_token_embeddings(size, mean_resizing=False)
+        embeddings = (module.weight for module in self.model.modules() if isinstance(module, torch.nn.Embedding))
+        grown = [table for table in {*self.tables(), *embeddings} if len(table) == size]
+        for table in grown:
+            table.data[known:] = table.data[:known].mean(0)
+        return grown
 
     def _init_like_start_and_eos(self, new: list[str]) -> None:
         """Initialise tokens that precede a segment's text like the start token, and those that follow it like EOS.
@@ -91,7 +106,7 @@ class Backbone:
         The untrained adapter then answers as the base model does, which a few dozen questions could not teach anew.
         """
         inputs, outputs = self.tables()
-        start, end = inputs[self.model.config.decoder_start_token_id], outputs[self.codec.tokenizer.eos_token_id]
+        start, end = inputs[decoder_start(self.model.config)], outputs[self.codec.tokenizer.eos_token_id]
         leading, closing = (
             tokens.GROUPS["retrieve"] + tokens.GROUPS["relevance"],
             tokens.GROUPS["support"] + tokens.UTILITY,

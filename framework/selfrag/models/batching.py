@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import torch
 
+from selfrag.models.memory import INFERENCE_ADVICE, halving, memory_advice
 from selfrag.progress import meter
 
 T = TypeVar("T")
@@ -17,15 +18,25 @@ def by_length(lengths: Sequence[int], size: int) -> list[list[int]]:
     return [order[start : start + size] for start in range(0, len(order), size)]
 
 
+@memory_advice("running a model on one input", INFERENCE_ADVICE)
 def map_batches(
     work: Callable[[list[T]], Sequence[R]], items: Sequence[T], length: Callable[[T], int], size: int, label: str = ""
 ) -> list[R]:
-    """Apply ``work`` batch by batch, and return its results in the order of ``items``."""
+    """Apply ``work`` batch by batch, and return its results in the order of ``items``.
+
+    If memory runs out, the batch is tried again at half its size, which the later ones keep.
+    """
     results: dict[int, R] = {}
+    order = sorted(range(len(items)), key=lambda index: -length(items[index]))
+
+    def run_next(count: int) -> None:
+        batch = order[len(results) : len(results) + count]
+        results.update(zip(batch, work([items[index] for index in batch]), strict=True))
+
     with meter(label, len(items)) as advance:
-        for batch in by_length([length(item) for item in items], size):
-            results.update(zip(batch, work([items[index] for index in batch]), strict=True))
-            advance(len(batch))
+        while left := len(items) - len(results):
+            _, size = halving(run_next, min(size, left))
+            advance(size)
     return [results[index] for index in range(len(items))]
 
 

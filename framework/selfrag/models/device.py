@@ -11,28 +11,34 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from selfrag.errors import SettingsError
+from selfrag.errors import ModelError, SettingsError
+from selfrag.models.memory import INFERENCE_ADVICE, memory_advice
+from selfrag.settings.cards import usable_card
 
 if TYPE_CHECKING:
     import torch
 
     from selfrag.settings.schema import Precision
 
+FloatType = Literal["float32", "bfloat16", "float16"]
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# The families whose activations pass 65,504, by how their model types begin.
+_OVERFLOW_FLOAT16 = ("t5", "mt5", "umt5", "longt5", "gemma2", "gemma3", "glm4")
 
 
 def pick_device(setting: str) -> "torch.device":
-    """The torch device for the ``device`` setting. "auto" means CUDA where it is available, and else the CPU."""
+    """The torch device for the ``device`` setting. "auto" means CUDA where the card can be used, and else the CPU."""
     import torch
 
     if setting == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if usable_card() else "cpu")
     device = torch.device(setting)
     if setting != "cpu" and (device.index or 0) >= (torch.mps if setting == "mps" else torch.cuda).device_count():
         raise SettingsError(f'The device "{setting}" is not available here. Use --set device=auto.')
@@ -55,17 +61,39 @@ def has_bfloat16(device: "torch.device") -> bool:
     return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("amx_bf16", "avx512_bf16")))
 
 
-def in_bfloat16(precision: "Precision", device: str) -> bool:
-    """Whether the ``precision`` setting means bfloat16 on this device."""
-    return has_bfloat16(pick_device(device)) if precision == "auto" else precision == "bfloat16"
+def resolve_precision(precision: "Precision", device: str, model_types: Iterable[str] = ()) -> FloatType:
+    """The type that a ``precision`` setting means on this device, for models of those ``transformers`` types.
+
+    "auto" is bfloat16 where the device has it, then float16 on a GPU unless a model would overflow, and else float32.
+    """
+    if precision != "auto":
+        return precision
+    if has_bfloat16(target := pick_device(device)):
+        return "bfloat16"
+    fits = target.type == "cuda" and not any(kind.startswith(_OVERFLOW_FLOAT16) for kind in model_types)
+    return "float16" if fits else "float32"
 
 
+@memory_advice("loading a model", INFERENCE_ADVICE)
 def prepare_for_inference(model: Any, precision: "Precision", device: str) -> None:
     """Cast the model to ``precision`` in place, and only then move it to ``device``: in float32 it may not fit."""
-    if in_bfloat16(precision, device):
+    import torch
+
+    if (name := resolve_precision(precision, device, [model.config.model_type])) != "float32":
         for weight in model.parameters():  # not the buffers: rotary frequencies need float32
-            weight.data = weight.data.bfloat16()
+            weight.data = weight.data.to(getattr(torch, name))
     model.to(pick_device(device))
+
+
+def require_finite(logits: "torch.Tensor", dtype: "torch.dtype") -> None:
+    """An overflow in float16 would otherwise pass as an answer or a label."""
+    import torch
+
+    if dtype == torch.float16 and not logits.amax(-1).isfinite().all():
+        raise ModelError(
+            "The model's numbers overflow float16. Add --set engine.precision=float32, and to a run also "
+            "--set training.precision=float32."
+        )
 
 
 def matrix_rate(device: str, dtype: "torch.dtype | None" = None, repeats: int = 8) -> float:

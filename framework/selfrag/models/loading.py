@@ -1,5 +1,6 @@
 """Fetching and loading pretrained models. A name is a folder, a Hub id, or ``id@revision``."""
 
+import errno
 import logging
 import os
 import re
@@ -11,9 +12,10 @@ from typing import Any, Literal
 from selfrag.errors import ModelError, require
 from selfrag.files import cache_dir, fingerprint, read_json, write_text
 from selfrag.models.device import flush_denormals, pick_device, release_memory
+from selfrag.models.memory import INFERENCE_ADVICE, memory_advice
 from selfrag.progress import note
 
-Weights = Literal["float32", "bfloat16", "4bit"]
+Weights = Literal["float32", "bfloat16", "float16", "4bit"]
 
 # Prefixes the name of a model that is bundled in an export. The rest is its path within that export.
 INCLUDED = "included:"
@@ -42,18 +44,59 @@ def fetch(name: str) -> Path:
     except (OSError, ValueError):
         pass
     note(f"fetching {repo}")  # the Hub's own bar does not say whose files it counts
-    try:
+    with _fetching(name):
         folder = Path(snapshot_download(repo, **options))
         if not weight_files(folder):
             snapshot_download(repo, revision=folder.name, allow_patterns=_OLDER_WEIGHTS)
-    except Exception as error:
-        raise ModelError(
-            f'Cannot fetch the model "{name}": {_first_line(error)} '
-            "Check its name and your connection, or give the folder of a model that you have."
-        ) from error
     with suppress(OSError):  # with a read-only cache, the Hub is asked again next time
         write_text(_complete_mark(folder), "")
     return folder
+
+
+def peek_config(name: str) -> Any:
+    """A model's config, with no download of its weights."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repo, _, revision = name.partition("@")
+    path = Path(name).expanduser()
+    if not path.is_dir():
+        with _fetching(name):
+            cached = try_to_load_from_cache(repo, "config.json", revision=revision or None)
+            path = Path(
+                cached if isinstance(cached, str) else hf_hub_download(repo, "config.json", revision=revision or None)
+            )
+    with _loading(name) as transformers:
+        return transformers.AutoConfig.from_pretrained(path, trust_remote_code=False)
+
+
+@contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EROFS, errno.EACCES):
+            raise  # this machine's fault, which the command line explains
+        raise ModelError(f'Cannot fetch the model "{name}": {_why_not_fetched(name, error)}') from error
+
+
+def _why_not_fetched(name: str, error: BaseException) -> str:
+    from huggingface_hub import errors
+
+    log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    causes = [error]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    for kind, advice in {
+        errors.GatedRepoError: f"it is gated. Accept its terms at https://huggingface.co/{name.partition('@')[0]}, "
+        f"and {log_in}.",
+        errors.RepositoryNotFoundError: f"there is no such folder, and no public model of that name. Check its name. "
+        f"If it is private, {log_in}.",
+        errors.RevisionNotFoundError: 'it has no such revision. Check what follows the "@".',
+        errors.RemoteEntryNotFoundError: "it lacks a file of the transformers format. Choose a model in that format.",
+    }.items():
+        if any(isinstance(cause, kind) for cause in causes):
+            return advice
+    return f"{_first_line(error)} Check its name and your connection, or give the folder of a model that you have."
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -108,13 +151,15 @@ def identity(name: str) -> Any:
 
 def load_config(name: str) -> Any:
     with _loading(name) as transformers:
-        return transformers.AutoConfig.from_pretrained(fetch(name))
+        return transformers.AutoConfig.from_pretrained(fetch(name), trust_remote_code=False)
 
 
 def load_tokenizer(name: str) -> Any:
     """A tokenizer that reads text such as ``</s>`` or ``[SEP]`` as ordinary characters."""
     with _loading(name) as transformers:
-        return transformers.AutoTokenizer.from_pretrained(fetch(name), split_special_tokens=True)
+        return transformers.AutoTokenizer.from_pretrained(
+            fetch(name), split_special_tokens=True, trust_remote_code=False
+        )
 
 
 def is_instruct(name: str) -> bool:
@@ -127,6 +172,7 @@ def is_instruct(name: str) -> bool:
     return has_template and not config.get("is_encoder_decoder")
 
 
+@memory_advice("loading a model", INFERENCE_ADVICE)
 def load_model(name: str, auto_class: str, device: str, weights: Weights = "float32") -> Any:
     """Load with a ``transformers`` auto class, in evaluation mode.
 
@@ -139,16 +185,23 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
         release_memory()
     with flush_denormals():
         torch.ones(1 << 20).sum()  # starts torch's threads
+    half = weights in ("bfloat16", "float16")
     with _loading(name) as transformers:
-        options: dict[str, Any] = {"dtype": "auto" if weights == "bfloat16" else torch.float32}
+        options: dict[str, Any] = {"dtype": "auto" if half else torch.float32, "trust_remote_code": False}
         if weights == "4bit":
             options |= {"quantization_config": _four_bits(transformers), "device_map": {"": target}}
         model = getattr(transformers, auto_class).from_pretrained(folder, weights_only=True, **options)
-    for path, module in model.named_modules() if weights == "bfloat16" else ():
+    for path, module in model.named_modules() if half else ():
         in_block = isinstance(module, torch.nn.Linear) and any(map(str.isdecimal, path.split(".")))
         for weight in module.parameters(recurse=False):
-            weight.data = weight.data.to(torch.bfloat16 if in_block else torch.float32)
+            weight.data = weight.data.to(getattr(torch, weights) if in_block else torch.float32)
     return (model if weights == "4bit" else model.to(target)).eval()
+
+
+def load_language_model(name: str, device: str, weights: Weights = "float32") -> Any:
+    """An encoder-decoder or a decoder-only model, with its LM head."""
+    auto_class = "AutoModelForSeq2SeqLM" if load_config(name).is_encoder_decoder else "AutoModelForCausalLM"
+    return load_model(name, auto_class, device, weights)
 
 
 def _four_bits(transformers: Any) -> Any:

@@ -89,8 +89,18 @@ class PromptFormat(Protocol):
 
 def prompt_format_for(config: Any, codec: Codec, max_tokens: int, max_new_tokens: int) -> PromptFormat:
     if config.is_encoder_decoder:
-        return EncoderDecoder(codec, max_tokens, max_new_tokens, config.decoder_start_token_id)
-    return DecoderOnly(codec, max_tokens, max_new_tokens, getattr(config, "max_position_embeddings", None) or 4096)
+        return EncoderDecoder(codec, max_tokens, max_new_tokens, decoder_start(config))
+    window = getattr(config.get_text_config(), "max_position_embeddings", None) or 4096
+    return DecoderOnly(codec, max_tokens, max_new_tokens, window)
+
+
+def decoder_start(config: Any) -> int:
+    """The token that an encoder-decoder's output starts with. T5Gemma names none, and takes its decoder's BOS."""
+    start = getattr(config, "decoder_start_token_id", None)
+    start = getattr(config.get_text_config(decoder=True), "bos_token_id", None) if start is None else start
+    if start is None:
+        raise ModelError(f"This {config.model_type} model has no decoder_start_token_id. Set it in its config.json.")
+    return start
 
 
 def passage_ids(codec: Codec, passage: Passage, room: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
@@ -13,10 +14,14 @@ _SLOT = "selfrag-prompt-slot"
 
 
 class Codec:
-    """A tokenizer whose ``encode`` never yields one of the ``control`` ids: special tokens and reflection tokens."""
+    """A tokenizer whose ``encode`` never yields one of the ``control`` ids: special tokens and reflection tokens.
 
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
+    SentencePiece puts a space before a text, but in most models not before one that follows a control token. With
+    ``continuing``, ``encode`` gives the second form, so that pieces which are encoded apart join as the whole would.
+    """
+
+    def __init__(self, tokenizer: Any, *, continuing: bool = False) -> None:
+        self.tokenizer, self.continuing = tokenizer, continuing
         self.unknown: int | None = tokenizer.unk_token_id if tokenizer.unk_token != tokenizer.eos_token else None
         # Some tokenizers have markers, such as "<think>", that they do not flag as special.
         self._markers = {
@@ -30,7 +35,21 @@ class Codec:
         return self.tokenizer.convert_tokens_to_ids(name)
 
     def encode(self, text: str) -> list[int]:
-        return [index for index, _ in self._pieces(text)]
+        return self._encode(text, after_control=self.continuing)
+
+    def _encode(self, text: str, *, after_control: bool) -> list[int]:
+        # A line break takes the added space in the text's place, and is then dropped.
+        lead = self._line_break if after_control else []
+        ids = [index for index, _ in self._pieces("\n" * bool(lead) + text)]
+        return ids[len(lead) :] if ids[: len(lead)] == lead else self._encode(text, after_control=False)
+
+    @cached_property
+    def _line_break(self) -> list[int]:
+        """A line break's ids, if this tokenizer reads a text's start otherwise after a control token. Else empty."""
+        plain = {"add_special_tokens": False, "split_special_tokens": False}
+        following = self.tokenizer(f"{self.tokenizer.eos_token or ''}a", **plain)["input_ids"]
+        differs = following[-1:] != self._encode("a", after_control=False)[-1:]
+        return self._encode("\n", after_control=False) if differs else []
 
     def chat(self, text: str, system: str = "", examples: Sequence[tuple[str, str]] = ()) -> list[int]:
         """``text`` as a user's turn in the chat template. Only the template's own markers become control tokens.
@@ -55,12 +74,12 @@ class Codec:
             self.tokenizer(part, add_special_tokens=False, split_special_tokens=False)["input_ids"]
             for part in (head[:start], tail[end:])
         )
-        return [*before, *self.encode(head[start:] + text + tail[:end]), *after]
+        return [*before, *self._encode(head[start:] + text + tail[:end], after_control=bool(before)), *after]
 
     def opening(self, instruction: str) -> list[int]:
         """``instruction`` in the released Self-RAG prompt template, for a decoder-only model."""
         bos = [index for index in self.tokenizer("a")["input_ids"][:1] if index in self.control]
-        return [*bos, *self.encode(PROMPT_OPEN + instruction + PROMPT_CLOSE)]
+        return [*bos, *self._encode(PROMPT_OPEN + instruction + PROMPT_CLOSE, after_control=False)]
 
     def source(self, ids: Sequence[int]) -> tuple[int, ...]:
         """``ids`` between the tokens that this model's encoder expects around a text."""

@@ -3,7 +3,12 @@
 import shutil
 from typing import Any
 
+from selfrag.settings.cards import GIB, usable_card
 from selfrag.settings.schema import Settings
+
+# The gpu profile's generator takes 7 GiB of the card in half precision, and 13 GiB of main memory while it loads.
+GPU_PROFILE_MEMORY, GPU_PROFILE_HOST_MEMORY = 14 * GIB, 20 * GIB
+TENSOR_CORES = (7, 0)  # the first compute capability with matrix units for float16
 
 _INSTRUCT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _GRANITE_3B = "ibm-granite/granite-4.0-micro"
@@ -51,9 +56,10 @@ def profile_defaults(profile: str) -> dict[str, Any]:
 
 
 def default_profile() -> str:
-    """``gpu`` where CUDA works. Torch is asked only if a driver is there, as importing it takes seconds."""
-    if not shutil.which("nvidia-smi"):
+    """``gpu`` where its models fit. Torch is asked only if a driver is there, as importing it takes seconds."""
+    if not (shutil.which("nvidia-smi") and (card := usable_card())):
         return "laptop"
-    import torch
+    import psutil
 
-    return "gpu" if torch.cuda.is_available() else "laptop"
+    has_room = card.memory >= GPU_PROFILE_MEMORY and psutil.virtual_memory().total >= GPU_PROFILE_HOST_MEMORY
+    return "gpu" if has_room and card.capability >= TENSOR_CORES else "laptop"

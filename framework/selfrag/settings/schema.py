@@ -22,8 +22,8 @@ from selfrag.settings.migrations import FORMAT_1_DEFAULTS, REMOVED, present_key
 from selfrag.tokens import GROUPS, Group
 
 Share = Annotated[float, Field(ge=0, le=1)]
-# "auto" is bfloat16 where the device has matrix units for it.
-Precision = Literal["auto", "float32", "bfloat16"]
+# "auto" is bfloat16 where the device has matrix units for it, and float16 on other GPUs.
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 SearchMode = Literal["bm25", "dense", "hybrid"]
 # A run may come from anyone, so none of vLLM's arguments that load code is among these.
 VllmOption = Literal[

@@ -12,6 +12,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from selfrag.errors import SettingsError
+from selfrag.models.device import pick_device
+from selfrag.models.memory import TRAINING_ADVICE, memory_advice
 from selfrag.patches import switch
 from selfrag.progress import console
 
@@ -46,7 +48,7 @@ class DistributedState:
         from accelerate import PartialState
 
         os.environ.setdefault("LOCAL_RANK", "0")  # without it, accelerate takes each GPU process to be alone
-        cpu = device == "cpu" or not torch.cuda.is_available()
+        cpu = pick_device(device).type == "cpu"
         # Objects go over gloo, so that a waiting worker does not keep its GPU busy.
         backend = "gloo" if cpu else "cpu:gloo,cuda:nccl"
         owns_group = not torch.distributed.is_initialized()
@@ -68,7 +70,8 @@ class DistributedState:
         """
         self.broadcast((work, arguments, switch.is_enabled()))
         self._workers_idle = False  # if the work fails, no worker is waiting to be released
-        result = work(*arguments, self)
+        with memory_advice("training", TRAINING_ADVICE):
+            result = work(*arguments, self)
         self._workers_idle = True
         return result
 
@@ -77,7 +80,8 @@ class DistributedState:
         while task := self.broadcast(None):
             work, arguments, patches = task
             switch.set_enabled(patches)
-            work(*arguments, self)
+            with memory_advice("training", TRAINING_ADVICE):
+                work(*arguments, self)
         self._leave_group()
 
     def release_workers(self) -> None:

@@ -13,7 +13,7 @@ from selfrag.domain.plugin import Domain, Task
 from selfrag.domain.scorer import Scorer
 from selfrag.errors import require
 from selfrag.models.adapter import save_lora
-from selfrag.models.device import flush_denormals, in_bfloat16, pick_device
+from selfrag.models.device import flush_denormals, pick_device
 from selfrag.models.loading import load_model, load_tokenizer
 from selfrag.progress import meter, note
 from selfrag.records import Question
@@ -23,6 +23,7 @@ from selfrag.settings.schema import Settings
 from selfrag.tokens import PROMPT_CLOSE, PROMPT_OPEN
 from selfrag.training.distributed import DistributedState
 from selfrag.training.rollouts import Rollouts
+from selfrag.training.setup import TrainingSetup
 from selfrag.training.tracking import tracked
 
 CHECKPOINTS = ".checkpoints"
@@ -73,7 +74,7 @@ def reinforce(
         trainer = trl.GRPOTrainer(
             model,
             reward_funcs=list(map(reward, reward_weights)),
-            args=_arguments(trl, settings, folder / CHECKPOINTS, list(reward_weights.values())),
+            args=_arguments(settings, folder / CHECKPOINTS, list(reward_weights.values())),
             train_dataset=datasets.Dataset.from_list(rows),
             processing_class=tokenizer,
             rollout_func=Rollouts(model, settings) if pick_device(settings.device).type == "cpu" else None,
@@ -88,9 +89,13 @@ def reinforce(
     return [{"reward": row["reward"], **{name: row[f"rewards/{name}/mean"] for name in reward_weights}} for row in logs]
 
 
-def _arguments(trl: Any, settings: Settings, checkpoints: Path, reward_weights: list[float]) -> Any:
-    config = settings.self_search
-    return trl.GRPOConfig(
+def _arguments(settings: Settings, checkpoints: Path, reward_weights: list[float]) -> Any:
+    from selfrag.training.grpo_config import OneDeviceConfig
+
+    config, device = settings.self_search, pick_device(settings.device)
+    precision = TrainingSetup(settings, DistributedState()).precision
+    return OneDeviceConfig(
+        cuda_index=device.index,
         output_dir=str(checkpoints),
         max_steps=config.steps,
         learning_rate=config.rl_learning_rate,
@@ -102,8 +107,9 @@ def _arguments(trl: Any, settings: Settings, checkpoints: Path, reward_weights: 
         reward_weights=reward_weights,
         beta=0.0,
         seed=settings.seed,
-        use_cpu=pick_device(settings.device).type == "cpu",
-        bf16=in_bfloat16(settings.training.precision, settings.device),
+        use_cpu=device.type == "cpu",
+        bf16=precision == "bfloat16",
+        fp16=precision == "float16",
         activation_checkpointing=settings.training.checkpointing,
         logging_steps=1,
         save_strategy="no",

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
+from transformers.modeling_outputs import BaseModelOutput
 
 from selfrag import tokens
 from selfrag.models.backbone import Backbone
@@ -101,7 +102,11 @@ def _padded_logits(backbone: Backbone, groups: Sequence[ExampleGroup], labelled:
         owners = [owner for owner, group in enumerate(groups) for _ in group]
         sources, mask = pad([group[0].source for group in groups], backbone.model.device)
         states = backbone.model.get_encoder()(input_ids=sources, attention_mask=mask).last_hidden_state
-        inputs = {"decoder_input_ids": ids, "encoder_outputs": (states[owners],), "attention_mask": mask[owners]}
+        inputs = {
+            "decoder_input_ids": ids,
+            "encoder_outputs": BaseModelOutput(states[owners]),
+            "attention_mask": mask[owners],
+        }
     rows, positions = [row for row, _ in labelled], [position - 1 for _, position in labelled]
     head = backbone.model.get_output_embeddings()
     with head.register_forward_pre_hook(lambda _, arguments: arguments[0][rows, positions]):

@@ -89,7 +89,7 @@ def train_reflection(
     if not (groups := _groups(rows, backbone.layout)):
         raise DataError("There is no answer to learn reflection from. Add documents, or training questions.")
     model = _Model(backbone, adapter, FinalStates(backbone, adapter, config.layers, padded=setup.wraps_blocks))
-    with torch.autocast(parameters[0].device.type, torch.bfloat16, enabled=setup.mixed):
+    with setup.autocast():
         model.start_from_probe(groups[:: -(-len(groups) // PROBE_GROUPS)])
     schedule = Lora(epochs=config.epochs, batch_size=config.batch_size, min_steps=0)
     scale = fmean(len(group.labels) for group in groups) * config.batch_size
@@ -100,7 +100,7 @@ def train_reflection(
         "training the generator",
     )
     losses = fit(parameters, plan, setup, folder)
-    with torch.autocast(parameters[0].device.type, torch.bfloat16, enabled=setup.mixed):
+    with setup.autocast():
         text_kept = model.text_kept(groups[:: -(-len(groups) // 16)])
     if setup.distributed.is_main_process:
         adapter.save(folder, settings.generator.model)
@@ -145,7 +145,10 @@ class _Model:
         layout = cast(ChatFormat, backbone.layout)
         self._adapter, self._states, self._refusal = adapter, states, layout.refusal_id
         self._head, self._reflection_ids = backbone.model.get_output_embeddings(), backbone.token_ids
-        self._scale = 1 / getattr(backbone.model.config, "logits_scaling", 1)
+        config = backbone.model.config.get_text_config()
+        # What follows the LM head: Granite and Cohere scale its logits, and Gemma bounds them.
+        self._scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
+        self._cap: float | None = getattr(config, "final_logit_softcapping", None)
         self._base: dict[int, _BaseOutput] = {}
 
     @torch.no_grad()
@@ -161,11 +164,12 @@ class _Model:
         rows = (self._head.weight.float().mean(0) - SUPPRESSION * mean / mean.dot(mean)).repeat(
             len(tokens.ALL_TOKENS), 1
         )
+        gain = float((rows[0] @ mean / self._cap).clamp(-2, 2).cosh() ** 2) if self._cap else 1.0  # undoes its slope
         for names in tokens.GROUPS.values():
             columns = labels.new_tensor([tokens.ALL_TOKENS.index(name) for name in names])
             if (mine := torch.isin(labels, columns)).any():
                 classes = (labels[mine, None] == columns).int().argmax(1)
-                rows[columns] += fit_probe(states[mine], classes, priors[mine][:, columns], folds[mine])
+                rows[columns] += gain * fit_probe(states[mine], classes, priors[mine][:, columns], folds[mine])
         self._adapter.start_output_rows(rows, ROW_STEP)
 
     def loss(self, groups: Sequence[_Group], kl_weight: float, listwise: float) -> torch.Tensor:
@@ -179,7 +183,9 @@ class _Model:
             total = total + cross_entropy(logits, torch.tensor(group.labels, device=total.device), reduction="sum")
             total = total + listwise * choice_loss(group.examples, logits)
             adapted = torch.cat([words, reflection], 1).log_softmax(1)[:, : words.shape[1]]
-            divergence = kl_div(adapted, base.top_logits.log_softmax(1), reduction="batchmean", log_target=True)
+            divergence = kl_div(
+                adapted, self._capped(base.top_logits).log_softmax(1), reduction="batchmean", log_target=True
+            )
             total = total + kl_weight * len(group.labels) * divergence
         return total
 
@@ -195,7 +201,11 @@ class _Model:
         """Those of the base model's likeliest tokens, and those of the reflection tokens."""
         with torch.autocast(states.device.type, enabled=False):
             change = torch.einsum("pd,pkd->pk", states - base.states, self._head.weight[base.top_ids].float())
-            return base.top_logits + self._scale * change, self._scale * states @ self._adapter.output_rows().T
+            reflection = self._scale * states @ self._adapter.output_rows().T
+            return self._capped(base.top_logits + self._scale * change), self._capped(reflection)
+
+    def _capped(self, logits: torch.Tensor) -> torch.Tensor:
+        return self._cap * (logits / self._cap).tanh() if self._cap else logits
 
     def _base_output(self, group: _Group) -> _BaseOutput:
         return self._base_outputs([group])[0]
@@ -217,5 +227,6 @@ class _Model:
         columns = [tokens.ALL_TOKENS.index(name) for name in tokens.GROUPS["relevance"]]
         for row, (at, label) in enumerate(zip(group.label_positions, group.labels, strict=True)):
             if label in columns:
-                priors[row, columns] = priors.new_tensor(refusal_prior(float(logits[at].log_softmax(0)[self._refusal])))
+                refusing = float(self._capped(logits[at]).log_softmax(0)[self._refusal])
+                priors[row, columns] = priors.new_tensor(refusal_prior(refusing))
         return _BaseOutput(states, top.indices, top.values, priors)

@@ -1,14 +1,14 @@
 """How a model is set up for training: its device, its precision, and its sharding across processes."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from selfrag.models.device import in_bfloat16, pick_device
-from selfrag.models.loading import Weights
+from selfrag.models.device import FloatType, pick_device, resolve_precision
+from selfrag.models.loading import Weights, peek_config
 from selfrag.settings.schema import Settings
 from selfrag.training.distributed import DistributedState
 
@@ -18,10 +18,24 @@ class TrainingSetup:
     settings: Settings
     distributed: DistributedState
 
+    @cached_property
+    def precision(self) -> FloatType:
+        """The type that matrix products are computed in. It must suit every model that the run trains."""
+        settings = self.settings
+        names = [settings.generator.model, settings.critic.model, settings.critic.support_model]
+        names += [settings.self_search.model] * settings.self_search.enabled
+        kinds = (peek_config(name).model_type for name in names if name)
+        return resolve_precision(settings.training.precision, settings.device, kinds)
+
     @property
     def mixed(self) -> bool:
-        """Whether to train in bfloat16 mixed precision."""
-        return in_bfloat16(self.settings.training.precision, self.settings.device)
+        """Whether to train in mixed precision."""
+        return self.precision != "float32"
+
+    def autocast(self) -> torch.autocast:
+        """The context for a forward pass."""
+        dtype = getattr(torch, self.precision) if self.mixed else None
+        return torch.autocast(pick_device(self.settings.device).type, dtype, enabled=self.mixed)
 
     @property
     def sharded(self) -> bool:
@@ -35,7 +49,7 @@ class TrainingSetup:
     @property
     def weights(self) -> Weights:
         """The dtype of the frozen matrices."""
-        return "4bit" if self.settings.training.qlora else "bfloat16" if self.mixed else "float32"
+        return "4bit" if self.settings.training.qlora else self.precision
 
     @property
     def first_device(self) -> str:
@@ -51,7 +65,7 @@ class TrainingSetup:
 
         device = pick_device(self.settings.device)
         for layer in [module for module in model.modules() if hasattr(module, "compute_dtype")]:  # those in four bits
-            layer.compute_dtype = torch.bfloat16 if self.mixed else torch.float32
+            layer.compute_dtype = getattr(torch, self.precision)
             # In evaluation mode, bitsandbytes repacks the layer on some CPUs for a kernel that cannot train.
             layer.train()
         for block in [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]:

@@ -15,8 +15,10 @@ from selfrag.errors import ModelError
 from selfrag.files import replacing
 from selfrag.models.batching import by_length
 from selfrag.models.device import flush_denormals
+from selfrag.models.memory import TRAINING_ADVICE, memory_advice
 from selfrag.progress import meter, note
 from selfrag.settings.schema import Lora
+from selfrag.training.gradients import Gradients
 from selfrag.training.setup import TrainingSetup
 from selfrag.training.tracking import tracked
 
@@ -53,6 +55,7 @@ class TrainingPlan(Generic[T]):
     label: str
 
 
+@memory_advice("training", TRAINING_ADVICE)
 @flush_denormals()
 def fit(
     parameters: list[torch.nn.Parameter],
@@ -70,21 +73,17 @@ def fit(
     losses = _restore(stored, parameters, optimiser) if stored else []
     if losses:
         note(f"  {plan.label}: resuming after step {len(losses)} of {steps}")
-    gradients = [torch.zeros_like(parameter) for parameter in parameters]
-    for parameter, gradient in zip(parameters, gradients, strict=True):
-        parameter.grad = gradient
+    gradients = Gradients(parameters, plan.loss_of, setup)
     saved = time.monotonic()
     watch(len(losses) / steps)
     tracker = tracked(setup.settings, plan.label, enabled=distributed.is_main_process)
     with tracker as log, meter(plan.label, steps - len(losses)) as advance:
         for step in range(len(losses), steps):
             optimiser.param_groups[0]["lr"] = plan.learning_rate * min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
-            optimiser.zero_grad(set_to_none=False)
-            loss = _backward(plan, plan.batches[step], setup, parameters[0].device)
-            distributed.all_reduce([loss, *gradients])
+            loss = gradients.compute(plan.batches[step])
             if not loss.isfinite():
                 raise ModelError(f"The loss diverged at step {step} of {plan.label}. Lower its learning_rate.")
-            _drop_rounding_errors(gradients)
+            _drop_rounding_errors(gradients.tensors)
             torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=parameters[0].device.type != "mps")
             optimiser.step()
             losses.append(loss.item())
@@ -97,22 +96,6 @@ def fit(
     if distributed.is_main_process:
         checkpoint.unlink(missing_ok=True)
     return losses
-
-
-def _backward(plan: TrainingPlan[T], batch: Sequence[T], setup: TrainingSetup, device: torch.device) -> torch.Tensor:
-    """Accumulate the gradients of this process's shard of the batch over micro-batches, and return its loss."""
-    shard, largest = setup.distributed.shard(batch), math.ceil(len(batch) / setup.distributed.size)
-    size = setup.settings.training.micro_batch or largest
-    total = torch.zeros((), device=device)
-    for start in range(0, largest, size):
-        part = shard[start : start + size]
-        # With sharded weights, a process that has nothing left must still take part in the pass.
-        if part or setup.sharded:
-            with torch.autocast(device.type, torch.bfloat16, enabled=setup.mixed):
-                loss = plan.loss_of(part or batch[:1]) * bool(part)
-            loss.backward()
-            total += loss.detach()
-    return total
 
 
 def _drop_rounding_errors(gradients: Sequence[torch.Tensor]) -> None:

@@ -18,14 +18,17 @@ def write_portable(folder: Path, target: Path, base: str) -> None:
     backbone = Backbone.load(config["base"], "cpu", config["max_tokens"], 1)
     backbone.add_reflection_tokens()
     model, ids, rows = backbone.model, backbone.token_ids, load_file(folder / ROWS_FILE)
-    names, (inputs, outputs) = {module: name for name, module in model.named_modules()}, backbone.tables()
+    names, outputs = {module: name for name, module in model.named_modules()}, backbone.tables()[1]
     tables = {names[model.get_input_embeddings()]: (ids, rows["inputs"])}
-    if inputs is not outputs:
+    if model.get_input_embeddings().weight is not outputs:  # untied, or T5Gemma, whose encoder has a matrix of its own
         # PEFT ties two tables with equal lists of ids if the config says they are tied, and flan-t5's does wrongly.
         tables = {
             names[model.get_decoder().get_input_embeddings()]: (ids, rows["inputs"]),
             names[model.get_output_embeddings()]: (ids[::-1], rows["outputs"].flip(0)),
         }
+    for module, name in names.items():
+        if name.endswith("embed_tokens_per_layer"):  # Gemma 4's, whose new rows would be random in other programs
+            tables[name] = ids[::-1], module.weight[ids[::-1]].detach()
     lora = LoraConfig.from_pretrained(folder)
     lora.trainable_token_indices = {name: token_ids for name, (token_ids, _) in tables.items()}
     lora.task_type, lora.revision = (
