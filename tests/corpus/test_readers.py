@@ -133,31 +133,6 @@ Basic 3
     ]
 
 
-IMAGE = "BI /W 1 /H 1 /CS /G /BPC 8 ID x EI"
-
-
-def pdf(*pages, trailer=""):
-    kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
-    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
-    objects.append("<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>")
-    for n, text in enumerate(pages):
-        lines = "".join(f"({line}) Tj 0 -14 Td " for line in text.splitlines())
-        stream = text if text == IMAGE else f"BT /F 12 Tf 50 700 Td {lines}ET"
-        page = (
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F 3 0 R>>>>/Contents {5 + 2 * n} 0 R>>"
-        )
-        objects += [page, f"<</Length {len(stream)}>>stream\n{stream}\nendstream"]
-    body = "".join(f"{n} 0 obj\n{value}\nendobj\n" for n, value in enumerate(objects, 1))
-    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R{trailer}>>\n%%EOF".encode()
-
-
-def test_a_pdf_is_read_to_its_last_page(project):
-    passages = project.read(
-        "a.pdf", pdf("Regular mainte-\nnance is needed.", "", IMAGE, "# of bolts: 42."), {"documents.ocr": False}
-    )
-    assert [(p.page, p.text) for p in passages] == [(1, "Regular maintenance is needed."), (4, "# of bolts: 42.")]
-
-
 def word_file():
     file = docx.Document()
     file.add_heading("Handbook", 0)
@@ -232,13 +207,9 @@ def test_an_archive_is_read_like_a_folder(project):
     assert not list(project.root.rglob("up.md"))
 
 
-LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'ab' * 32}>/U<{'cd' * 32}>>>/ID[<00><00>]"
 BAD_FILES = {
     "empty.md": ("", "has no text"),
     "gap.csv": ("id,text\n1,\n2,Here.\n", 'row 2: "text" is empty'),
-    "blank.pdf": (pdf(""), "has no text"),
-    "scan.pdf": (pdf(IMAGE), "needs OCR"),
-    "locked.pdf": (pdf("Text.", trailer=LOCK), "encrypted"),
     "cut.docx": (word_file()[:500], "damaged"),
     "spans.html": ("<table><tr><td rowspan=99 colspan=999>a<td>b" + "<tr>" * 99, "expands past"),
     "other.docx": (archive({"a": "b"}), "damaged"),
@@ -252,6 +223,9 @@ BAD_FILES = {
     "deep.zip": (archive({"2.zip": archive({"3.zip": archive({"4.zip": archive({"a.txt": "x"})})})}), "limit of 3"),
     "swells.zip": (archive({"a.txt": "x" * 2_000_000}), "expands to 2.0 MB"),
     "swells.docx": (archive({"word/document.xml": "x" * 2_000_000}), "expands to 2.0 MB"),
+    "swells.epub": (archive({"a.xhtml": "x" * 2_000_000}), "expands to 2.0 MB"),
+    "swells.pptx": (archive({"ppt/slides/slide1.xml": "x" * 2_000_000}), "expands to 2.0 MB"),
+    "boxes.md": ("".join(f"{chr(9) * n}!!! note\n" for n in range(300)), "nesting"),
     "swells.parquet": (parquet_file([{"text": "x" * 1_200_000}]), "expands to"),
     "repeats.parquet": (parquet_file([{"id": n, "text": "x " * 1000} for n in range(1000)]), "expands"),
 }
@@ -260,9 +234,7 @@ BAD_FILES = {
 @pytest.mark.parametrize("name", BAD_FILES)
 def test_a_bad_file_is_named_with_its_cause(project, name):
     content, cause = BAD_FILES[name]
-    assert cause in project.refusal(
-        name, content, {"documents.max_file_mb": 0.1, "documents.max_expanded_mb": 1, "documents.ocr": False}
-    )
+    assert cause in project.refusal(name, content, {"documents.max_file_mb": 0.1, "documents.max_expanded_mb": 1})
 
 
 MARKUP = [

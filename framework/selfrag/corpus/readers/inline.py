@@ -6,7 +6,7 @@ from html.entities import html5
 # Readers put these noncharacters around raised and lowered text, whose meaning depends on what stands before it.
 RAISED, LOWERED, END = "\ufdd2", "\ufdd3", "\ufdd4"
 _MARKED = re.compile(f"([{RAISED}{LOWERED}])([^{RAISED}{LOWERED}{END}]*){END}")
-_SPLIT_MARK = re.compile(f"(([{RAISED}{LOWERED}])[^{RAISED}{LOWERED}{END}]*){END}\\2")
+_SPLIT_MARK = re.compile(f"([{RAISED}{LOWERED}])(?:[^{RAISED}{LOWERED}{END}]*+{END}\\1)+")
 _TAKES_NO_POWER = re.compile(r"(?:^|[\s.,;:!?%\"”’\]]|[^\W\d]{4}|[$€£¥] ?[\d.,]+|\b(?:19|20)\d\d)$")
 _COMMANDS = {"cdot": "·", "infty": "∞", "neq": "≠", "sqrt": "√", "to": "→", "circ": "°", "ldots": "…", "quad": " "}
 _LAYOUT = re.compile(r"\\(?:left|right|displaystyle|text\w*|math\w+|operatorname)\b|\\(?=[ ,;%$&_#])")
@@ -21,10 +21,13 @@ SYMBOL_FONTS = {"symbol": _SYMBOL, "wingdings": _WINGDINGS}
 def plain(text: str) -> str:
     """One line, with "10^6" for a power, "$250 [1]" for a note's mark, and "H2O"."""
     if END in text:
-        while (joined := _SPLIT_MARK.sub(r"\1", text)) != text:
-            text = joined
-        text = re.sub(f"[{RAISED}{LOWERED}{END}]", "", _MARKED.sub(_unmarked, text))
+        text = re.sub(f"[{RAISED}{LOWERED}{END}]", "", _MARKED.sub(_unmarked, join_marks(text)))
     return " ".join(text.split())
+
+
+def join_marks(text: str) -> str:
+    """Files often split one raised or lowered text into several."""
+    return _SPLIT_MARK.sub(lambda run: run[0].replace(END + run[1], ""), text) if END in text else text
 
 
 def _unmarked(match: re.Match[str]) -> str:

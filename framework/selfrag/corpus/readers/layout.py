@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 
 from selfrag.corpus.readers.inline import END, RAISED, note
@@ -13,25 +14,22 @@ from selfrag.corpus.readers.page import (
     Line,
     Page,
     Span,
+    Table,
     cells_of,
     columns_of,
     joined,
     lines_of,
-    table_columns,
-    table_height,
-    table_rows,
 )
+from selfrag.corpus.readers.page_tables import aligned_table, rows_of, take_grids
 
 _MARGIN = 0.2  # of the page's height
 _LARGER = 1.12
 _PAGE_NUMBER = re.compile(r"(?:page |[-–—] ?)?(?:\d{1,4}|[ivx]{1,5})(?: ?(?:of|/) ?\d{1,4}| ?[-–—])?", re.IGNORECASE)
 _BULLET = re.compile(r"^[•◦▪■●○‣∙·\uf000-\uf0ff] ?")
 _NOTE = re.compile(f"(?:{RAISED}([\\w*†‡]{{1,3}}){END}|(\\d{{1,3}}) )(.+)")
-# A hyphen at a line's end stays after and before these, and where the word without it is another word.
-_COMPOUND = re.compile(
-    r"(?:non|self|well|half|cross|third|long|short|full|high|low|two|three|four|five|e)-\w+|re-e\w+|co-o[pw]\w*"
-    r"|\w+-(?:based|related|free|off|up|party|specific|only|term|year|month|day|hour|level|wide|friendly)"
-    r"|re-(?:sign|sent|creat|count|press|treat|lay|mark|sort)(?:e|s|es|ed|ing|ion)?"
+# Without its hyphen, each of these is another word.
+_NEEDS_HYPHEN = re.compile(
+    r"re-(?:sign|sent|creat|count|press|treat|lay|sort)(?:e|s|es|ed|ing|ion)?|co-op|(?:non|self)-.*"
 )
 
 
@@ -43,6 +41,7 @@ def add_pages(pages: Sequence[Page], outline: Outline) -> None:
             sizes[span.size] += len(span.text)
             code += len(span.text) * span.is_code
             words.update(re.findall(r"\w+(?:-\w+)?", span.text.lower()))
+        take_grids(page)
     body = max(sizes, key=sizes.__getitem__, default=10.0)
     outline.unread["page headers and footers"] += _drop_margins(pages, body)
     drops = Counter(round((a.y - b.y) / body, 1) for p in pages for a, b in pairwise(p.spans) if _runs_on(a, b, body))
@@ -70,6 +69,8 @@ def _drop_margins(pages: Sequence[Page], body: float) -> int:
             for line in ordered[: last + 1]:
                 if abs(line[0].y - edge) > _MARGIN * (page.top - page.bottom) or line[0].size > _LARGER * body * 1.1:
                     break
+                if line[0].table and len(line[0].table.rows) > 3:
+                    break
                 keys = {(side, key) for key in _forms(line, number, body)}
                 seen.update(keys)
                 edges.append((page, side, line, keys, line is ordered[0]))
@@ -87,9 +88,14 @@ def _drop_margins(pages: Sequence[Page], body: float) -> int:
     return dropped
 
 
+def _words(line: Line) -> str:
+    """A running head may be a small table."""
+    return joined([s for row in line[0].table.rows for cell in row for s in cell] if line[0].table else line).text
+
+
 def _forms(line: Line, page: int, body: float) -> Iterator[str]:
     """The line, and the line with each number in turn counted from the page's. A heading's number is its own."""
-    yield (text := f"{round(line[0].y / body / 2)} {joined(line).text}")
+    yield (text := f"{round(line[0].y / body / 2)} {_words(line)}")
     if not line[0].is_bold and line[0].size <= _LARGER * body:
         for number in list(re.finditer(r"\d{1,5}", text))[1:]:
             yield f"{text[: number.start()]}#{int(number[0]) - page}{text[number.end() :]}"
@@ -108,7 +114,7 @@ class _Flow:
         self._words, self._has_code = words, has_code
         self._lines: list[Span | None] = []  # None ends a page
         self._right = 0.0
-        self._header: tuple[Line, list[Cell], int] | None = None  # columns, names and the block after their table
+        self._header: tuple[Table, int] | None = None  # the last table's header, and the block after that table
 
     def add_page(self, page: Page) -> None:
         for lines in columns_of(page.spans, page):
@@ -117,12 +123,9 @@ class _Flow:
             lines = [[_code_line(line)] if self._is_code(line) else cells_of(line) for line in lines]
             index = 0
             while index < len(lines):
-                height = table_height(lines, index, page)
-                if height and self._add_table(lines[index : index + height], page):
-                    index += height
-                else:
+                if not (height := self._add_table(lines, index, page)):
                     self._add_line(joined(lines[index]), right, opens_column=not index)
-                    index += 1
+                index += height or 1
         if page.sideways:
             self.flush()
             self._outline.paragraph(page.sideways)
@@ -138,35 +141,45 @@ class _Flow:
             if joined(lines[index]).size > 0.95 * self._body:
                 break
             if found := _NOTE.fullmatch(self._text([joined(line) for line in lines[index:end]])):
-                mark = "".join(f"{RAISED}{char}{END}" for char in found[1] or found[2])
-                place = re.compile(f"(?<![{END}])(?<!\\b10)(?<!\\b[a-z]){re.escape(mark)}(?!{RAISED})")
-                above = (span for span in page.spans if span.y > lines[index][0].y + 1 and place.search(span.text, 1))
-                if owner := next(above, None):
-                    start = place.search(owner.text, 1).start()  # type: ignore[union-attr]
-                    owner.text = owner.text[:start] + note(found[3]) + owner.text[start + len(mark) :]
-                    end = index
+                mark = re.compile(f"(?<=.)(?<!\\b10)(?<!\\b[a-z]){RAISED}{re.escape(found[1] or found[2])}{END}")
+                for span in page.spans:
+                    if end > index and span.y > lines[index][0].y + 1 and (place := mark.search(span.text)):
+                        span.text, end = span.text[: place.start()] + note(found[3]) + span.text[place.end() :], index
         return lines[:end]
 
-    def _add_table(self, lines: list[Line], page: Page) -> bool:
-        columns, header = table_columns(lines), []
-        if sum(len(line) > 1 for line in lines) > 1:
-            self.flush()
-        if self._header and not lines[0][0].is_bold and not any(self._lines):
-            earlier, names, end = self._header
-            is_next = sum(block != "\f" for block in self._outline.blocks[end:]) < 2
-            fits = all(sum(column.overlaps(other) for other in earlier) == 1 for column in columns)
-            if is_next and fits and lines[0][0].text != names[0].text:
-                columns, header = earlier, [names]  # the table goes on, after a page's end or a row of one cell
-        rows = table_rows(lines, page, columns)
-        if sum(len(line) > 1 for line in lines) + len(header) < 2:
-            return False
+    def _add_table(self, lines: list[Line], start: int, page: Page) -> int:
+        """Add the table that starts at a line, if any, and return how many lines it has."""
+        drawn = lines[start][0].table
+        height, table = (1, drawn) if drawn else aligned_table(lines, start, page)
+        if not table:
+            return 0
+        own, header = lines[start : start + height], self._header_above(table)
+        if header and drawn and len(header.columns) != len(table.columns):
+            header = None
+        elif header and not drawn:
+            table = Table(header.columns, rows_of(own, page, header.columns))
+        if not (drawn or header or sum(len(line) > 1 for line in own) > 1):
+            return 0
         self.flush()
+        rows = [*(header.rows if header else ()), *table.rows]
         made = {id(c): Cell(self._text(c), bool(c) and all(s.is_bold for s in c)) for row in rows for c in row}
-        grid = [*header, *([made[id(cell)] for cell in row] for row in rows)]
-        self._outline.grid(grid)
-        is_named = len(columns) > 2 or all(cell.is_header for cell in grid[0])
-        self._header = (columns, grid[0], len(self._outline.blocks)) if is_named and len(grid) > 1 else None
-        return True
+        self._outline.grid([[made[id(cell)] for cell in row] for row in rows])
+        is_named = len(table.columns) > 2 or all(span.is_bold for cell in rows[0] for span in cell)
+        self._header = (Table(table.columns, rows[:1]), len(self._outline.blocks)) if is_named else None
+        return height
+
+    def _header_above(self, table: Table) -> Table | None:
+        """The header of the table that this one continues, after a page's end or a row of one cell."""
+        if not self._header:
+            return None
+        header, end = self._header
+        between = [block for block in self._outline.blocks[end : end + 4] if block != "\f"]
+        first, names = ([span for cell in row for span in cell] for row in (table.rows[0], header.rows[0]))
+        is_next = len(between) + sum(map(bool, self._lines)) < 2 and not "".join(between).startswith("#")
+        under = [[other for other in header.columns if column.overlaps(other)] for column in table.columns]
+        fits = all(len(each) == 1 for each in under) and len({each[0] for each in under}) == len(under)
+        has_own = all(span.is_bold for span in first) or [s.text for s in first] == [s.text for s in names]
+        return header if is_next and fits and not has_own else None
 
     def _add_line(self, line: Span, right: float, opens_column: bool) -> None:
         last = next((span for span in reversed(self._lines) if span), None)
@@ -248,7 +261,18 @@ class _Flow:
         if whole in self._words:
             return True
         is_lower = right.islower() and (stem.islower() or stem.istitle()) and len(stem) > 1
-        return is_lower and right not in ("and", "or") and not _COMPOUND.fullmatch(hyphenated)
+        if not is_lower or (right in ("and", "or") and whole not in _english()) or _NEEDS_HYPHEN.fullmatch(hyphenated):
+            return False
+        # Two words that make no third are a compound, such as "load-bearing".
+        are_words = all(len(part) > 2 and part in _english() for part in (stem.lower(), right))
+        return whole in _english() or not are_words
+
+
+@cache
+def _english() -> Container[str]:
+    from spellchecker import SpellChecker
+
+    return SpellChecker(language="en")
 
 
 def _code_line(line: Line) -> Span:

@@ -10,7 +10,7 @@ import anydoc
 
 from selfrag.corpus.readers.archives import open_archive, parse_xml
 from selfrag.corpus.readers.inline import formula, note, plain
-from selfrag.corpus.readers.office_marks import SLIDE, mark_part
+from selfrag.corpus.readers.office_marks import SLIDE, mark_part, mark_rtf
 from selfrag.corpus.readers.outline import PICTURES, STRUCK, Cell, Outline
 from selfrag.errors import DataError
 from selfrag.settings.schema import DocumentSettings
@@ -25,14 +25,18 @@ _UNREAD_PARTS = {
 def read_office(raw: bytes, name: str, limits: DocumentSettings) -> Outline:
     outline = Outline(name, limits)
     try:
-        document = anydoc.to_document(_marked(raw, outline) if raw.startswith(b"PK") else raw)
+        document = anydoc.to_document(_marked(raw, outline) if raw.startswith(b"PK") else mark_rtf(raw))
     except anydoc.EncryptedError as error:
         raise DataError(f"{name} is encrypted. Save a copy with no password.") from error
     except anydoc.ResourceLimitError as error:
         raise DataError(f"{name} is over a limit of the converter ({error}). Split it.") from error
     except anydoc.ConvertError as error:
         raise DataError(f"{name} is damaged, or not what its extension says ({error}). Save it again.") from error
-    _Walk(outline, document, trusts_headers=not name.lower().endswith((".docx", ".docm", ".odt"))).read()
+    if raw.startswith(b"\xd0\xcf\x11\xe0") and not name.lower().endswith(".xls"):
+        outline.unread["superscripts and symbol fonts, if any, of old DOC and PPT files"] = 1
+    _Walk(
+        outline, document, trusts_headers=not name.lower().endswith((".docx", ".docm", ".doc", ".rtf", ".odt"))
+    ).read()
     return outline
 
 

@@ -10,6 +10,7 @@ from selfrag.corpus.readers.inline import END, LOWERED, RAISED, SYMBOL_FONTS, pl
 from selfrag.corpus.readers.outline import HIDDEN, Outline
 
 SLIDE = "\ufdd5"  # opens each slide's title
+_RTF_SHIFT = re.compile(rb"(\\su(per|b)\b ?(?:\s*\\(?!nosupersub|plain)[a-z]+-?\d*+ ?)*+)([^\\{}]+)")
 _TITLE = (
     '<p:sp xmlns:p="{p}" xmlns:a="{a}"><p:nvSpPr><p:cNvPr id="0" name=""/><p:cNvSpPr/><p:nvPr><p:ph type="title"/>'
     "</p:nvPr></p:nvSpPr><p:spPr/><p:txBody><a:bodyPr/><a:p><a:r><a:t/></a:r></a:p></p:txBody></p:sp>"
@@ -22,9 +23,17 @@ def mark_part(root: Any, styles: Sequence[Any], outline: Outline) -> None:
     if kind == "sld":
         _mark_slide(root)
     elif kind == "document-content":
-        _mark_open_document(root, styles)
+        _mark_open_document(root, styles, outline)
     else:
         _mark_word(root, {_value(s, "styleId"): s for sheet in styles for s in sheet.iter("{*}style")}, outline)
+
+
+def mark_rtf(raw: bytes) -> bytes:
+    def marked(match: re.Match[bytes]) -> bytes:
+        start, end = (rb"{\uc0\u%d }" % (ord(c) - 0x10000) for c in (RAISED if match[2] == b"per" else LOWERED, END))
+        return match[1] + start + match[3] + end
+
+    return _RTF_SHIFT.sub(marked, raw) if raw.startswith(b"{\\rtf") else raw
 
 
 def _value(element: Any, name: str = "val") -> str:
@@ -79,7 +88,9 @@ def _mark_slide(root: Any) -> None:
     shapes[:] = [made, *(shape for shape in shapes if shape not in titles)]
 
 
-def _mark_open_document(root: Any, styles: Sequence[Any]) -> None:
+def _mark_open_document(root: Any, styles: Sequence[Any], outline: Outline) -> None:
+    titles = (paragraph for paragraph in root.iter("{*}p") if _value(paragraph, "style-name") == "Title")
+    outline.title = next((plain("".join(title.itertext())) for title in titles), "")
     shifts = {
         _value(style, "name"): _value(style.find("{*}text-properties"), "text-position")
         for sheet in (*styles, root)

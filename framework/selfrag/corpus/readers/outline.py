@@ -103,6 +103,8 @@ class Outline:
         depth, group = _header_depth(grid), ""
         columns = zip(*grid[:depth], strict=True)
         names = [" ".join(dict.fromkeys(cell.text for cell in column if cell.text)) for column in columns]
+        if not all(names[1:]) and any(n and not any(row[i].text for row in grid[depth:]) for i, n in enumerate(names)):
+            self.paragraph(" | ".join(filter(None, names)))  # some name stands beside its column, not above it
         for row in grid[depth:]:
             if _is_banner(row):
                 self.paragraph(row[0].text)
@@ -171,13 +173,15 @@ def _is_banner(row: Sequence[Cell]) -> bool:
 
 
 def _header_depth(grid: Sequence[Sequence[Cell]]) -> int:
-    """How many rows name the columns. Two unmarked columns are as often names and values, so they have none."""
+    """How many rows name the columns. Two unmarked columns are as often names and values, unless values are alike."""
     marked = [all(cell.is_header for cell in row if cell.text) and not _is_banner(row) for row in grid]
     if len(grid) < 2 or any(len(cell.text.split()) > _MAX_HEADER_WORDS for cell in grid[0]):
         return 0
     names = [cell.text for cell in grid[0]]
     is_labelled = grid[0][0].is_header and grid[1][0].is_header
-    if not marked[0] and (is_labelled or len(names) < 3 or not all(names[1:]) or not could_be_names(names)):
+    shapes = {re.sub(r"[\d.,]+", "0", row[-1].text) for row in grid[1:]}
+    is_wide = len(names) > 2 or (len(grid) > 2 and len(shapes) == 1 and "0" in min(shapes) and names[-1].isalpha())
+    if not marked[0] and (is_labelled or not is_wide or not all(names[1:]) or not could_be_names(names)):
         return 0
     # A name over several columns has their own names below it.
     is_split = len(grid) > 2 and len(set(grid[0])) < len(set(grid[1])) and could_be_names([c.text for c in grid[1]])

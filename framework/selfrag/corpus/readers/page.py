@@ -1,4 +1,4 @@
-"""Text with its place on a page, and the lines, columns and tables that it forms. Up is the direction of ``y``."""
+"""Text with its place on a page, and the lines and columns that it forms. Up is the direction of ``y``."""
 
 import re
 from collections import Counter
@@ -33,6 +33,7 @@ class Span:
     is_bold: bool = False
     is_code: bool = False
     is_field: bool = False
+    table: "Table | None" = None  # the span then stands for a whole table
 
     def overlaps(self, other: "Span") -> bool:
         return self.left < other.right and other.left < self.right
@@ -40,7 +41,7 @@ class Span:
 
 @dataclass(slots=True)
 class Page:
-    """``spans`` are in the order in which they were drawn. ``rules`` are the horizontal lines."""
+    """``spans`` are in the order in which they were drawn. ``rules`` are its straight lines."""
 
     spans: list[Span]
     bottom: float
@@ -51,17 +52,27 @@ class Page:
     def is_ruled(self, upper: float, lower: Span) -> bool:
         """Whether a rule lies above a span and below the height ``upper``."""
         middle = (lower.left + lower.right) / 2
-        return any(lower.y + lower.size / 2 < r.bottom < upper and r.left < middle < r.right for r in self.rules)
+        return any(
+            lower.y + lower.size / 2 < r.bottom < upper and r.left + 1 < middle < r.right - 1 for r in self.rules
+        )
 
 
 Line = list[Span]
+
+
+class Table(NamedTuple):
+    """A cell is a list of spans. One that spans rows or columns is the same list in each of them."""
+
+    columns: Line
+    rows: list[list[Line]]
 
 
 def lines_of(spans: Sequence[Span]) -> list[Line]:
     """From the top down, each from left to right."""
     lines: list[Line] = []
     for span in sorted(spans, key=lambda span: -span.y):
-        if lines and lines[-1][0].y - span.y < (0.7 if span.is_field else 0.45) * max(span.size, lines[-1][0].size):
+        is_text = lines and not span.table and not lines[-1][0].table
+        if is_text and lines[-1][0].y - span.y < (0.7 if span.is_field else 0.45) * max(span.size, lines[-1][0].size):
             lines[-1].append(span)
         else:
             lines.append([span])
@@ -81,12 +92,7 @@ def cells_of(line: Line) -> Line:
     for span in line[1:]:
         last = cells[-1]
         is_marker = len(cells) == 1 and MARKER.fullmatch(last.text) and (len(line) == 2 or len(last.text) == 1)
-        if (
-            is_marker
-            or (" … " in span.text and len(line) == 2 and "…" not in last.text)
-            or last.text.endswith(":")
-            or span.left - last.right < 0.25 * span.size
-        ):
+        if is_marker or last.text.endswith(":") or span.left - last.right < 0.25 * span.size:
             cells[-1] = joined([last, span])
         else:
             cells.append(span)
@@ -148,66 +154,3 @@ def _is_prose(spans: list[Span]) -> bool:
         if a.y - b.y < 2.1 * a.size and b.text[:1].isalpha() and not b.text[:1].isupper()
     )
     return run_on >= max(0.2 * len(lines), 1)
-
-
-def table_height(lines: Sequence[Line], start: int, page: Page) -> int:
-    """How many lines, from ``start`` on, have their cells under each other."""
-    widest, end = lines[start], start
-    if len(widest) < 2:
-        return 0
-    for index in range(start + 1, len(lines)):
-        line, above = lines[index], lines[index - 1]
-        drop = (above[0].y - line[0].y) / line[0].size
-        if drop > 4 or (len(line) == 1 and sum(line[0].overlaps(cell) for cell in widest) != 1):
-            break
-        widest = max(widest, line, key=len)
-        is_wrapped = drop < 1.6 and end == index - 1 and (line[0].left > widest[0].right or not line[0].text.istitle())
-        if len(line) > 1 or (is_wrapped and not page.is_ruled(above[0].y, line[0])):
-            end = index
-        elif index - end > 2:
-            break
-    return end + 1 - start
-
-
-def table_rows(lines: Sequence[Line], page: Page, columns: Line) -> list[list[list[Span]]]:
-    """The spans of each cell. A cell that spans rows or columns is the same list in each of them."""
-    is_ruled = sum(page.is_ruled(above[0].y, line[-1]) for above, line in pairwise(lines)) > 1
-    rows: list[list[list[Span]]] = []
-    for above, line in zip([lines[0], *lines], lines, strict=False):
-        places = [[n for n, column in enumerate(columns) if span.overlaps(column)] or [0] for span in line]
-        taken = [span for span, place in zip(line, places, strict=True) if rows and rows[-1][place[0]]]
-        is_short = bool(rows) and len(line) < sum(map(bool, rows[-1]))
-        goes_on = not any(re.fullmatch(r"\W?\d[\d.,]*\W?", span.text) for span in taken) and (
-            (places[0][0] > 0 and (is_ruled or len(line) == 1))
-            or (is_short and is_ruled)
-            or (all(not span.text[0].isupper() for span in line) and (is_short or is_ruled) and line[0].text.islower())
-        )
-        drop = (above[0].y - line[0].y) / line[0].size
-        is_cut = any(page.is_ruled(above[0].y, span) for span in line)
-        if not rows or is_cut or not (drop < 0.95 or (goes_on and (is_ruled or drop < 1.6))):
-            rows.append([[] for _ in columns])
-        for span, place in zip(line, places, strict=True):
-            rows[-1][place[0]].append(span)
-            rows[-1][place[0] : place[-1] + 1] = [rows[-1][place[0]]] * (place[-1] + 1 - place[0])
-    for upper, lower in pairwise(rows if is_ruled else ()):
-        first = max((span for cell in lower for span in cell), key=lambda span: span.y)
-        height = min(span.y for cell in upper for span in cell) + first.size
-        is_cut_at = [page.is_ruled(height, replace(first, left=c.left, right=c.right)) for c in columns]
-        for n in range(len(columns)):
-            if any(is_cut_at) and not is_cut_at[n] and not (upper[n] and lower[n]):
-                upper[n] += lower[n]
-                lower[n] = upper[n]
-    return rows
-
-
-def table_columns(lines: Sequence[Line]) -> Line:
-    """The reach of each column: that of the fullest lines' cells, and of all others that lie under just one."""
-    columns: Line = []
-    for line in sorted(lines, key=len, reverse=True):
-        for span in line:
-            under = [column for column in columns if span.overlaps(column)]
-            if not under:
-                columns.append(replace(span))
-            elif len(under) == 1 and sum(other.overlaps(under[0]) for other in line) == 1:
-                under[0].left, under[0].right = min(under[0].left, span.left), max(under[0].right, span.right)
-    return sorted(columns, key=lambda column: column.left)

@@ -12,7 +12,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw as c
 
 from selfrag.corpus.readers import ocr
-from selfrag.corpus.readers.inline import END, LOWERED, RAISED, SYMBOL_FONTS, plain, symbols
+from selfrag.corpus.readers.inline import END, LOWERED, RAISED, SYMBOL_FONTS, join_marks, plain, symbols
 from selfrag.corpus.readers.layout import add_pages
 from selfrag.corpus.readers.outline import PICTURES, STRUCK, Outline, title_from_name
 from selfrag.corpus.readers.page import GAP, Box, Page, Span
@@ -25,6 +25,7 @@ _NO_TITLE = re.compile(
     r"|(powerpoint|word)?[ -]?(pr[eéä]sentation|do[ck]ument|slide|book|sheet|layout|print|scan)( powerpoint)? ?\d*",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"[^\s\0\x02]+\x02?|\x02")  # PDFium writes a hyphen at a line's end as U+0002, with no break
 _NEEDS_OCR = "scanned pages, which need OCR"
 _STAMP = 100  # characters: a page that is one picture and has fewer is a scan with a stamp or a number on it
 
@@ -71,7 +72,7 @@ def _read_page(page: Any, outline: Outline) -> Page:
             rules += _rules(part, box)
     fields, struck = _annotations(page, outline)
     with closing(page.get_textpage()) as layer:
-        turned = list(_spans(layer.raw, rules, struck, outline))
+        turned = list(_spans(_pieces(layer.raw, rules, struck, outline), rules))
     turns: Counter[int] = Counter()
     for turn, span in turned:
         turns[turn] += len(span.text)
@@ -88,8 +89,7 @@ def _read_page(page: Any, outline: Outline) -> Page:
     sideways = [span.text for turn, span in turned if turn != main and not turn % 90]
     frame = _turned(Box(*page.get_bbox()), main)
     spans = [span for turn, span in turned if turn == main] + fields
-    flat = [box for rule in rules if (box := _turned(rule, main)).right - box.left > 3]
-    return Page(spans, frame.bottom, frame.top, flat, " ".join(sideways))
+    return Page(spans, frame.bottom, frame.top, [_turned(rule, main) for rule in rules], " ".join(sideways))
 
 
 def _rules(path: Any, box: Box) -> list[Box]:
@@ -165,61 +165,79 @@ def _style(layer: Any, index: int) -> _Style:
     )
 
 
-def _spans(layer: Any, rules: list[Box], struck: list[Box], outline: Outline) -> Iterator[tuple[int, Span]]:
-    """Runs of characters with their angle, in the order in which they were drawn. A wide gap or a rule ends one."""
-    walls = [rule for rule in rules if rule.top - rule.bottom > 5]
+def _pieces(layer: Any, rules: list[Box], struck: list[Box], outline: Outline) -> Iterator[tuple[str, int, Span]]:
+    """Each word with the space before it and its angle. One that is drawn in parts, or crossed, comes by letters."""
     flat = [*struck, *(rule for rule in rules if rule.top - rule.bottom < 3)]
-    rect, x, y = c.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
-    span, turn, gap, owner, was_struck = None, 0, "", b"", False
-    for index in range(c.FPDFText_CountChars(layer)):
-        char = chr(min(c.FPDFText_GetUnicode(layer, index), 0x10FFFF))
-        if char.isspace() or char == "\0":
-            gap = " " if char != "\0" else gap
-            continue
-        c.FPDFText_GetLooseCharBox(layer, index, rect)
-        if (drawn := bytes(c.FPDFText_GetTextObject(layer, index))) != owner:
-            owner, style = drawn, _style(layer, index)
-            c.FPDFText_GetCharOrigin(layer, index, x, y)
-            baseline = _turned(Box(x.value, y.value, x.value, y.value), style.turn).top if style.turn else y.value
-            strokes = [rule for rule in flat if 0.15 < ((rule.top + rule.bottom) / 2 - baseline) / style.size < 0.5]
-        left, right = rect.left, rect.right
-        if style.turn:
-            left, _, right, _ = _turned(Box(left, rect.bottom, right, rect.top), style.turn)
-        if strokes and not style.turn and any(rule.left < (left + right) / 2 < rule.right for rule in strokes):
-            outline.unread[STRUCK] += not was_struck
-            was_struck, char = True, ""
-        else:
-            was_struck = False
-        if style.symbol_font and "\uf000" < char < "\uf100":
-            char = symbols(char, style.symbol_font)
+    text = "".join([chr(min(c.FPDFText_GetUnicode(layer, n), 0x10FFFF)) for n in range(c.FPDFText_CountChars(layer))])
+    head, tail, x, y = c.FS_RECTF(), c.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
+    owner, was_struck = b"", False
+    for word in _WORD.finditer(text):
+        first, end = word.span()
+        last_owner = bytes(c.FPDFText_GetTextObject(layer, end - 1))
+        while first < end:
+            if last_owner != owner and (drawn := bytes(c.FPDFText_GetTextObject(layer, first))) != owner:
+                owner, style = drawn, _style(layer, first)
+                c.FPDFText_GetCharOrigin(layer, first, x, y)
+                baseline = _turned(Box(x.value, y.value, x.value, y.value), style.turn).top if style.turn else y.value
+                near = (r for r in flat if 0.15 < ((r.top + r.bottom) / 2 - baseline) / style.size < 0.5)
+                strokes = [rule for rule in near if not style.turn and (rule in struck or _ends_on_text(layer, rule))]
+            stop = end if owner == last_owner and not strokes else first + 1
+            c.FPDFText_GetLooseCharBox(layer, first, head)
+            c.FPDFText_GetLooseCharBox(layer, stop - 1, tail)
+            left, right, part = min(head.left, tail.left), max(head.right, tail.right), text[first:stop]
+            if style.turn:
+                bottom, top = min(head.bottom, tail.bottom), max(head.top, tail.top)
+                left, _, right, _ = _turned(Box(left, bottom, right, top), style.turn)
+            is_struck = any(rule.left < (left + right) / 2 < rule.right for rule in strokes)
+            if is_struck:
+                outline.unread[STRUCK] += not was_struck
+                part = ""
+            elif style.symbol_font and "\uf000" < part < "\uf100":
+                part = symbols(part, style.symbol_font)
+            gap = " " * text[first - 1 : first].isspace()
+            yield gap, style.turn, Span(part, left, right, baseline, style.size, style.is_bold, style.is_code)
+            first, was_struck = stop, is_struck
+
+
+def _spans(pieces: Iterator[tuple[str, int, Span]], rules: list[Box]) -> Iterator[tuple[int, Span]]:
+    """Runs of text with their angle, in the order in which they were drawn. A wide gap or a rule ends one."""
+    walls, span, turn = [rule for rule in rules if rule.top - rule.bottom > 5], None, 0
+    for gap, angle, new in pieces:
         if span:
-            size, rise, space = max(span.size, style.size), baseline - span.y, max(left - span.right, span.left - right)
-            is_near = turn == style.turn and space < GAP * size
-            if is_near and len(span.text) == 1 and span.size > 1.8 * style.size and rise > 0.5 * style.size:
-                span.y, span.size, rise, gap = baseline, style.size, 0, ""  # a drop cap
-            elif is_near and len(span.text) < 4 and span.size < 0.9 * style.size and 0.15 < -rise / size < 0.7:
-                span.text, span.y, span.size, rise = f"{RAISED}{span.text}{END}", baseline, style.size, 0
-            is_walled = gap and any(span.right - 1 < w.left < left + 1 and w.bottom < baseline < w.top for w in walls)
+            size, rise, space = (
+                max(span.size, new.size),
+                new.y - span.y,
+                max(new.left - span.right, span.left - new.right),
+            )
+            is_near = turn == angle and space < GAP * size
+            if is_near and len(span.text) == 1 and span.size > 1.8 * new.size and rise > 0.5 * new.size:
+                span.y, span.size, size, rise, gap = new.y, new.size, new.size, 0, ""  # a drop cap
+            elif is_near and span.text.isdigit() and span.size < 0.9 * new.size and 0.15 < -rise / size < 0.7:
+                span.text, span.y, span.size, rise = f"{RAISED}{span.text}{END}", new.y, new.size, 0
+            is_walled = gap and any(w.bottom < new.y < w.top and span.right - 1 < w.left < new.left + 1 for w in walls)
             if is_near and abs(rise) < 0.7 * size and not is_walled:
-                if style.size < 0.9 * span.size and abs(rise) > 0.1 * size:
-                    char, gap = f"{RAISED if rise > 0 else LOWERED}{char}{END}", gap * (space > 0.2 * size)
-                elif span.text.endswith(END):
+                if is_shifted := new.size < 0.9 * span.size and abs(rise) > 0.1 * size:
+                    new.text = f"{RAISED if rise > 0 else LOWERED}{new.text}{END}"
+                if is_shifted or span.text.endswith(END):
                     gap *= space > 0.15 * size
-                span.size = size if char.isalnum() else span.size
-                span.text += gap + char
-                span.left, span.right = min(span.left, left), max(span.right, right)
-                span.is_bold &= style.is_bold or not char.isalpha()
-                span.is_code &= style.is_code
-                gap = ""
+                span.text += gap + new.text
+                span.size, span.left, span.right = size, min(span.left, new.left), max(span.right, new.right)
+                span.is_bold &= new.is_bold or not any(map(str.isalpha, new.text))
+                span.is_code &= new.is_code
                 continue
             yield turn, _finished(span)
-        span, turn, gap = Span(char, left, right, baseline, style.size, style.is_bold, style.is_code), style.turn, ""
+        span, turn = new, angle
     if span:
         yield turn, _finished(span)
+
+
+def _ends_on_text(layer: Any, rule: Box) -> bool:
+    """A line that runs on beyond the text is part of a drawing, and strikes nothing out."""
+    return all(c.FPDFText_GetCharIndexAtPos(layer, x, rule.top, 8, 8) >= 0 for x in (rule.left, rule.right))
 
 
 def _finished(span: Span) -> Span:
     # Where wide characters have 16 bits, PDFium gives a character beyond them in two halves.
     text = span.text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
-    span.text = re.sub(r"(?: ?\.){6,}", " … ", text.translate(_LIGATURES)).strip()
+    span.text = re.sub(r"(?: ?\.){6,}", " … ", join_marks(text).translate(_LIGATURES)).strip()
     return span

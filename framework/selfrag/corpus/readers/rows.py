@@ -90,7 +90,9 @@ class Rows:
             if text := f"{text}\n\n{self._named(shown)}".strip("\n") if shown else text:
                 text = f"# {one_line(sheet)}\n\n{text}" if sheet else text
                 key = key or f"{self._name}#{fingerprint(title, text, meta)}"
-                yield Document(key, text, title or table * (kind not in _TEXT or bool(sheet)), url or None, meta)
+                yield Document(
+                    key, text, title or table * (kind not in _TEXT or bool(sheet or shown)), url or None, meta
+                )
             elif any(map(cell_text, cells.values())):
                 self._skip(f'{row.place}: "{columns.get("text", "text")}" is empty. Fill it in, or remove the row.')
         self.unread["columns that serve only as filters"] += len(unshown)

@@ -27,7 +27,7 @@ def named_rows(lines: Iterable[tuple[int, list[str]]], name: str, keys: frozense
             else:
                 pairs = zip_longest(above, cells, fillvalue="")
                 header, names, above = distinct([one_line(" ".join(dict.fromkeys(p))) for p in pairs]), cells, []
-        elif is_lone and (not header or _repeats(cells) or (after_gap and following != number + 1 and len(header) > 2)):
+        elif is_lone and (not header or _repeats(cells) or (after_gap and cells[0] and len(header) > 1)):
             words, leads = one_line(max(cells)), number < start or len(set(filter(None, below))) > 1
             if leads and len(words) < 60 and not words.endswith("."):
                 caption = f"{caption}, {words}"[-120:] if caption and number < start else words
