@@ -60,6 +60,13 @@ WORD = {
     "power": (p("2 x 10", run("1", RAISED), run("2", RAISED), " in 4 m", run("2", RAISED)), "2 x 10^12 in 4 m²"),
     "struck": (p("Pay ", run("80", "<w:strike/>"), "95", run(" or not", "<w:vanish/>"), "."), "Pay 95."),
     "drop cap": (p("W", looks='<w:framePr w:dropCap="drop"/>') + p("ind is measured."), "Wind is measured."),
+    "tracked changes": (
+        p("Pay ", "<w:del><w:r><w:delText>80</w:delText></w:r></w:del>", f"<w:ins>{run('95')}</w:ins>", "."),
+        "Pay 95.",
+    ),
+    "content control": (f"<w:sdt><w:sdtContent>{p('Filled in.')}</w:sdtContent></w:sdt>", "Filled in."),
+    "text box": (p(f"<w:r><w:pict><w:txbxContent>{p('Boxed.')}</w:txbxContent></w:pict></w:r>"), "Boxed."),
+    "fixed hyphen": (p("FLT", "<w:r><w:noBreakHyphen/></w:r>", "17", "<w:r><w:tab/></w:r>", "ok"), "FLT-17 ok"),
     "merged cells": (
         f"<w:tbl><w:tr><w:trPr><w:tblHeader/></w:trPr>{'</w:tr><w:tr>'.join(ROWS)}</w:tr></w:tbl>",
         "Lake: North | Boat: Canoe\nLake: North | Boat: Dinghy",

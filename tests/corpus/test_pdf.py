@@ -161,6 +161,10 @@ def test_a_bad_pdf_is_named_with_its_cause(project, cause):
     assert cause in project.refusal("a.pdf", BAD_FILES[cause], NO_OCR)
 
 
+def test_a_page_whose_letters_are_drawn_as_paths_needs_ocr_too(project):
+    assert "needs OCR" in project.refusal("a.pdf", pdf("50 50 m 54 58 l 58 50 l f\n" * 200), NO_OCR)
+
+
 def test_a_scan_is_read_with_the_ocr_extra(project):
     pytest.importorskip("rapidocr")
     page = pypdfium2.PdfDocument(pdf(at(50, 700, "The slipway closes at 7 in winter.", size=14)))[0]

@@ -8,6 +8,7 @@ import pytest
 from openpyxl.styles import Font
 
 FAQ = "Question,Answer\nMay guests row?,Yes.\nWhen does the shed open?,At seven.\n"
+GAPS = "Oar | Fee: 1", "Raft | Fee: ask us", "Sail | Fee: 2"
 TABLES = {
     "faq.csv": (FAQ, ["May guests row?\nYes.", "When does the shed open?\nAt seven."]),
     "boats.csv": ("Name,Description,Fee\nCanoe,Seats two.,8 euros\n", ["Canoe\nSeats two.\nFee: 8 euros"]),
@@ -20,6 +21,8 @@ TABLES = {
         "Summer,\nBoat,Fee\nCanoe,8\n,\nWinter,\nShed,Rent\nLarge,90\n",
         ["two > Summer\nBoat: Canoe | Fee: 8", "two > Winter\nShed: Large | Rent: 90"],
     ),
+    "gaps.csv": ("Boat,Fee\nOar,1\n,\nRaft,ask us\nSail,2\n", [f"gaps\nBoat: {r}" for r in GAPS]),
+    "tags.csv": ("Question,Answer\n<b>R&amp;D</b>?,<p>Yes.</p>\n", ["R&D?\nYes."]),
     "tickets.jsonl": (
         '{"subject": "Leak", "body": "It drips.", "fix": "A new seal.", "level": 2}',
         ["Leak\nIt drips.\nfix: A new seal."],

@@ -14,7 +14,7 @@ _BLANK_LINE = re.compile(r"\n\s*\n")
 _INVISIBLE = re.compile(
     "\x1b\\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufdd0-\ufdd5\ufeff\ufffe\uffff\ud800-\udfff]"
 )
-_FENCED = re.compile(r"^(`{3,9})[\w+-]*\n((?:[^\n\f]*+\n){1,20000}?)\1$", re.MULTILINE)
+_FENCED = re.compile(r"^(`{3,9})[\w+-]*\n((?:(?!\1)[^\n\f]*+\n)++)\1$", re.MULTILINE)
 # While a text is cut into sections, these noncharacters hold a code block together as one word.
 _CODE_LINE, _CODE_SPACE = "\ufdd0", "\ufdd1"
 _REST_OF_SENTENCE = re.compile(r"\s*[a-z][^#\ufdd0]{0,400}?[.!?](?=\s|$)")

@@ -24,6 +24,7 @@ _NO_TEXT = {"head", "title", "script", "style", "template", "noscript", "nav", "
 _FURNITURE_ROLES = {"navigation", "banner", "contentinfo", "search", "dialog", "alertdialog", "doc-backlink"}
 _FURNITURE = re.compile(
     r"(?:^| )(?:cookies?|linenos?|linenodiv|line-number|ln|lnt|headerlink|breadcrumbs?|skip-link|copybtn|noprint"
+    r"|nav(?:igation|header|footer|bar)?|sphinxsidebar|site-(?:header|footer)"
     r"|footnote-back\w*|fn-bracket|navbox|catlinks|vector-(?:dropdown|page-toolbar)|mw-(?:portlet|editsection|jump-link"
     r"|cite-backlink)|interlanguage-link)(?: |$)|(?:cookie|consent|gdpr)[-_]*(?:banner|notice|bar\b|consent|popup)"
 )

@@ -41,13 +41,19 @@ def read_picture(image: Any) -> Page:
         Span(text.strip(), box[:, 0].min(), box[:, 0].max(), -box[:, 1].mean(), 0.8 * (box[3, 1] - box[0, 1]))
         for text, box in (zip(found.txts, found.boxes.astype(float), strict=True) if found.txts else ())
     ]
-    # A box's height depends on its letters, so only a much taller one is in larger type.
-    usual = median([span.size for span in spans] or [1])
-    scale = 10 / usual
+    scale = 10 / even_out(spans)  # from pixels to the points of 10-point type
     for span in spans:
-        span.left, span.right, span.y = span.left * scale + 2, span.right * scale - 2, span.y * scale
-        span.size = 15 if span.size > 1.4 * usual else 10
+        span.left, span.right = span.left * scale + 2, span.right * scale - 2
+        span.y, span.size = span.y * scale, round(span.size * scale)
     return Page(spans, -image.height * scale, 0)
+
+
+def even_out(spans: list[Span]) -> float:
+    """A line's height depends on its letters, so only a much taller one is in larger type. Returns the usual size."""
+    usual = max(median([span.size for span in spans] or [1]), 1)
+    for span in spans:
+        span.size = 1.5 * usual if span.size > 1.4 * usual else usual
+    return usual
 
 
 @cache

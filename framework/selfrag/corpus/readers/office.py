@@ -18,6 +18,7 @@ from selfrag.settings.schema import DocumentSettings
 _PARTS_WITH_TEXT = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml|ppt/slides/[^/]+\.xml|content\.xml")
 _UNREAD_PARTS = {
     "page headers and footers": (re.compile(r"word/(?:header|footer)\d*\.xml"), rb"</w:t>(?s:.*)"),
+    "charts": (re.compile(r"(?:word|ppt)/charts/chart\d*\.xml"), rb"<c:chart>"),
     "comments": (re.compile(r"word/comments\.xml|ppt/comments/.*\.xml"), rb"<\w+:(?:comment|cm) "),
 }
 

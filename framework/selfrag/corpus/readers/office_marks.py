@@ -46,6 +46,8 @@ def _mark_word(root: Any, styles: dict[str, Any], outline: Outline) -> None:
     for sign in list(root.iter(f"{w}sym")):
         font, char = _value(sign, "font").lower(), chr(int(_value(sign, "char") or "20", 16))
         sign.tag, sign.text = f"{w}t", symbols(char, font) if font in SYMBOL_FONTS else char
+    for sign in list(root.iter(f"{w}noBreakHyphen", f"{w}ptab")):
+        sign.tag, sign.text = f"{w}t", "-" if sign.tag.endswith("Hyphen") else "\xa0"
     for run in root.iterfind(f".//{w}r[{w}rPr]"):
         style = styles.get(_value(run.find(f"{w}rPr/{w}rStyle")))
         looks = {p.tag[len(w) :]: p for owner in (style, run) if owner is not None for p in owner.iterfind(f"{w}rPr/*")}

@@ -123,11 +123,11 @@ class Outline:
                 cell = Cell(plain(given.text), given.is_header)
                 while left in places[top]:
                     left += 1
-                self._grow(_BYTES_PER_CELL * (min(given.rows, len(rows) - top) * given.columns - 1))
+                self.grow(_BYTES_PER_CELL * (min(given.rows, len(rows) - top) * given.columns - 1))
                 for spanned in places[top : top + given.rows]:
                     spanned.update(dict.fromkeys(range(left, left + given.columns), cell))
         used = sorted({column for row in places for column, cell in row.items() if cell.text})
-        self._grow(_BYTES_PER_CELL * sum(max(len(used) - len(row), 0) for row in places))
+        self.grow(_BYTES_PER_CELL * sum(max(len(used) - len(row), 0) for row in places))
         return [[row.get(column) or Cell("") for column in used] for row in places]
 
     def _add_lead(self) -> None:
@@ -135,10 +135,10 @@ class Outline:
         self.paragraph(lead)
 
     def _add(self, block: str) -> None:
-        self._grow(len(block))
+        self.grow(len(block))
         self.blocks.append(block)
 
-    def _grow(self, size: int) -> None:
+    def grow(self, size: int) -> None:
         self._size += size
         if self._size > self.limits.max_expanded_mb * 1e6:
             raise DataError(

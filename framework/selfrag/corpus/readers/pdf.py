@@ -27,6 +27,8 @@ _NO_TITLE = re.compile(
 )
 _WORD = re.compile(r"[^\s\0\x02]+\x02?|\x02")  # PDFium writes a hyphen at a line's end as U+0002, with no break
 _NEEDS_OCR = "scanned pages, which need OCR"
+_NO_LETTER = re.compile("[\x01\x03-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")  # what a font with no character map gives
+_MANY_PATHS, _MAX_RULES = 100, 8000  # letters may be drawn as paths; more rules make a plan or a chart
 _STAMP = 100  # characters: a page that is one picture and has fewer is a scan with a stamp or a number on it
 
 
@@ -64,19 +66,25 @@ def read_pdf(raw: bytes, name: str, limits: DocumentSettings) -> Outline:
 
 def _read_page(page: Any, outline: Outline) -> Page:
     (width, height), rules, pictures = page.get_size(), list[Box](), list[float]()
+    paths = 0
     for part in page.get_objects([c.FPDF_PAGEOBJ_PATH, c.FPDF_PAGEOBJ_IMAGE]):
         box = Box(*part.get_bounds())
         if part.type == c.FPDF_PAGEOBJ_IMAGE:
             pictures.append((box.right - box.left) * (box.top - box.bottom) / (width * height))
-        elif not part.level:
-            rules += _rules(part, box)
+        else:
+            paths += 1
+            rules += _rules(part, box) if not part.level and len(rules) <= _MAX_RULES else ()
+    is_drawing, rules = paths > _MANY_PATHS, rules if len(rules) <= _MAX_RULES else []
     fields, struck = _annotations(page, outline)
     with closing(page.get_textpage()) as layer:
         turned = list(_spans(_pieces(layer.raw, rules, struck, outline), rules))
     turns: Counter[int] = Counter()
     for turn, span in turned:
         turns[turn] += len(span.text)
-    if pictures and turns.total() < (_STAMP if max(pictures) > 0.8 else 1):
+    is_picture = sum(pictures) > 0.8
+    is_garbled = sum(len(_NO_LETTER.findall(span.text)) for _, span in turned) > max(0.3 * turns.total(), 20)
+    if is_garbled or ((pictures or is_drawing) and turns.total() < (_STAMP if is_picture else 1)):
+        turned = [] if is_garbled else turned
         if ocr.is_on(outline.limits):
             scanned = ocr.read_picture(page.render(scale=min(200 / 72, 3000 / max(width, height))).to_pil())
             if scanned.spans:
@@ -89,6 +97,8 @@ def _read_page(page: Any, outline: Outline) -> Page:
     sideways = [span.text for turn, span in turned if turn != main and not turn % 90]
     frame = _turned(Box(*page.get_bbox()), main)
     spans = [span for turn, span in turned if turn == main] + fields
+    if is_picture and len({span.size for span in spans}) > 6:  # the text that a scanner's own OCR laid under it
+        ocr.even_out(spans)
     return Page(spans, frame.bottom, frame.top, [_turned(rule, main) for rule in rules], " ".join(sideways))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from html import unescape
 from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -47,6 +48,7 @@ class Rows:
     def __init__(self, name: str, settings: DocumentSettings, skip: Callable[[str], None]) -> None:
         self.unread: Counter[str] = Counter()
         self._name, self._settings, self._skip = name, settings, skip
+        self._written = Outline(name, settings)  # names and merged cells repeat, and count against the size limit
         self._chosen = tuple(settings.columns.items())
 
     def read(self, path: Path) -> Iterator[Document]:
@@ -54,7 +56,7 @@ class Rows:
         if suffix in tables.GRID_SUFFIXES:
             for sheet, lines in tables.read_grids(path, name, settings, self.unread).items():
                 is_default = re.fullmatch(r"(?:sheet|tabelle|feuil|hoja|blad) ?\d*", sheet, re.IGNORECASE)
-                for caption, rows in groupby(named_rows(lines, name, _KEYS), key=lambda pair: pair[0]):
+                for caption, rows in groupby(named_rows(lines, name, _KEYS | {"answer"}), key=lambda pair: pair[0]):
                     section = ", ".join(dict.fromkeys(filter(None, ("" if is_default else sheet, caption))))
                     yield from self.documents((row for _, row in rows), section)
         elif suffix == ".parquet":
@@ -73,6 +75,7 @@ class Rows:
         for row in rows:
             cells, columns = row.cells, _columns(tuple(row.cells), self._chosen)
             key, title, url = (cell_text(cells[columns[r]]) if r in columns else "" for r in ("id", "title", "url"))
+            title = re.sub(r"&#?\w+;", lambda m: unescape(m[0]), self._cell(title)) if {*"<&"} & {*title} else title
             rest = {column: value for column, value in cells.items() if column not in columns.values()}
             text = self._prose(cells[columns["text"]]) if "text" in columns else ""
             kind, meta = column_key(columns.get("text", "")), _meta(rest) if rest else {}
@@ -89,6 +92,7 @@ class Rows:
             unshown.update(rest.keys() - shown.keys())
             if text := f"{text}\n\n{self._named(shown)}".strip("\n") if shown else text:
                 text = f"# {one_line(sheet)}\n\n{text}" if sheet else text
+                self._written.grow(len(text) * (sheet is not None))
                 key = key or f"{self._name}#{fingerprint(title, text, meta)}"
                 yield Document(
                     key, text, title or table * (kind not in _TEXT or bool(sheet or shown)), url or None, meta

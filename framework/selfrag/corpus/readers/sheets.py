@@ -20,8 +20,10 @@ def named_rows(lines: Iterable[tuple[int, list[str]]], name: str, keys: frozense
         place, is_lone = f"{name}, row {number}", len(set(filter(None, cells))) == 1
         after_gap, last = after_gap or number > last + 1, number
         is_unlike = not could_be_names(below) or _width(names) != _width(cells) == _width(below)
+        is_unlike &= any(name[:1].islower() for name in names) or not any(cell[:1].islower() for cell in cells)
+        is_known = count_known(cells, keys) > 0
         opens_another = number > start and after_gap and following == number + 1 and not is_lone and is_unlike
-        if (number == start or above or opens_another) and below and _names_columns(cells, keys):
+        if (number == start or above or opens_another) and _names_columns(cells, keys) and (below or is_known):
             if not above and _repeats(cells) and len(set(cells)) < len(set(below)) and could_be_names(below):
                 above = cells  # merged cells, over the names of their columns
             else:
@@ -29,8 +31,8 @@ def named_rows(lines: Iterable[tuple[int, list[str]]], name: str, keys: frozense
                 header, names, above = distinct([one_line(" ".join(dict.fromkeys(p))) for p in pairs]), cells, []
         elif is_lone and (not header or _repeats(cells) or (after_gap and cells[0] and len(header) > 1)):
             words, leads = one_line(max(cells)), number < start or len(set(filter(None, below))) > 1
-            if leads and len(words) < 60 and not words.endswith("."):
-                caption = f"{caption}, {words}"[-120:] if caption and number < start else words
+            if leads and len(words) < 60 and len(caption) < 100 and not words.endswith("."):
+                caption = f"{caption}, {words}" if caption and number < start else words
             else:
                 yield caption, Row(place, {"column 1": max(cells)})
         elif cells != names:  # as where files were joined end to end
@@ -46,7 +48,7 @@ def _first_header(lines: list[tuple[int, list[str]]], keys: frozenset[str]) -> i
     """The number of the first line that is about as wide as the table. Titles and notes above it are narrower."""
     widths = Counter(_width(cells) for _, cells in lines if len(set(filter(None, cells))) > 1)
     width = max((width for width, count in widths.items() if count > 1), default=max(widths, default=1))
-    named = (number for number, cells in lines if count_known(cells, keys | {"answer", "title", "id"}) > 1)
+    named = (number for number, cells in lines if count_known(cells, keys | {"title", "id"}) > 1)
     wide = (n for n, cells in lines if _width(cells) >= min(0.75 * width, 8) and len(set(cells)) > (width > 1))
     return next(chain(named, wide), 0)
 

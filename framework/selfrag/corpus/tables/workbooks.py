@@ -67,10 +67,10 @@ def _read(raw: bytes, name: str, sheet: str, limits: DocumentSettings, unread: C
             chosen = [page for page in book.worksheets if page.sheet_state == "visible"]
         if unread is not None:
             unread["hidden sheets"] += len(book.worksheets) - len(chosen)
-        return {page.title: _lines(page, unread) for page in chosen}
+        return {page.title: _lines(page, unread, limits) for page in chosen}
 
 
-def _lines(page: Any, unread: Counter[str] | None) -> Lines:
+def _lines(page: Any, unread: Counter[str] | None, limits: DocumentSettings) -> Lines:
     from openpyxl.utils import range_boundaries
 
     page.reset_dimensions()  # some programs state a wrong size
@@ -89,9 +89,12 @@ def _lines(page: Any, unread: Counter[str] | None) -> Lines:
             xml = source.read()
         unread["formulas with no saved result"] += len(re.findall(rb"</f>(?:<v ?/>|<v></v>)?</c>", xml))
         width, last = max(map(len, lines.values())), max(lines)
+        room = limits.max_expanded_mb * 1e6 / 100  # in cells
         for area in re.findall(rb'mergeCell ref="(\w+:\w+)"', xml):
             left, top, right, bottom = range_boundaries(area.decode())
             value, right = lines.get(top, [])[left - 1 : left], min(right, width)
+            if (room := room - bool(value) * (right + 1 - left) * (min(bottom, last) + 1 - top)) < 0:
+                raise ValueError(f"its merged cells expand past the limit of {limits.max_expanded_mb:g} MB")
             for cells in filter(None, map(lines.get, range(top, min(bottom, last) + 1))) if value else ():
                 cells += [""] * (right - len(cells))
                 cells[left - 1 : right] = value * (right + 1 - left)
