@@ -12,7 +12,6 @@ from statistics import fmean, stdev
 from typing import Any
 
 from folders import mean_of
-
 from selfrag.files import read_json
 from selfrag.reporting.tables import markdown, spread
 

@@ -2,8 +2,9 @@
 
     python benchmarks/ragtruth.py RUN FILE [--questions N]
 
-FILE has a row for each question, with its ``source`` and its ``responses``. It takes the first N. An answer is taken
-as unsupported if any of its sentences is graded [No support].
+FILE has a row for each question, with its ``source`` and its ``responses``. It takes the first N: the rule for
+sentences that are mostly new was chosen on the questions after the 60th. An answer is taken as unsupported if any of
+its sentences is graded [No support].
 """
 
 import argparse

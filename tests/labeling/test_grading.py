@@ -93,3 +93,19 @@ def marked(answer, passage):
 )
 def test_the_unsupported_words_are_marked(answer, marks):
     assert marked(answer, f"{FACT} An owl weighs 2 kg.") == marks
+
+
+@pytest.mark.parametrize(
+    ("answer", "support", "label"),
+    [
+        ("Owls swallow beetles, lizards and frogs whole.", (0.1, 0.8, 0.1), tokens.NO_SUPPORT),
+        ("Owls hunt mice at night in barns.", (0.1, 0.8, 0.1), tokens.PARTIALLY),
+        ("Nocturnal raptors catch small rodents.", (0.8, 0.1, 0.1), tokens.FULLY),
+    ],
+)
+def test_a_doubted_sentence_that_is_mostly_new_has_no_support(answer, support, label):
+    def critic(cases):
+        return [{"relevance": (0, 1), "support": support}.get(case.group, (0, 0, 0, 1, 0)) for case in cases]
+
+    (result,) = grade([Sample("", FACT, answer)], critic, None, grounded=True)
+    assert result.labels["support"] == label

@@ -13,7 +13,7 @@ from selfrag.segments import Probs
 from selfrag.text.alterations import alterations
 from selfrag.text.claims import Claim, parsed_claims
 from selfrag.text.marks import Mark
-from selfrag.text.novelty import new_words
+from selfrag.text.novelty import is_mostly_new, new_words
 from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standalone_claim
 from selfrag.text.words import terms, words
 
@@ -124,6 +124,10 @@ def _sentence(claim: Claim, p: Probs, sample: Sample, verify: Verify | None, gro
     broken = tuple(verify(claim.text, sample.passage) if verify else ())
     if grounded and (marks := tuple(alterations(claim.asserted, sample.passage, sample.question))):
         return SentenceGrade(claim.text, 0.0, tokens.NO_SUPPORT, (*broken, *(mark.reason for mark in marks)), marks)
+    doubted = tokens.likeliest("support", p) != tokens.FULLY
+    if grounded and doubted and is_mostly_new(claim.asserted, sample.passage, sample.question):
+        # A small critic takes a sentence on the passage's topic for one that the passage partly supports.
+        p = (p[0], 0.0, p[1] + p[2])
     if broken:
         # As in the teacher's labels: a sentence that breaks a rule is at best partly supported.
         p = (0.0, p[0] + p[1], p[2])

@@ -7,6 +7,7 @@ from selfrag.text.analyzer import clean
 from selfrag.text.words import terms
 
 PREFIX = 5
+MIN_NEW_WORDS = 4  # fewer may be a paraphrase
 _WORD = re.compile(r"[^\W_]+")
 # Words with which an answer frames, links and hedges what it says.
 _FRAMING = frozenset(
@@ -32,6 +33,12 @@ def new_words(sentence: str, passage: str, question: str) -> list[tuple[int, int
             adjoins = spans and sentence[spans[-1][1] : word.start()] in (" ", "-")
             spans.append((spans.pop()[0] if adjoins else word.start(), word.end()))
     return spans
+
+
+def is_mostly_new(sentence: str, passage: str, question: str) -> bool:
+    """Whether several of its content words are new, and over half of them."""
+    new = sum(len(_WORD.findall(sentence[start:end])) for start, end in new_words(sentence, passage, question))
+    return new >= MIN_NEW_WORDS and 2 * new > sum(bool(_content(word)) for word in _WORD.findall(sentence))
 
 
 @lru_cache(maxsize=65536)
