@@ -138,6 +138,7 @@ class Evidence:
     sentence: str
     quote: str
     score: float
+    scores: tuple[float, ...] = ()  # of all its sentences
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,7 +229,8 @@ class Answer:
 
     ``confidence`` is the chance that the answer is right, as calibrated on dev. ``utility`` runs from -1 to 1.
     ``alternatives`` are the other answers on the front of the ``pareto`` selector. An answer ``from_memory`` was
-    recalled by self-search, and cites nothing.
+    recalled by self-search, and cites nothing. Where a question could mean any of several ``choices``, the model
+    abstains with a ``clarification`` that asks which. ``missing`` has the parts of a question that found no answer.
     """
 
     answer: str
@@ -240,6 +242,15 @@ class Answer:
     alternatives: tuple["Answer", ...] = ()
     trace: tuple[Event, ...] = field(default=(), repr=False)
     from_memory: bool = False
+    clarification: str = ""
+    choices: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+
+    @property
+    def missing_note(self) -> str:
+        """The sentence with which ``answer`` ends if a part is missing. It is in no segment."""
+        parts = " or ".join(f'"{part.rstrip("?")}"' for part in self.missing)
+        return parts and f"I found no answer to {parts}."
 
     def to_dict(self) -> dict[str, Any]:
         """The form that ``selfrag ask --json`` prints."""

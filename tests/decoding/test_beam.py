@@ -146,7 +146,15 @@ def test_no_hit_or_only_irrelevant_ones_abstain():
 def test_a_closed_gate_answers_without_searching():
     model = Scripted({("", None): {"text": "Hello!"}}, gate=SKIP)
     assert model.answer().to_dict()["segments"] == [
-        {"text": "Hello!", "retrieved": False, "relevance": None, "support": None, "passage": None, "marks": []}
+        {
+            "text": "Hello!",
+            "retrieved": False,
+            "relevance": None,
+            "support": None,
+            "passage": None,
+            "passages": [],
+            "marks": [],
+        }
     ]
     assert model.queries == []
 

@@ -6,10 +6,11 @@ from selfrag.records import Answer, Event, Option
 from selfrag.reporting.answers import I_DO_NOT_KNOW, caveat, marked_segments
 from selfrag.settings.schema import Settings
 from selfrag.text.highlight import supporting_spans
+from selfrag.text.quotes import joined
 
 
 def show(answer: Answer, settings: Settings | None = None, *, trace: bool = False) -> None:
-    if answer.abstained:
+    if answer.abstained and not answer.clarification:
         say_wrapped(f"{I_DO_NOT_KNOW} {caveat(answer, settings).text}")
         for number, passage in enumerate(answer.nearest, 1):
             say()
@@ -24,15 +25,20 @@ def show(answer: Answer, settings: Settings | None = None, *, trace: bool = Fals
 
 def _show_cited(answer: Answer, warning: str, marked: bool) -> None:
     texts, cited = marked_segments(answer)
-    for line in filter(str.strip, " ".join(texts).splitlines()):
-        say_wrapped(line)
+    in_code = False
+    for line in joined(texts).splitlines():
+        in_code ^= line.startswith("```")
+        if in_code:
+            say(line)
+        elif line.strip():
+            say_wrapped(line)
     for other in answer.alternatives:
         sources = ", ".join(dict.fromkeys(s.passage.doc for s in other.segments if s.passage)) or "no source"
         say_wrapped(f"Or (confidence {other.confidence:.2f}; {sources}): {other.answer}")
     if warning:
         say_wrapped(warning)
     for number, passage in enumerate(cited, 1):
-        segments = [s for s in answer.segments if s.passage and s.passage.id == passage.id]
+        segments = [s for s in answer.segments if passage in s.passages]
         grades = {
             name: [g for s in segments if (g := getattr(s, name)) is not None] for name in ("relevance", "support")
         }

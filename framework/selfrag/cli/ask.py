@@ -54,7 +54,7 @@ def ask(
 
     def reply(text: str) -> None:
         answer = model.ask(text, preset=preset, strategy=strategy, filter=chosen, history=history)
-        history.extend([Turn("user", text), Turn("assistant", answer.answer)])
+        history.extend([Turn("user", text), Turn("assistant", answer.clarification or answer.answer)])
         if as_json:
             print(printable_json(to_json({"question": text, **answer.to_dict()})))
         else:

@@ -77,6 +77,7 @@ def evaluate_run(model: Components, host: Components, options: EvalOptions, over
         paper = Presets(model.run, (), host.run.settings)["paper"] if presets.params else tuned
         ablated = {name: tuned.changed(**change) for name, change in ABLATIONS.items() if options.ablations}
         decoder = replace(model.decoder(comparison.retriever), respell=respeller(host.run, host.indexes, host.calls))
+        decoder = replace(decoder, first_stage=host.first_stage())
         for name, preset in {"self-rag": paper, "self-rag-tuned": tuned, **others, **ablated}.items():
             comparison.add_self_rag(name, decoder, preset)
         if options.ablations or options.reflection:

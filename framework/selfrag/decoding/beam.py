@@ -3,28 +3,33 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from itertools import groupby
+from functools import lru_cache, partial
+from itertools import compress, groupby
 
 from selfrag import tokens
+from selfrag.decoding.clarifying import clarification
+from selfrag.decoding.composing import Composition, Source
 from selfrag.decoding.confidence import Calibration, Features, features_of
-from selfrag.decoding.facts import Facts, VerifiedRetriever, claim_of
+from selfrag.decoding.facts import FACT_TITLE, LIKELY, Facts, VerifiedRetriever, claim_of
+from selfrag.decoding.follow_ups import FollowUps, Standalone, small_talk_answer
 from selfrag.decoding.non_answers import is_unfinished_sum, why_no_answer
+from selfrag.decoding.parts import merged, split
 from selfrag.decoding.paths import Path
-from selfrag.decoding.protocols import FindEvidence, Generator, Respell, Retriever
-from selfrag.decoding.quoting import Review, relative_scores, reviewed
+from selfrag.decoding.protocols import FindEvidence, Generator, Rerank, Respell, Retriever
+from selfrag.decoding.quoting import Review, fitted, relative_scores, reviewed
 from selfrag.decoding.scores import retrieve_token
-from selfrag.decoding.selectors import hits_needed, passages_to_read, survivors, winners
+from selfrag.decoding.selectors import hits_needed, passages_to_read, ranked, survivors, winners, with_suggested
 from selfrag.decoding.tracing import Expansion, trace_of
-from selfrag.records import Answer, Conflict, Event, Hit, Query, user_filter
+from selfrag.records import Answer, Conflict, Event, Hit, Passage, Query, user_filter
 from selfrag.segments import Candidate, Probs, Request, Step
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alignment import alignment
 from selfrag.text.grounding import Mention, lacking, unsupported_mentions
+from selfrag.text.quotes import joined, repeats
 from selfrag.text.words import normalise, words
 
 Verify = Callable[[str, str], Sequence[str]]
-NEAREST = 3
+NEAREST, NEIGHBOURS = 3, 30
 ECHO_WORDS = 3
 
 
@@ -50,13 +55,17 @@ class Decoded:
 
 @dataclass(slots=True)
 class _Beam:
-    query: Query
+    asked: Standalone
     live: list[tuple[Path, Probs]]
     log: list[Expansion] | None  # None unless it is traced
     finished: list[Path] = field(default_factory=list)
     tokens: int = 0
     searches: int = 0
     hits: Sequence[Hit] = ()
+
+    @property
+    def query(self) -> Query:
+        return self.asked.query
 
 
 @dataclass(slots=True)
@@ -79,7 +88,8 @@ class Decoder:
     """Self-RAG's decoder.
 
     ``closed`` says that answers come from a closed set. ``verify`` returns the rules that a cited sentence breaks.
-    With ``find_evidence``, a quote from its passage can take the place of a reply.
+    With ``find_evidence``, a quote from its passage can take the place of a reply. ``first_stage``, a search with no
+    reranker, and ``rerank`` find what a follow-up is about.
     """
 
     generator: Generator
@@ -89,6 +99,8 @@ class Decoder:
     facts: Facts | None = None
     find_evidence: FindEvidence | None = None
     respell: Respell = list
+    first_stage: Retriever | None = None
+    rerank: Rerank | None = None
 
     def decode(
         self,
@@ -100,9 +112,29 @@ class Decoder:
         abstain: bool = True,
     ) -> list[Decoded]:
         """Answer each query. With ``abstain`` off, the search is the same, but low confidence never abstains."""
-        typed, queries = queries, self.respell(queries)
-        gates = zip(queries, self.generator.gates([query.text for query in queries]), strict=True)
-        beams = [_Beam(query, [(Path(), gate)], [] if traced else None) for query, gate in gates]
+        replies = [small_talk_answer(query, w) for query in queries]
+        typed = [query for query, reply in zip(queries, replies, strict=True) if not reply]
+        read = self.respell(typed)
+        questions = list(map(_with_spelling, typed, read, self.standalone(read, w)))
+        in_parts = w.max_passages > 1 and not self.closed
+        plans = [split(question, self._follow_ups(w)) if in_parts else [question] for question in questions]
+        beams = iter(self._searched([part for plan in plans for part in plan], w, traced))
+        answers = (
+            self._answered(question, [next(beams) for _ in plan], w, calibration, abstain)
+            for question, plan in zip(questions, plans, strict=True)
+        )
+        return [Decoded(r, 0, 0, q.text) if r else next(answers) for q, r in zip(queries, replies, strict=True)]
+
+    def standalone(self, queries: Sequence[Query], w: DecodingSettings) -> list[Standalone]:
+        """Each question as it would be asked with no conversation before it."""
+        return list(map(self._follow_ups(w).standalone, queries))
+
+    def _follow_ups(self, w: DecodingSettings) -> FollowUps:
+        return FollowUps(self.first_stage or self.retriever, self.rerank, w.history_tokens)
+
+    def _searched(self, questions: Sequence[Standalone], w: DecodingSettings, traced: bool) -> list[_Beam]:
+        gates = zip(questions, self.generator.gates([each.query.text for each in questions]), strict=True)
+        beams = [_Beam(question, [(Path(), gate)], [] if traced else None) for question, gate in gates]
         for depth_left in reversed(range(1 if self.closed else w.depth)):
             forks = [_fork(beam, path, gate, w) for beam in beams for path, gate in beam.live]
             if not forks:
@@ -113,9 +145,68 @@ class Decoder:
             if unanswered and w.threshold < 1:
                 self._expand([replace(fork, mode=tokens.RETRIEVAL) for fork in unanswered], w)
             _advance(beams, forks, w, last=not depth_left)
-        w = w if abstain else w.model_copy(update={"abstain_below": 0.0})
-        decoded = [_decoded(beam, winners(beam.finished, w, closed=self.closed), w, calibration) for beam in beams]
-        return list(map(_with_spelling, typed, queries, decoded)) if traced else decoded
+        return beams
+
+    def _answered(
+        self,
+        question: Standalone,
+        beams: Sequence[_Beam],
+        w: DecodingSettings,
+        calibration: Calibration | None,
+        abstain: bool,
+    ) -> Decoded:
+        """From the beams of a question's parts. With ``abstain`` off, the likeliest part is always answered."""
+        bold = w.model_copy(update={"abstain_below": 0.0}) if w.abstain_below else w
+        if len(beams) == 1:
+            return self._decoded(beams[0], w if abstain else bold, calibration, alone=True)
+        parts = [self._decoded(beam, bold, calibration, alone=False) for beam in beams]
+        best = max(range(len(parts)), key=lambda i: (bool(parts[i].answer.clarification), parts[i].answer.confidence))
+        given = [not part.answer.abstained and part.answer.confidence >= w.abstain_below for part in parts]
+        given[best] |= not (abstain or parts[best].answer.abstained)
+        if parts[best].answer.clarification or not any(given):
+            decoded = self._decoded(beams[best], w, calibration, alone=False)
+        else:
+            weakest = min(compress(parts, given), key=lambda part: part.answer.confidence)
+            answer = merged(question.query.text, [b.asked for b in beams], [part.answer for part in parts], given)
+            decoded = replace(weakest, answer=answer)
+        trace = (*question.events, *decoded.answer.trace) if beams[0].log is not None else ()
+        costs = {"tokens": sum(beam.tokens for beam in beams), "searches": sum(beam.searches for beam in beams)}
+        return replace(decoded, answer=replace(decoded.answer, trace=trace), **costs)  # type: ignore[arg-type]
+
+    def _decoded(self, beam: _Beam, w: DecodingSettings, calibration: Calibration | None, *, alone: bool) -> Decoded:
+        """A beam that is not ``alone`` answers one part of a question, and keeps to its best passage."""
+        paths, question = winners(beam.finished, w, closed=self.closed), beam.query.text
+        path, answer = paths[0] if paths else None, _answer(beam, paths, w, calibration)
+        events, added = list[Event](), set[str]()
+        if path and (lead := Source.of(path)):
+            others = ranked([other for other in beam.finished if other is not path], w)
+            rivals = list(filter(None, map(Source.of, others)))
+            if w.clarify and not beam.asked.settled and (asking := clarification(question, lead, rivals, path.utility)):
+                answer, path, events = asking, None, list(asking.trace)
+            elif w.max_passages > 1 and not answer.abstained:
+                neighbours, permits = partial(self._neighbours, beam.query), partial(self._permits, question, w)
+                composition = Composition(question, lead, w, neighbours, permits, beam.asked.said)
+                composition.compose(rivals if alone else ())
+                segments, events = tuple(composition.segments), composition.events
+                added = {segment.passage.id for segment in segments[1:] if segment.passage}
+                answer = replace(answer, answer=joined([segment.text for segment in segments]), segments=segments)
+        if answer.abstained and not answer.clarification:
+            why = f"confidence {answer.confidence:.3f} is under {w.abstain_below:.3f}"
+            events.append(Event("abstain", f"Abstained: {why if path else 'no candidate is left'}."))
+        search = beam.log is not None and trace_of(beam.log, beam.finished, paths[0] if paths else None, w, added)
+        answer = replace(answer, trace=(*beam.asked.events, *search, *events) if search else ())
+        return Decoded(answer, beam.tokens, beam.searches, question, path, beam.hits)
+
+    def _neighbours(self, query: Query, passage: Passage) -> list[Passage]:
+        (hits,) = (self.first_stage or self.retriever).retrieve([Query(passage.heading, query.filter)], NEIGHBOURS)
+        return [hit.passage for hit in hits]
+
+    def _permits(self, question: str, w: DecodingSettings, text: str, passage: Passage) -> bool:
+        """Whether a text that joins an answer keeps to the plugin's rules and to the verified facts."""
+        if w.rules and self.verify and self.verify(text, passage.content):
+            return False
+        conflict = self.facts.conflicts([(question, text)])[0] if self.facts and w.delta else None
+        return not (conflict and conflict.chance >= LIKELY)
 
     def _expand(self, forks: list[_Fork], w: DecodingSettings) -> None:
         results = iter(self._search([fork.query for fork in forks if fork.mode == tokens.RETRIEVAL], w))
@@ -126,8 +217,16 @@ class Decoder:
             if fork.mode == tokens.RETRIEVAL:
                 hits, demoted = next(results)
                 fork.beam.hits = fork.beam.hits or hits
-                options = [(hit.passage, hit.rank_score) for hit in passages_to_read(hits, w)]
+                read = with_suggested(passages_to_read(hits, w), () if steps else _suggested(fork, hits, demoted), w.k)
+                options = [(hit.passage, hit.rank_score) for hit in read]
                 fork.beam.searches += 1
+            if not steps and (kept := fork.beam.asked.kept) and any(passage == kept for passage, _ in options):
+                # Its request is like any other, since no segment of this answer has read it yet.
+                rank, continued = next(r for p, r in options if p == kept), list[tuple[Path, str]]()
+                options = [option for option in options if option[0] != kept]
+                branches.append((fork, Request(fork.beam.query.text, steps, fork.mode, kept), rank, continued))
+                if fork.beam.log is not None:
+                    fork.beam.log.append(Expansion(fork.path, tokens.CONTINUE, "", continued, ()))
             if fork.beam.log is not None:
                 query = fork.query.text if fork.mode == tokens.RETRIEVAL else ""
                 fork.beam.log.append(Expansion(fork.path, fork.mode, query, expanded, demoted))
@@ -142,6 +241,8 @@ class Decoder:
             ungrounded, aligned = self._grounding(fork.beam.query.text, candidate.step, w)
             child = fork.path.extended(candidate, rank, conflict, ungrounded, aligned, review)
             violation = self._violation(fork.path, candidate, ungrounded, w)
+            if (said := fork.beam.asked.said) and repeats(candidate.step.text, said, ""):
+                violation = violation or "it repeats the last answer"
             expanded.append((child, violation))
             if not violation:
                 fork.children.append(child)
@@ -159,7 +260,9 @@ class Decoder:
             rivals = list(group)
             for i, signal in zip(rivals, relative_scores([found[i] for i in rivals]), strict=True):
                 if evidence := found[i]:
-                    results[i] = reviewed(asked[i][0], replies[i], evidence, signal, w)
+                    (question, passage), said = asked[i], forks[i].beam.asked.said
+                    evidence = fitted(evidence, passage, question, said) if w.max_passages > 1 or said else evidence
+                    results[i] = reviewed(question, replies[i], evidence, signal, w, said)
         return results
 
     def _search(self, queries: list[Query], w: DecodingSettings) -> list[tuple[list[Hit], list[Hit]]]:
@@ -229,7 +332,9 @@ def _without_echo(request: Request, candidate: Candidate) -> Candidate:
     return replace(candidate, step=replace(candidate.step, text="")) if echoes else candidate
 
 
-def _decoded(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: Calibration | None) -> Decoded:
+def _answer(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: Calibration | None) -> Answer:
+    """The best path's own answer, or an abstention."""
+
     def confidence_in(path: Path) -> float:
         features = features_of(beam.query.text, path, beam.hits) if calibration else None
         if calibration and features:
@@ -240,24 +345,22 @@ def _decoded(beam: _Beam, paths: list[Path], w: DecodingSettings, calibration: C
     confidence = confidence_in(path) if path else 0.0
     if path and confidence >= w.abstain_below:
         others = (other.answer(confidence_in(other)) for other in paths[1:])
-        answer = path.answer(confidence, tuple(other for other in others if other.confidence >= w.abstain_below))
-    else:
-        nearest = tuple(hit.passage for hit in beam.hits[:NEAREST])
-        answer = Answer("", True, confidence, path.utility if path else 0.0, nearest=nearest)
-    if beam.log is not None:
-        events = list(trace_of(beam.log, beam.finished, path, w))
-        if answer.abstained:
-            why = f"confidence {confidence:.3f} is under {w.abstain_below:.3f}" if path else "no candidate is left"
-            events.append(Event("abstain", f"Abstained: {why}."))
-        answer = replace(answer, trace=tuple(events))
-    return Decoded(answer, beam.tokens, beam.searches, beam.query.text, path, beam.hits)
+        return path.answer(confidence, tuple(other for other in others if other.confidence >= w.abstain_below))
+    nearest = tuple(hit.passage for hit in beam.hits[:NEAREST])
+    return Answer("", True, confidence, path.utility if path else 0.0, nearest=nearest)
 
 
-def _with_spelling(typed: Query, read: Query, decoded: Decoded) -> Decoded:
+def _suggested(fork: _Fork, hits: Sequence[Hit], demoted: Sequence[Hit]) -> list[Passage]:
+    """Where verified facts have a say in the search, its order stands."""
+    if demoted or any(hit.passage.title == FACT_TITLE for hit in hits):
+        return []
+    return list(fork.beam.asked.to_read)
+
+
+def _with_spelling(typed: Query, read: Query, question: Standalone) -> Standalone:
     if typed.text == read.text:
-        return decoded
-    trace = Event("spelling", f'Read the question as "{read.text}".'), *decoded.answer.trace
-    return replace(decoded, answer=replace(decoded.answer, trace=trace))
+        return question
+    return replace(question, events=(Event("spelling", f'Read the question as "{read.text}".'), *question.events))
 
 
 def _fork(beam: _Beam, path: Path, gate: Probs, w: DecodingSettings) -> _Fork:

@@ -14,6 +14,8 @@ Conflicts = Callable[[Sequence[Check]], list[Conflict | None]]
 FindEvidence = Callable[[Sequence[tuple[str, Passage]]], list[Evidence | None]]
 # Each query with its typos corrected.
 Respell = Callable[[Sequence[Query]], list[Query]]
+# The reranker's logit for each (question, text).
+Rerank = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
 
 
 class Generator(Protocol):

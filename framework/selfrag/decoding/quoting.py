@@ -11,17 +11,21 @@ from functools import lru_cache
 
 from selfrag import tokens
 from selfrag.decoding.non_answers import why_no_answer
-from selfrag.records import Evidence
+from selfrag.records import Evidence, Passage
 from selfrag.segments import Candidate
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alterations import alterations
 from selfrag.text.polarity import asks_yes_or_no, split_polarity, wording_log_odds
+from selfrag.text.question_forms import form_of
+from selfrag.text.quotes import LONG, SHORT, Limits, best_quote, has_lines, quotable_spans, repeats, unsaid
 from selfrag.text.table_rows import from_another_column, is_table_row
 from selfrag.text.words import terms
 
 FROM_THE_PASSAGE = 0.8  # the share of the terms that a reply adds to its question, which its passage must have
 LONG_QUOTE = 60  # words; a longer one is no better an answer than an unsure reply
 SCALE = 8.0  # the signal falls from 1 to 0 over this many logits below the best passage's evidence
+# A question of any other form leaves the length to ``answer.style``.
+_LIMITS = {"fact": SHORT, "procedure": replace(SHORT, whole_lists=True), "broad": replace(LONG, whole_lists=True)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +50,30 @@ def relative_scores(found: Sequence[Evidence | None]) -> list[float]:
     return [max(1 + (evidence.score - best) / SCALE, 0.0) if evidence else 0.0 for evidence in found]
 
 
+def fitted(evidence: Evidence, passage: Passage, question: str, said: str = "") -> Evidence:
+    """With a quote as long as the question calls for, around the best sentence that was not ``said`` before."""
+    limits = _LIMITS.get(form_of(question))
+    if said:
+        sentences = (passage.text[start:end] for start, end in quotable_spans(passage.text))
+        pairs = zip(sentences, evidence.scores, strict=True)
+        scores = tuple(score - 2 * SCALE * repeats(sentence, said, "") for sentence, score in pairs)
+        evidence = requoted(replace(evidence, scores=scores), passage, SHORT)
+        return replace(evidence, quote=unsaid(evidence.quote, said, "") or evidence.quote)
+    return requoted(evidence, passage, limits) if limits else evidence
+
+
+def requoted(evidence: Evidence, passage: Passage, limits: Limits) -> Evidence:
+    sentence, quote = _best_quote(passage.text, evidence.scores, limits)
+    return replace(evidence, sentence=sentence, quote=quote)
+
+
+@lru_cache(maxsize=65536)
+def _best_quote(text: str, scores: tuple[float, ...], limits: Limits) -> tuple[str, str]:
+    return best_quote(text, quotable_spans(text), scores, limits)
+
+
 def reviewed(
-    question: str, candidate: Candidate, evidence: Evidence, signal: float, w: DecodingSettings
+    question: str, candidate: Candidate, evidence: Evidence, signal: float, w: DecodingSettings, said: str = ""
 ) -> tuple[Candidate, Review]:
     """The candidate as it stands, or with the quote for its text. It keeps the reply's probabilities either way."""
     step = candidate.step
@@ -64,6 +90,7 @@ def reviewed(
         reason := why_no_answer(step)
         or _fault(question, step.text, content, evidence)
         or _doubt(candidate, evidence, w)
+        or (_omission(question, step.text, evidence, said) if w.max_passages > 1 or said else "")
     ):
         text, review = evidence.quote, replace(review, reason=reason)
     else:
@@ -78,6 +105,14 @@ def _doubt(candidate: Candidate, evidence: Evidence, w: DecodingSettings) -> str
     if not candidate.step.text.rstrip("\"')”").endswith((".", "!")):
         return "it is no whole sentence"
     return "the model was unsure of its words" if math.exp(candidate.log_prob) < w.quote_below else ""
+
+
+def _omission(question: str, reply: str, evidence: Evidence, said: str) -> str:
+    if said and repeats(reply, said, question):
+        return "it repeats the last answer"
+    if form_of(question) != "fact" and has_lines(evidence.quote) and reply != evidence.quote:
+        return "the passage has it line by line"
+    return ""
 
 
 @lru_cache(maxsize=65536)

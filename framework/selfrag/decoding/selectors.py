@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from selfrag.decoding.paths import Path
-from selfrag.records import Hit
+from selfrag.records import Hit, Passage
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.words import stems
 
@@ -26,6 +26,18 @@ def passages_to_read(hits: Sequence[Hit], w: DecodingSettings) -> Sequence[Hit]:
     return [hits[index] for index in _by_marginal_relevance(pool, w.diversity)[: w.k]]
 
 
+def with_suggested(hits: Sequence[Hit], suggested: Sequence[Passage], k: int) -> list[Hit]:
+    """Up to ``k``, in which the passages that a conversation suggests take the place of any hit but the first."""
+    if not (hits and suggested):
+        return list(hits)
+    own = {hit.passage.id: hit for hit in hits}
+    wanted = [hits[0], *(own.get(passage.id) or Hit(passage, hits[-1].score) for passage in suggested), *hits]
+    firsts: dict[str, Hit] = {}
+    for hit in wanted:
+        firsts.setdefault(hit.passage.text, hit)
+    return list(firsts.values())[:k]
+
+
 def survivors(paths: Sequence[Path], w: DecodingSettings) -> list[Path]:
     """The unfinished paths that stay in the beam. IsUse judges whole answers, so it is not used yet."""
     if w.selector == "weights":
@@ -34,21 +46,43 @@ def survivors(paths: Sequence[Path], w: DecodingSettings) -> list[Path]:
     return sorted(paths, key=lambda path: -math.prod(path.critiques[:2]))[: w.beam]
 
 
+def ranked(paths: Sequence[Path], w: DecodingSettings) -> list[Path]:
+    """Finished paths, best first."""
+    return sorted(paths, key=_scorer(w), reverse=True)
+
+
 def winners(paths: Sequence[Path], w: DecodingSettings, *, closed: bool) -> list[Path]:
     """The best finished path, followed under ``pareto`` by the front's other answers. Earlier paths win ties."""
-    score: Callable[[Path], float] = partial(Path.score, w=w) if w.selector == "weights" else _geometric_mean
-    ranked = sorted(_pareto_front(paths, 3) if w.selector == "pareto" else paths, key=score, reverse=True)
+    score, order = _scorer(w), ranked(_pareto_front(paths, 3) if w.selector == "pareto" else paths, w)
     if closed:
         votes: dict[str, float] = defaultdict(float)
-        for path in ranked:
+        for path in order:
             votes[path.text] += score(path)
-        ranked.sort(key=lambda path: -votes[path.text])
+        order.sort(key=lambda path: -votes[path.text])
     if w.selector != "pareto":
-        return ranked[:1]
+        return order[:1]
     firsts: dict[str, Path] = {}
-    for path in ranked:
+    for path in order:
         firsts.setdefault(path.text, path)
     return list(firsts.values())
+
+
+def why_lost(endings: Sequence[Path], finished: Sequence[Path], best: Path | None, w: DecodingSettings) -> str:
+    """Why a candidate did not win. ``endings`` are the finished paths that include it."""
+    if not (endings and best):
+        return "it fell out of the beam"
+    score = _scorer(w)
+    if w.selector == "pareto" and not any(path in endings for path in _pareto_front(finished, 3)):
+        return "another candidate beats it on relevance, support and utility at once"
+    if max(map(score, endings)) > score(best):
+        return "the candidates that gave another answer outvoted it"
+    if w.selector != "weights":
+        return "its geometric mean of relevance, support and utility is no higher"
+    return "it was outscored"
+
+
+def _scorer(w: DecodingSettings) -> Callable[[Path], float]:
+    return partial(Path.score, w=w) if w.selector == "weights" else _geometric_mean
 
 
 def _geometric_mean(path: Path) -> float:

@@ -1,11 +1,12 @@
 """The trace of a beam search: each expansion, its candidates, and why they were rejected."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from selfrag import tokens
 from selfrag.decoding.paths import Path
+from selfrag.decoding.selectors import why_lost
 from selfrag.decoding.signals import SIGNALS
 from selfrag.records import Event, Hit, Option
 from selfrag.settings.schema import DecodingSettings
@@ -37,15 +38,23 @@ def demotions(hits: Sequence[Hit]) -> Iterator[Event]:
 
 
 def trace_of(
-    expansions: Sequence[Expansion], finished: Sequence[Path], best: Path | None, w: DecodingSettings
+    expansions: Sequence[Expansion],
+    finished: Sequence[Path],
+    best: Path | None,
+    w: DecodingSettings,
+    added: Collection[str] = (),
 ) -> Iterator[Event]:
+    """``added`` has the ids of the passages whose candidates joined the best path's answer."""
+
     def leads_to(start: Path, path: Path | None) -> bool:
         return path is not None and path.steps[: len(start.steps)] == start.steps
 
     def option(child: Path, violation: str) -> Option:
         node, chosen = child.nodes[-1], not violation and leads_to(child, best)
-        final_scores = [path.score(w) for path in finished if leads_to(child, path)]
-        lost = "" if chosen else violation or ("it was outscored" if final_scores else "it fell out of the beam")
+        chosen = chosen or (not violation and (passage := child.steps[-1].passage) is not None and passage.id in added)
+        endings = [path for path in finished if leads_to(child, path)]
+        final_scores = [path.score(w) for path in endings]
+        lost = "" if chosen else violation or why_lost(endings, finished, best, w)
         return Option(
             node.candidate.step.text,
             node.candidate.step.passage,
@@ -63,6 +72,8 @@ def trace_of(
         )
         if not options:
             note = "Searched the documents, and found nothing."
+        elif expansion.mode == tokens.CONTINUE and not expansion.path.steps:
+            note = "Kept the passage of the last answer."
         if followed := leads_to(expansion.path, best) or not expansion.path.steps:
             yield Event(action, note, expansion.query, len(expansion.path.steps), tuple(options))
         if not followed:

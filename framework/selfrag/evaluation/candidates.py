@@ -26,7 +26,8 @@ def choices(decoder: Decoder, queries: Sequence[Query], w: DecodingSettings) -> 
     The generator gets the requests of the full search, so a cache holds them. Only a long answer that fell out of the
     beam needs new segments, since it is finished here.
     """
-    queries, decoder = decoder.respell(queries), replace(decoder, respell=list)  # hits are pinned by their query
+    queries = [question.query for question in decoder.standalone(decoder.respell(queries), w)]
+    decoder = replace(decoder, respell=list)  # hits are pinned by their query
     decoded = decoder.decode(queries, w, abstain=False)
     read = [_first_hits(each, w) for each in decoded]
     candidates = [[each.path] * max(len(hits), 1) for each, hits in zip(decoded, read, strict=True)]

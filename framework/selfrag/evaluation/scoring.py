@@ -27,7 +27,7 @@ class Prediction:
 
     @classmethod
     def of(cls, answer: Answer, *, searched: bool = True) -> Self:
-        claims = tuple((s.text, (s.passage,) if s.passage else ()) for s in answer.segments)
+        claims = tuple((s.text, s.passages) for s in answer.segments)
         return cls(answer.answer, answer.confidence, claims, searched)
 
     @property

@@ -25,6 +25,8 @@ class Caveat:
 
 def caveat(answer: Answer, settings: Settings | None = None) -> Caveat:
     """An answer is doubtful if its confidence is low for a run with these settings, or a citation is unsupported."""
+    if answer.clarification:
+        return Caveat()
     if answer.abstained:
         return Caveat(why_abstained(answer))
     if _needed_no_search(answer):
@@ -49,12 +51,16 @@ def _unsupported(segment: Segment, answer: Answer) -> str:
 
 
 def marked_segments(answer: Answer) -> tuple[list[str], list[Passage]]:
-    """Each segment with the numbers of its sources, and the sources in the order of their numbers."""
+    """Each segment with the numbers of its sources, and the sources in the order of their numbers.
+
+    A clarifying question or the note of a missing part comes last.
+    """
     cited = cited_passages(answer)
     numbers = {passage.id: f"[{number}]" for number, passage in enumerate(cited, 1)}
     uncited = "[from memory]" if answer.from_memory else "" if _needed_no_search(answer) else "[no source]"
     marks = ("".join(numbers[passage.id] for passage in segment.passages) or uncited for segment in answer.segments)
-    return [_marked(segment.text, mark) for segment, mark in zip(answer.segments, marks, strict=True)], cited
+    texts = [_marked(segment.text, mark) for segment, mark in zip(answer.segments, marks, strict=True)]
+    return [*texts, *filter(None, (answer.clarification, answer.missing_note))], cited
 
 
 def cited_passages(answer: Answer) -> list[Passage]:

@@ -98,6 +98,7 @@ SPELLING = CallKind[str, str]("spelling", str, 256, "correcting typos", key=str)
 EVIDENCE = CallKind[tuple[str, Passage], Evidence | None](
     "evidence", Evidence | None, 48, "finding evidence", key=lambda pair: (pair[0], pair[1].id)
 )
+RERANK = CallKind[tuple[str, str], float]("rerank", float, 96, "reranking")
 CONFLICT = CallKind[Check, Conflict | None]("conflict", Conflict | None, 128, "checking facts", key="\n".join)
 ENTAILMENT = CallKind[tuple[str, str], float](
     "judged", float, 16, "judging citations", sort_key=lambda pair: len(pair[0]) + len(pair[1])

@@ -75,11 +75,18 @@ class Comparison:
     def _dev(self) -> list[Question]:
         """A run that has only its index may have none."""
         try:
-            return self._run.questions("dev", self._settings.tune.questions)
+            return self._standalone(self._run.questions("dev", self._settings.tune.questions))
         except RunError:
             if self._run.folder.record("generator"):
                 raise
             return []
+
+    def _standalone(self, questions: Sequence[Question]) -> list[Question]:
+        """A baseline reads no history, so it is given each follow-up as Self-RAG rewrites it."""
+        if not any(question.history for question in questions):
+            return list(questions)
+        rewritten = self.components.decoder().standalone([q.query for q in questions], self._settings.decoding)
+        return [replace(q.after(()), text=each.query.text) for q, each in zip(questions, rewritten, strict=True)]
 
     @cached_property
     def graded(self) -> GradedAnswers:
@@ -114,7 +121,7 @@ class Comparison:
         threshold = None
         if self._rule.abstains(self._dev):
             threshold, _ = self._rule.threshold(baselines.top_passage(self._dev), self._dev)
-        self.systems["top-passage"] = System(baselines.top_passage(self.questions), threshold)
+        self.systems["top-passage"] = System(baselines.top_passage(self._standalone(self.questions)), threshold)
 
     @property
     def _adapter(self) -> Path:
@@ -152,18 +159,19 @@ class Comparison:
             row |= self.graded.metrics(name, settings.eval.resamples, settings.seed)
             if self._rule.wrong_cost and self.systems[name].calibrated:
                 row["calibration_error"] = self.graded.calibration_error(name)
+        recalls = recall(self.retriever, self._standalone(self.questions))
         return {
             **results,
             "wrong_cost": self._rule.wrong_cost,
             "baselines": {name: asdict(recipe) for name, recipe in self._recipes.items()},
             "baselines_on_dev": self._on_dev,
-            "recall": {level: asdict(result) for level, result in recall(self.retriever, self.questions).items()},
+            "recall": {level: asdict(result) for level, result in recalls.items()},
         }
 
     def _add(self, name: str, baselines: Baselines, ks: Sequence[int], prompt: str | None = None) -> None:
         recipe, self._on_dev[name] = baselines.choose(self._dev, ks, prompt)
         self._recipes[name] = recipe = baselines.with_threshold(recipe, self._dev)
-        predictions = baselines.predict(recipe, self.questions)
+        predictions = baselines.predict(recipe, self._standalone(self.questions))
         costs = {"cost": [p.tokens for p in predictions], "searches": [int(p.searched) for p in predictions]}
         self.systems[name] = System(predictions, recipe.threshold, costs=costs, refuses=baselines.refuses)
 

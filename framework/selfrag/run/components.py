@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Self
 from selfrag.cache import Cache
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.facts import RESERVE, Facts
-from selfrag.decoding.protocols import FindEvidence, Generator, Retriever
+from selfrag.decoding.follow_ups import DEPTH
+from selfrag.decoding.protocols import FindEvidence, Generator, Rerank, Retriever
 from selfrag.domain.scorer import Scorer
 from selfrag.errors import RunError
 from selfrag.evaluation.citations import Judge
@@ -21,6 +22,7 @@ from selfrag.run.cached import (
     CONFLICT,
     ENTAILMENT,
     EVIDENCE,
+    RERANK,
     CachedGenerator,
     CachedRetriever,
     CallCache,
@@ -77,13 +79,19 @@ class Components:
         version, depth = partial(versions.search, run), ranked_hits(run.settings)
         return CachedRetriever(self.calls, version, self.indexes.retriever(method), depth, variant)
 
+    def first_stage(self) -> Retriever:
+        """The run's own search, with no reranker."""
+        version, retriever = partial(versions.search, self.run), self.indexes.retriever(rerank=False)
+        return CachedRetriever(self.calls, version, retriever, DEPTH, " first stage")
+
     def decoder(self, retriever: Retriever | None = None) -> Decoder:
         """Self-RAG's decoder, on the run's own retriever unless another is given."""
         verify, closed = self.run.task.hooks.get("verify"), self.run.settings.answer.style == "closed"
         generator = self._cached_generator()
         rules = verify and lru_cache(16384)(verify)
         retriever, respell = retriever or self.retriever(), respeller(self.run, self.indexes, self.calls)
-        return Decoder(generator, retriever, closed, rules, self._facts(), self._find_evidence(), respell)
+        optional = self._facts(), self._find_evidence(), respell, self.first_stage(), self._rerank()
+        return Decoder(generator, retriever, closed, rules, *optional)
 
     def with_search(self, decoder: Decoder, method: SearchMethod | None) -> Decoder:
         """The decoder on the search that a preset or a trial chose, if it chose one."""
@@ -135,6 +143,10 @@ class Components:
         if versions.generator(self.run) != version:
             raise RunError(f"{self.run.folder.path} was retrained meanwhile. Repeat the command.")
         return generator
+
+    def _rerank(self) -> Rerank | None:
+        version = partial(versions.evidence, self.run)
+        return self.calls.wrap(RERANK, version, self.models.rerank) if self.run.settings.search.reranker else None
 
     def _find_evidence(self) -> FindEvidence | None:
         """A generator that was trained on gold answers writes them as its domain wants, and is never overruled."""

@@ -15,7 +15,7 @@ from selfrag.settings.servers import strategies_server
 PROMPT_FORMAT = 1
 FACT_CHECKING = 6
 WORD_LEVEL = 1
-QUOTING = 1
+QUOTING = 2
 
 
 def weights(run: StoredRun) -> tuple[str, Any]:

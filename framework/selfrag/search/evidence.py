@@ -20,5 +20,5 @@ def find_evidence(rerank: Rerank, limits: Limits, asked: Sequence[tuple[str, Pas
     for (_, passage), each in zip(asked, spans, strict=True):
         scores = [next(all_scores) for _ in each]
         sentence, quote = best_quote(passage.text, each, scores, limits)
-        found.append(Evidence(sentence, quote, max(scores)) if quote else None)
+        found.append(Evidence(sentence, quote, max(scores), tuple(scores)) if quote else None)
     return found

@@ -11,6 +11,7 @@ from selfrag.records import Passage
 from selfrag.reporting.answers import I_DO_NOT_KNOW, marked_segments
 from selfrag.serving.openai_schemas import ResponseFormat
 from selfrag.serving.service import Served
+from selfrag.text.quotes import spaced
 
 NEAREST = "The nearest passages, which may not answer it:"
 # The fields of a reply in JSON, with their types.
@@ -64,9 +65,13 @@ def reply_of(served: Served, as_json: Sequence[str] = ()) -> Reply:
     sources = [f"[{number}] {_source(passage)}" for number, passage in enumerate(cited, 1)]
     grades = {"doubtful": caveat.doubtful, "caveat": caveat.text, "confidence": answer.confidence}
     grades["abstained"] = answer.abstained
-    pieces = [" " * bool(place) + text for place, text in enumerate(segments)] or [I_DO_NOT_KNOW]
+    pieces = spaced(segments) or [I_DO_NOT_KNOW]
     if as_json:
-        values = {"answer": "".join(pieces) if "sources" in as_json else answer.answer or I_DO_NOT_KNOW}
+        values = {
+            "answer": "".join(pieces)
+            if "sources" in as_json
+            else answer.answer or answer.clarification or I_DO_NOT_KNOW
+        }
         if caveat.doubtful and not {"doubtful", "caveat"} & set(as_json):
             values["answer"] += f"\n\n{caveat.text}"
         pieces = [to_json({name: {**values, **grades, "sources": sources}[name] for name in as_json})]

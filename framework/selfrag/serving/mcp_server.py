@@ -22,6 +22,7 @@ from selfrag.serving.feedback_routes import EarlierTurn
 from selfrag.serving.tool_routes import Found, Graded
 from selfrag.settings.layers import nest
 from selfrag.settings.schema import Settings
+from selfrag.text.quotes import joined
 
 if TYPE_CHECKING:
     from mcp.server import MCPServer
@@ -112,11 +113,11 @@ def _instructions(run: StoredRun) -> str:
 def _reply(answer: Answer, settings: Settings) -> Reply:
     (texts, cited), doubt = marked_segments(answer), caveat(answer, settings)
     return Reply(
-        answer=" ".join(texts),
+        answer=joined(texts),
         abstained=answer.abstained,
         confidence=answer.confidence,
         doubtful=doubt.doubtful,
-        caveat=f"{I_DO_NOT_KNOW} {doubt.text}" if answer.abstained else doubt.text,
+        caveat=f"{I_DO_NOT_KNOW} {doubt.text}" if answer.abstained and not texts else doubt.text,
         sources=[schemas.Passage(**passage.citation()) for passage in cited],
         nearest=[schemas.Passage(**passage.citation()) for passage in answer.nearest],
     )

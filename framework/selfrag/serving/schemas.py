@@ -113,6 +113,9 @@ class Answer(BaseModel):
     confidence: float
     utility: float
     from_memory: bool
+    clarification: str = Field(description="A question back to the user, with which the model abstained; or empty.")
+    choices: list[str] = Field(description="The options of that question.")
+    missing: list[str] = Field(description="The parts of the question that found no answer; answer ends by saying so.")
     segments: list[Segment]
     nearest: list[Passage]
     alternatives: list["Answer"]

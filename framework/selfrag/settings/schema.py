@@ -103,6 +103,7 @@ class QuestionSettings(Table):
     synthetic_count: NonNegativeInt = 340
     # The share of synthetic questions that are also asked with their evidence hidden from the search.
     unanswerable: Share = 0.5
+    follow_ups: Share = 0.15  # at most this share of them are asked after an earlier exchange
     writer: str = GRANITE
 
 
@@ -318,6 +319,10 @@ class DecodingSettings(Table):
     max_new_tokens: PositiveInt = 96
     grounded: bool = True  # whether a number, date or name that the cited passage lacks makes a segment unsupported
     quote_below: Share = 0.8  # an instruct model's less likely reply gives way to a quote; 0 never quotes
+    max_passages: PositiveInt = 3  # for each part of a question; 1 also turns off parts, and length by question
+    clarify: bool = True  # whether to ask which is meant, where documents on different things answer alike
+    small_talk: bool = True  # whether greetings, thanks and complaints get a fixed reply
+    history_tokens: NonNegativeInt = 1024  # how much of a conversation's end is read; 0 is none
     rules: bool = True  # whether the plugin's ``verify`` is a hard constraint
     # In a domain with facts: the weights of similarity and verification in a search, and the cost of a contradiction.
     alpha: PositiveFloat = 1.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from selfrag.decoding.beam import Decoded
 from selfrag.decoding.confidence import RETRIEVER_FEATURES
-from selfrag.records import Answer, Hit, Option, Passage, Query
+from selfrag.records import Answer, Hit, Option, Passage, Query, Segment
 from selfrag.strategies.plans import Episode, Plan, Thresholds, Tools, cited, run_plans
 from selfrag.text.sentences import sentence_spans
 from selfrag.text.words import keywords
@@ -101,9 +101,13 @@ def _strips(passage: Passage) -> list[Passage]:
 
 
 def _with_wholes(answer: Answer, wholes: dict[str, Passage]) -> Answer:
+    def whole(segment: Segment) -> Segment:
+        first, *others = list({wholes[p.id].id: wholes[p.id] for p in segment.passages}.values()) or [None]
+        return replace(segment, passage=first, other_passages=tuple(filter(None, others)))
+
     return replace(
         answer,
-        segments=tuple(replace(s, passage=s.passage and wholes[s.passage.id]) for s in answer.segments),
+        segments=tuple(map(whole, answer.segments)),
         nearest=tuple({wholes[p.id].id: wholes[p.id] for p in answer.nearest}.values()),
         alternatives=tuple(_with_wholes(other, wholes) for other in answer.alternatives),
     )

@@ -4,15 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from selfrag.decoding.beam import Decoded
-from selfrag.records import Query
 from selfrag.strategies.adaptive import adaptive, one_step
+from selfrag.strategies.conversations import Decode, conversing
 from selfrag.strategies.crag import crag, self_crag
 from selfrag.strategies.flare import flare
-from selfrag.strategies.plans import Episode, Plan, Thresholds, Tools, run_plans
+from selfrag.strategies.plans import Episode, Plan, Thresholds, run_plans
 from selfrag.strategies.refrag import drafts, refrag
 from selfrag.strategies.self_search import self_search
 
-Decode = Callable[[Sequence[Query], Tools, Thresholds], list[Decoded]]
 SELF_RAG = "self-rag"
 
 
@@ -27,7 +26,7 @@ class Strategy:
 
 
 def planned(plan: Callable[[Episode, Thresholds], Plan[Decoded]]) -> Decode:
-    return lambda queries, tools, thresholds: run_plans([plan(Episode(tools, q), thresholds) for q in queries], tools)
+    return conversing(lambda queries, tools, at: run_plans([plan(Episode(tools, q), at) for q in queries], tools))
 
 
 def _crag_grid(*strips: int) -> list[Thresholds]:
@@ -42,7 +41,7 @@ STRATEGIES = {
     "refrag": Strategy(planned(refrag), reads_probabilities=True, grid=[{"refrag_margin": m} for m in (0.1, 0.0, 0.4)]),
     "refrag-drafts": Strategy(planned(drafts)),
     "crag": Strategy(planned(crag), grid=_crag_grid(2, 1)),
-    "self-crag": Strategy(self_crag, "generator", grid=_crag_grid(1)),
+    "self-crag": Strategy(conversing(self_crag), "generator", grid=_crag_grid(1)),
     "flare": Strategy(planned(flare), reads_probabilities=True, grid=[{"flare_below": p} for p in (0.8, 0.4, 1.0)]),
     "adaptive-rag": Strategy(planned(adaptive), grid=[{"router_above": p} for p in (0.5, 0.0, 0.8)]),
     "self-search": Strategy(planned(self_search), "self_search"),

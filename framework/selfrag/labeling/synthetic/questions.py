@@ -11,6 +11,7 @@ from selfrag.files import fingerprint
 from selfrag.inference.instruct import Instruct, Turn
 from selfrag.labeling.own_answers import agreement
 from selfrag.labeling.synthetic.evidence import Evidence, require_enough
+from selfrag.labeling.synthetic.follow_ups import with_follow_ups
 from selfrag.labeling.synthetic.typing_habits import retyped
 from selfrag.models.chat_format import ChatPrompts
 from selfrag.records import HIDDEN, Query, Question, Split
@@ -81,7 +82,10 @@ class QuestionWriter:
     extractive: bool = False
 
     def write(self, evidence: Sequence[Evidence], splits: Sequence[Split]) -> list[Question]:
-        """The questions that pass every filter, dealt to ``splits``, and unanswerable twins of some."""
+        """The questions that pass every filter, dealt to ``splits``, and unanswerable twins of some.
+
+        Some become follow-ups.
+        """
         rng = random.Random(self.settings.seed)
         answered = self._answered(_specific(self._findable(self._asked(evidence))))
         questions = {}
@@ -93,7 +97,9 @@ class QuestionWriter:
             questions[normalise(typed)] = question
         require_enough(len(questions))
         dealt = _dealt(list(questions.values()), splits)
-        return dealt + self._unanswerable([q for q in dealt if rng.random() < self.settings.questions.unanswerable])
+        twins = self._unanswerable([q for q in dealt if rng.random() < self.settings.questions.unanswerable])
+        headings = {item.passage.id: item.passage.heading for item in evidence}
+        return with_follow_ups(dealt, headings, self.settings.questions.follow_ups, rng) + twins
 
     def _asked(self, evidence: Sequence[Evidence]) -> list[tuple[Evidence, str]]:
         turns = [
