@@ -67,6 +67,11 @@ WORD = {
     "content control": (f"<w:sdt><w:sdtContent>{p('Filled in.')}</w:sdtContent></w:sdt>", "Filled in."),
     "text box": (p(f"<w:r><w:pict><w:txbxContent>{p('Boxed.')}</w:txbxContent></w:pict></w:r>"), "Boxed."),
     "fixed hyphen": (p("FLT", "<w:r><w:noBreakHyphen/></w:r>", "17", "<w:r><w:tab/></w:r>", "ok"), "FLT-17 ok"),
+    "wrappers": (
+        p(*(f"<w:{tag}>{run(f'{tag} ')}</w:{tag}>" for tag in ("smartTag", "fldSimple", "customXml", "moveTo"))),
+        "smartTag fldSimple customXml moveTo",
+    ),
+    "line ends": (p("One", "<w:r><w:cr/></w:r>", "Two", "<w:r><w:ptab/></w:r>", "Three"), "One\nTwo Three"),
     "merged cells": (
         f"<w:tbl><w:tr><w:trPr><w:tblHeader/></w:trPr>{'</w:tr><w:tr>'.join(ROWS)}</w:tr></w:tbl>",
         "Lake: North | Boat: Canoe\nLake: North | Boat: Dinghy",
@@ -88,6 +93,13 @@ def test_a_note_stands_beside_what_it_qualifies_and_comments_are_counted(project
     corpus = project.build()
     assert [passage.text for passage in corpus.passages()] == ["Hire is free. (Not on Sundays.) Book early."]
     assert corpus.report.unread == {"comments": {"a.docx": 1}}
+
+
+def test_words_that_the_converter_passes_over_are_counted(project):
+    project.write(
+        "docs/a.docx", word(p("It is all read.") + f"<w:unheardOf>{run('Not these two words')}</w:unheardOf>")
+    )
+    assert list(project.build().report.unread.values()) == [{"a.docx": 2}]
 
 
 def test_clauses_have_the_numbers_that_word_shows(project):

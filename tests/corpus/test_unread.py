@@ -10,6 +10,7 @@ import selfrag
 from selfrag.corpus.build import source_fingerprint
 from selfrag.corpus.inputs import reader_versions
 from selfrag.errors import DataError
+from selfrag.run.folder import RunFolder
 
 PAGE = "# Dues\n\nPay ~~80~~ 95 euros. ![](a.png)<img src=b.png>\n\n```\npay\n  --now\n```"
 
@@ -32,6 +33,12 @@ def test_check_shows_a_file_as_the_model_sees_it(project, cli):
     assert "not read: pieces of struck-out text: 1, in club/dues.md" in shown
     assert json.loads(cli("check", project.folder, "--show", path, "--json"))["passages"][0]["title"] == "Dues"
     assert list(selfrag.show_file(project.folder, "club/dues.md").passages) == list(project.build().passages())
+
+
+def test_a_stages_metrics_count_what_is_unread_and_name_no_file(project, tmp_path):
+    project.write("docs/dues.md", PAGE)
+    run = selfrag.adapt(project.folder, out=tmp_path / "run", until="corpus")
+    assert RunFolder(run.path).finished("corpus").metrics["unread"] == 2
 
 
 def test_showing_a_file_that_a_run_would_not_read_says_so(project):

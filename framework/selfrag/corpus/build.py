@@ -134,7 +134,7 @@ def _add_files(
     for name in listing.ignored:
         unread[unknown_kind(name)][name] = 1
     for name in listing.left:
-        unread["question files, unless documents names them too"][name] = 1
+        unread["question files (to read one as an FAQ too, add it to documents)"][name] = 1
     names: set[str] = set()
     for source in track(listing.sources, "reading documents"):
         digest = source.digest(settings)

@@ -126,7 +126,7 @@ class Contents:
             study |= {"changes": {"count": 0, "shown": []}}
         write_json(self.target / "tune" / STUDY_DETAILS, study)
         if self.with_corpus:
-            report = replace(self.run.corpus.report, skipped=(), unresolved=(), overlap=())
+            report = replace(self.run.corpus.report, skipped=(), unresolved=(), overlap=(), unread={})
             write_json(self.target / "corpus" / snapshot.REPORT, asdict(report))
         self.write_manifest({})
 

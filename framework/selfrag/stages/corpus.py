@@ -37,7 +37,9 @@ def _build(components: Components, out: Path, _: DistributedState) -> Metrics:
     for name, meaning in _PROBLEMS.items():
         if lines := getattr(report, name):
             warn(f'{len(lines)} {meaning}; "selfrag check" lists them. The first: {lines[0]}')
-    return {name: len(value) if isinstance(value, tuple) else value for name, value in asdict(report).items()}
+    metrics = {name: len(value) if isinstance(value, tuple) else value for name, value in asdict(report).items()}
+    # Metrics are published, and the names of files are private.
+    return metrics | {"unread": sum(sum(files.values()) for files in report.unread.values())}
 
 
 def _summary(metrics: Metrics) -> str:

@@ -24,9 +24,9 @@ _UNREAD_PARTS = {
 
 
 def read_office(raw: bytes, name: str, limits: DocumentSettings) -> Outline:
-    outline = Outline(name, limits)
+    outline, words = Outline(name, limits), set[str]()
     try:
-        document = anydoc.to_document(_marked(raw, outline) if raw.startswith(b"PK") else mark_rtf(raw))
+        document = anydoc.to_document(_marked(raw, outline, words) if raw.startswith(b"PK") else mark_rtf(raw))
     except anydoc.EncryptedError as error:
         raise DataError(f"{name} is encrypted. Save a copy with no password.") from error
     except anydoc.ResourceLimitError as error:
@@ -35,14 +35,16 @@ def read_office(raw: bytes, name: str, limits: DocumentSettings) -> Outline:
         raise DataError(f"{name} is damaged, or not what its extension says ({error}). Save it again.") from error
     if raw.startswith(b"\xd0\xcf\x11\xe0") and not name.lower().endswith(".xls"):
         outline.unread["superscripts and symbol fonts, if any, of old DOC and PPT files"] = 1
-    _Walk(
+    walk = _Walk(
         outline, document, trusts_headers=not name.lower().endswith((".docx", ".docm", ".doc", ".rtf", ".odt"))
-    ).read()
+    )
+    walk.read()
+    outline.unread["words in parts that the converter does not read"] += len(words - walk.words)
     return outline
 
 
-def _marked(raw: bytes, outline: Outline) -> bytes:
-    """A copy of the archive, less its pictures, in whose text stands what anydoc would drop."""
+def _marked(raw: bytes, outline: Outline, words: set[str]) -> bytes:
+    """A copy of the archive, less its pictures, in whose text stands what anydoc would drop. Collects ``words``."""
     from lxml import etree
 
     source = open_archive(io.BytesIO(raw), outline.name, outline.limits.max_expanded_mb * 1e6)
@@ -53,6 +55,8 @@ def _marked(raw: bytes, outline: Outline) -> bytes:
             content = b"" if re.search("/media/|^Pictures/", part) else source.read(part)
             if _PARTS_WITH_TEXT.fullmatch(part):
                 mark_part(root := parse_xml(content), styles, outline)
+                texts = root.xpath("//*[local-name()='t'][not(ancestor::*[local-name()='moveFrom'])]/text()")
+                words.update(word for text in texts for word in text.split()[1:-1])  # a run may end inside a word
                 content = etree.tostring(root, encoding="utf-8")
             for kind, (names, piece) in _UNREAD_PARTS.items():
                 outline.unread[kind] += len(re.findall(piece, content)) if names.fullmatch(part) else 0
@@ -63,6 +67,7 @@ def _marked(raw: bytes, outline: Outline) -> bytes:
 class _Walk:
     def __init__(self, outline: Outline, document: Any, trusts_headers: bool) -> None:
         self._outline, self._document, self._trusts_headers = outline, document, trusts_headers
+        self.words: set[str] = set()
         self._notes: dict[str, str] = {}
         self._notes = {each.id: note(self._flat(each.blocks)) for each in document.notes}
         self._slides = 0
@@ -86,6 +91,7 @@ class _Walk:
             elif block.kind == "table":
                 self._table(block.table, depth)
             elif block.kind == "code_block":
+                self.words.update(block.text.split())
                 out.code(block.text)
             elif block.kind == "math":
                 out.paragraph(formula(block.text))
@@ -139,6 +145,7 @@ class _Walk:
         return "".join(map(self._piece, content))
 
     def _piece(self, part: Any) -> str:
+        self.words.update((part.text or "").split())
         match part.kind:
             case "text" if part.style.strike:
                 self._outline.unread[STRUCK] += 1
