@@ -32,6 +32,7 @@ def abstention(confidence, *candidates, nearest=(CARE,), action="search"):
             "No answer that the model drafted passed the checks. The best was rejected because the passage lacks",
         ),
         (abstention(0.0, nearest=(), action="no-search"), "The model had nothing to say"),
+        (abstention(0.0, nearest=(), action="feedback"), "An accepted correction"),
     ],
 )
 def test_an_abstention_gives_its_own_reason_in_the_terminal_too(capsys, answer, reason):
@@ -39,3 +40,8 @@ def test_an_abstention_gives_its_own_reason_in_the_terminal_too(capsys, answer, 
     assert said.text.startswith(reason) and not said.doubtful
     show(answer)
     assert f"I don't know. {said.text}" in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("filtered", [True, False])
+def test_an_empty_search_blames_a_filter_only_if_there_may_be_one(filtered):
+    assert ("filter" in caveat(abstention(0.0, nearest=()), filtered=filtered).text) == filtered

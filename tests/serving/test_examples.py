@@ -41,10 +41,13 @@ def test_peoples_questions_are_offered_only_from_the_train_split_of_a_public_dat
     assert not set(offered(opened(public, documents=path))) & (train | held_out)
 
 
-def test_synthetic_training_questions_come_first_and_the_cards_own_replace_all(copied):
+def test_tidy_synthetic_training_questions_come_first_and_the_cards_own_replace_all(copied):
     _, path = copied
     rows = [Question(split, f"What is {split}?", ("It.",), split=split, synthetic=True) for split in ("dev", "train")]
-    write_rows(path / "label" / SYNTHETIC_QUESTIONS, [*rows, replace(rows[1], id="x", text="Who knows?", answers=())])
+    rows = [replace(row, evidence=(row.text,)) for row in rows]
+    untidy = [replace(rows[1], id=text, text=text) for text in ("what is train", "What is trian?", "What is traiin?")]
+    unanswerable = replace(rows[1], id="x", text="Who knows?", answers=())
+    write_rows(path / "label" / SYNTHETIC_QUESTIONS, [*untidy, *rows, unanswerable])
     texts = offered(opened(path))
     assert texts[0] == "What is train?" and not {"What is dev?", "Who knows?"} & set(texts)
     edit_plugin(path, "[card]", '[card]\nexamples = ["What causes cholera?"]')

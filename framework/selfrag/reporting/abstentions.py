@@ -4,18 +4,27 @@ from selfrag.records import Answer, Option
 from selfrag.text.refusals import is_refusal
 
 IRRELEVANT_BELOW = 0.25
+# Steps of a trace that settle the matter, whatever the search found.
+_DECIDED = {
+    "feedback": "An accepted correction says that this question has no answer here.",
+    "clarify": "The question could mean several things.",
+}
 
 
-def why_abstained(answer: Answer) -> str:
-    """It says that the documents seem to lack the answer only where the search or the model found so."""
+def why_abstained(answer: Answer, *, filtered: bool = True) -> str:
+    """It says that the documents seem to lack the answer only where the search or the model found so.
+
+    ``filtered`` is false if the question is known to have had no filter.
+    """
     actions = {event.action for event in answer.trace}
-    if "feedback" in actions:
-        return "An accepted correction says that this question has no answer here."
+    if reason := next((reason for action, reason in _DECIDED.items() if action in actions), ""):
+        return reason
     candidates = [option for event in answer.trace for option in event.candidates]
     if answer.confidence > 0 or any(not option.lost and option.text for option in candidates):
         return _withheld(answer.confidence, [option for option in candidates if not option.lost])
     if "search" in actions and not answer.nearest:
-        return "The search found no passage. Try other words; a filter's value must match exactly, in case too."
+        advice = ", or no filter: its value must match exactly, in case too" if filtered else ""
+        return f"The search found no passage. Try other words{advice}."
     if drafts := [option for option in candidates if option.lost and option.text and not is_refusal(option.text)]:
         return f"No answer that the model drafted passed the checks. The best was rejected because {drafts[0].lost}."
     if answer.nearest:

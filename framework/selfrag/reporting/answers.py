@@ -23,12 +23,12 @@ class Caveat:
     doubtful: bool = False
 
 
-def caveat(answer: Answer, settings: Settings | None = None) -> Caveat:
+def caveat(answer: Answer, settings: Settings | None = None, *, filtered: bool = True) -> Caveat:
     """An answer is doubtful if its confidence is low for a run with these settings, or a citation is unsupported."""
     if answer.clarification:
         return Caveat()
     if answer.abstained:
-        return Caveat(why_abstained(answer))
+        return Caveat(why_abstained(answer, filtered=filtered))
     if _needed_no_search(answer):
         return Caveat("This reply rests on no document.")
     low = DOUBTFUL_BELOW_WITH_WRONG_COST if settings and settings.tune.wrong_cost else DOUBTFUL_BELOW

@@ -9,9 +9,11 @@ from selfrag.files import fingerprint, read_rows
 from selfrag.records import Passage, Question, question_from_row
 from selfrag.run.folder import SYNTHETIC_QUESTIONS
 from selfrag.run.stored_run import StoredRun
+from selfrag.text.words import words
 
 MAX_CHARACTERS = 140
 PASSAGES_READ = 2000
+LONG_WORD = 5
 
 
 def example_candidates(run: StoredRun) -> list[Question]:
@@ -22,8 +24,10 @@ def example_candidates(run: StoredRun) -> list[Question]:
     """
     if examples := run.task.domain.spec.card.examples:
         return [Question(f"card-{number}", text) for number, text in enumerate(examples)]
-    headings = filter(None, map(_from_heading, islice(run.corpus.passages(), PASSAGES_READ)))
-    return list({q.text: q for q in (*_varied(_training_questions(run)), *_varied(headings))}.values())
+    passages = list(islice(run.corpus.passages(), PASSAGES_READ))
+    known = {word for passage in passages for word in words(passage.content)}
+    kinds = _training_questions(run), filter(None, map(_from_heading, passages))
+    return list({question.text: question for kind in kinds for question in _varied(kind, known)}.values())
 
 
 def _training_questions(run: StoredRun) -> list[Question]:
@@ -51,12 +55,17 @@ def _from_heading(passage: Passage) -> Question | None:
     return replace(question, text=f"What is “{question.text}” about?") if question.text else None
 
 
-def _varied(questions: Iterable[Question]) -> list[Question]:
-    """One for each document, in a fixed order. Those that are written as whole questions go first."""
+def _varied(questions: Iterable[Question], known: set[str]) -> list[Question]:
+    """One for each document, in a fixed order, the tidy ones first."""
     short = (question for question in questions if len(question.text) <= MAX_CHARACTERS)
     firsts: dict[str, Question] = {}
-    for question in sorted(
-        short, key=lambda q: (not (q.text[0].isupper() and q.text.endswith("?")), fingerprint(q.id))
-    ):
+    for question in sorted(short, key=lambda q: (not _is_tidy(q, known), fingerprint(q.id))):
         firsts.setdefault(question.doc or question.id, question)
     return list(firsts.values())
+
+
+def _is_tidy(question: Question, known: set[str]) -> bool:
+    """Training questions are typed as people type: some are keywords, and some have a typo in a long word."""
+    text, own = question.text, words(" ".join((*question.answers, *question.evidence)))
+    spelt = all(word in known or word in own for word in words(text) if len(word) >= LONG_WORD)
+    return spelt and text[0].isupper() and text.endswith("?")

@@ -45,6 +45,14 @@ function clarification({ clarification: question, choices }, ask) {
   ];
 }
 
+/** How a follow-up or a typo was understood, which is the first thing to check when an answer is beside the point. */
+function reading({ question, trace }) {
+  const opening = (trace ?? []).slice(0, 2);
+  const rewritten = opening.find(({ action, query }) => action === "follow-up" && query !== question);
+  const text = rewritten ? `Read as “${rewritten.query}”` : opening.find(({ action }) => action === "spelling")?.note;
+  return text && make("p", { className: "quiet", dir: "auto" }, text);
+}
+
 export function answerBody(answer, ask) {
   if (answer.clarification) return clarification(answer, ask);
   const { text, ends } = citedText(answer);
@@ -53,6 +61,7 @@ export function answerBody(answer, ask) {
   const warns = answer.doubtful || answer.from_memory;
   const list = (label, cards) => cards.length && make("ul", { className: "sources", ariaLabel: label }, cards);
   return [
+    reading(answer),
     make("div", { className: "answer" }, blocks(text, notes)),
     caveatsOf(answer).map((caveat) => notice(warns ? "doubt" : "plain", warns && icon("warning"), caveat)),
     list(

@@ -18,8 +18,10 @@ function cause(before, after, about) {
 
 function effect(was, now) {
   if (now.clarification) return `it ${was.clarification ? "still" : "now"} asks what you mean.`;
+  if (now.abstained && was.abstained) return "there is still no answer.";
+  if (now.abstained && !now.confidence) return "it finds no answer now.";
   if (now.abstained)
-    return was.abstained ? "there is still no answer." : `the answer ${quoted(was)} is gone. ${now.caveat}`;
+    return `the answer is withheld, as its confidence (${percent(now.confidence)}) is under the threshold.`;
   if (was.abstained) return "it now answers.";
   if (was.answer !== now.answer) return `the answer changed. It was ${quoted(was)}.`;
   if (cited(was) !== cited(now))

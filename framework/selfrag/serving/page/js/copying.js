@@ -15,8 +15,8 @@ function plainText(answer) {
     // A mark on the line of a closing fence would leave the block open.
     return part + (numbers && (/(```|~~~)$/.test(part) ? "\n" : " ") + numbers);
   });
-  const line = ({ number, passage, kind }) =>
-    `[${number}] ${nameOf({ kind, passage })} (${[placeOf(passage), passage.url].filter(Boolean).join(", ")})`;
+  const line = (source) =>
+    `[${source.number}] ${nameOf(source)} (${[placeOf(source), source.passage.url].filter(Boolean).join(", ")})`;
   const parts = [cited.join("") + text.slice(from), ...caveatsOf(answer), answer.sources.map(line).join("\n")];
   return parts.filter(Boolean).join("\n\n");
 }

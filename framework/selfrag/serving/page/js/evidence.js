@@ -77,6 +77,8 @@ function confidence(answer) {
 }
 
 export function evidence(answer, { weighted, values }, about) {
+  const corrected = answer.trace?.find((event) => event.action === "feedback");
+  if (corrected) return make("p", {}, corrected.note, " No setting changes that.");
   // Where the weighted score decides nothing, showing it would suggest that the wrong candidate won.
   const bars = [...(weighted && values.selector === "weights" ? [{ name: "score" }] : []), ...about.score_bars];
   const bare = new Set(answer.sources.filter(({ kind }) => kind !== "document").map(({ passage }) => passage.id));

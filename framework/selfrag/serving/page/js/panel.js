@@ -15,14 +15,14 @@ export class Panel {
     this.#pick = ({ id, title }) => {
       keepTo({ id, title });
       this.#picked = true;
-      this.#close();
+      this.#dialog.close();
     };
-    $("panel-close").onclick = () => this.#close();
-    this.#dialog.oncancel = () => clearAddress();
+    $("panel-close").onclick = () => this.#dialog.close();
     this.#dialog.onclick = ({ target }) => {
-      if (target === this.#dialog) this.#close(); // the backdrop
+      if (target === this.#dialog) this.#dialog.close(); // the backdrop
     };
     this.#dialog.onclose = () => {
+      if (!this.#dialog.open) clearAddress(); // or a second click on the same citation would change nothing
       if (this.#picked) $("question").focus();
       this.#picked = false;
     };
@@ -44,10 +44,5 @@ export class Panel {
       const again = button({ className: "outlined", onclick: () => this.show(place) }, "Try again");
       if (!signal.aborted) fill(body, notice("fault", error.message), again);
     }
-  }
-
-  #close() {
-    clearAddress();
-    this.#dialog.close();
   }
 }

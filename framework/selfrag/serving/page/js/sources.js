@@ -6,10 +6,14 @@ import { marked } from "./text.js";
 const KINDS = { fact: "Verified fact", correction: "Correction" };
 
 export const headingOf = (passage) => [passage.title, passage.section].filter(Boolean).join(" › ") || passage.doc;
-export const placeOf = (passage) => passage.doc + (passage.page ? `, page ${passage.page}` : "");
 export const nameOf = ({ kind, passage }) => KINDS[kind] ?? headingOf(passage);
 /** A fact or a correction stands in no document. */
 export const opens = ({ kind }) => !(kind in KINDS);
+
+export function placeOf({ kind, passage }) {
+  if (kind === "correction") return `accepted for “${passage.section}”`;
+  return passage.doc + (passage.page ? `, page ${passage.page}` : "");
+}
 
 /** Its supporting sentences; or, with none marked, as much of its start as the style lets through. */
 function quote(source, answer) {
@@ -29,6 +33,6 @@ export function sourceCard(source, answer = "") {
     "li",
     { className: "source" },
     source.number && make("span", { className: "number" }, String(source.number)),
-    make("div", {}, name, " ", make("span", { className: "quiet" }, placeOf(source.passage)), quote(source, answer)),
+    make("div", {}, name, " ", make("span", { className: "quiet" }, placeOf(source)), quote(source, answer)),
   );
 }
