@@ -8,8 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from selfrag.decoding.beam import Decoded
+from selfrag.feedback.corrections import CORRECTION_SOURCE, CORRECTION_TITLE
 from selfrag.feedback.store import FeedbackStore
-from selfrag.records import Answer, Event, Option, Segment, Turn
+from selfrag.records import Answer, Event, Option, Passage, Segment, Turn
 from selfrag.run.answerer import Answerer
 from selfrag.run.documents import Documents
 from selfrag.run.folder import RunFolder
@@ -143,6 +144,7 @@ def test_a_citation_opens_its_document_at_the_sentence_and_a_document_is_picked_
     expect(panel.locator("mark")).to_be_in_viewport()
     page.keyboard.press("Escape")
     expect(citation).to_be_focused()
+    expect(page).to_have_url(f"{url}/")
     page.get_by_role("link", name="Documents", exact=True).press("Enter")
     expect(page.locator(".documents li")).to_have_count(13)
     page.keyboard.type("cafe")
@@ -171,6 +173,16 @@ def test_segments_keep_their_lines_and_citations_and_markup_stays_text(page, url
     expect(page.get_by_role("dialog")).to_contain_text("<img src=x onerror=alert(1)>")
     expect(page.get_by_role("dialog").locator("mark")).to_have_text("a purple fungus")
     assert page.locator("img, b, body script, [href^=javascript]").count() == 0
+
+
+def test_a_correction_is_cited_as_one_and_a_follow_up_says_how_it_was_read(page, url, script):
+    given = Passage("1", CORRECTION_SOURCE, CORRECTION_TITLE, "May 1", section="When is it due?")
+    script["And when?"] = said(("May 1", given), trace=(Event("follow-up", "Rewrote it.", "When is it due?"),))
+    page.goto(url)
+    turn = ask(page, "And when?")
+    expect(turn).to_contain_text("Read as “When is it due?”")
+    expect(turn.locator(".source")).to_contain_text("Correction accepted for “When is it due?”")
+    expect(turn.get_by_role("link")).to_have_count(0)
 
 
 def test_a_rating_and_a_correction_reach_the_run_and_a_failure_loses_no_text(page, url, script, served_run):

@@ -16,7 +16,6 @@ from selfrag.records import Turn
 from selfrag.run.answerer import Answerer
 from selfrag.search.elastic import connection
 from selfrag.search.embedded import EmbeddedIndex
-from selfrag.serving.api_docs import EXAMPLES
 from selfrag.settings.schema import IndexSettings
 
 QUESTION = "What causes cholera?"
@@ -53,8 +52,9 @@ def test_every_example_of_the_docs_works(url, http):
     posts = {
         path: ways["post"] for path, ways in http.get(f"{url}/openapi.json").json()["paths"].items() if "post" in ways
     }
-    for path in EXAMPLES:
-        example = posts[path]["requestBody"]["content"]["application/json"]["example"]
+    assert "/ask" in posts
+    for path, post in posts.items():
+        example = post["requestBody"]["content"]["application/json"]["example"]
         assert http.post(url + path, json=example).is_success, path
 
 

@@ -8,6 +8,9 @@ EXAMPLES = {
     "/search": {"query": _QUESTION, "k": 3},
     "/grade": {"rows": [{"passage": "A refund takes 14 days.", "answer": "A refund takes 30 days."}]},
     "/v1/chat/completions": {"model": "selfrag", "messages": [{"role": "user", "content": _QUESTION}]},
+    "/v1/completions": {"model": "selfrag", "prompt": _QUESTION},
+    "/v1/responses": {"model": "selfrag", "input": _QUESTION},
+    "/feedback": {"question": _QUESTION, "answer": "This is only an example.", "helpful": False},
 }
 SWAGGER_FOLDER = "/docs/static"
 DOCS_PATHS = (

@@ -151,7 +151,8 @@ class Service:
             (decoded,) = self.answerer.answer(queries, asked.preset, asked.strategy or self.strategy, asked.weights)
         if logged:
             self.answerer.log([decoded])
-        return Served(decoded, caveat(decoded.answer, self.run.settings), ticket.computed, time.perf_counter() - began)
+        said = caveat(decoded.answer, self.run.settings, filtered=bool(asked.filter))
+        return Served(decoded, said, ticket.computed, time.perf_counter() - began)
 
     def index_stamp(self) -> str:
         """Changes with each ``selfrag refresh``."""
