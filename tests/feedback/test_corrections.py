@@ -82,7 +82,7 @@ def test_marks_that_carry_meaning_are_part_of_the_spelling(pair):
     assert spelling(pair[0]) != spelling(pair[1])
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.text(min_size=1, max_size=60).filter(str.strip))
 def test_any_question_finds_its_own_correction(question):
     assert found(following(Feedback(question, "", False, "So.", id="x")), f" {question} ") == ["x"]

@@ -96,7 +96,6 @@ def test_an_export_holds_nothing_of_feedback_or_the_log(copied, tmp_path):
     selfrag.SelfRAG.from_pretrained(run, settings={"feedback.log": True}).ask("Who is xyzzy?")
     rate(run, 6)
     run.tune(trials=0)
-    run.card()
     assert "from accepted feedback" in (run.path / "README.md").read_text(encoding="utf-8")
     export = selfrag.export(run, tmp_path / "export", with_corpus=True).path
     assert b"xyzzy" in (run.path / "questions.sqlite3").read_bytes()
