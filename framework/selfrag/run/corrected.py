@@ -51,7 +51,7 @@ class CorrectedAnswerer(Answerer):
             return super().answer(queries, preset, strategy, weights, thresholds)
         self.checked(strategy)
         self.presets[preset]
-        alone = self._standalone(queries)
+        alone = self._standalone(self.limits.apply(queries))
         matches = self._match([(decision, query) for query in alone])
         others = [query for query, match in zip(queries, matches, strict=True) if not match]
         decoded = iter(super().answer(others, preset, strategy, weights, thresholds) if others else ())
@@ -70,6 +70,8 @@ class CorrectedAnswerer(Answerer):
             warn(f"A question was not logged. {error}")
 
     def _outcome(self, answer: Answer) -> Outcome:
+        if answer.clarification or answer.missing:
+            return "doubtful"
         if answer.abstained:
             return "refused"
         return "doubtful" if caveat(answer, self.run.settings).doubtful else "answered"
@@ -87,7 +89,8 @@ class CorrectedAnswerer(Answerer):
             return decision if self._any else ""
 
     def _standalone(self, queries: Sequence[Query]) -> list[Query]:
-        return [Query(query.text, query.filter) for query in queries]
+        """Under the default preset, so that a follow-up and its correction are read alike whatever the preset."""
+        return [each.query for each in self.tools.decoder.standalone(queries, self.presets[None].weights)]
 
 
 def with_resolved_filters(feedback: Sequence[Feedback], indexes: Indexes) -> list[Feedback]:
