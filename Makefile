@@ -41,10 +41,11 @@ test-gpu: $(VENV)/.installed-dev
 		echo "error: torch finds no CUDA card. If there is one, $(VENV) may hold its CPU build: remove it, and repeat with TORCH=default." >&2; exit 1; }
 	SELFRAG_TEST_DEVICE=$(DEVICE) HF_HUB_OFFLINE=1 $(BIN)/pytest tests/models/test_contract.py tests/models/test_cuda_paths.py
 
-# The servers install, and the extras resolve, while the code is checked. A server that fails is tried again below.
-test: $(VENV)/.installed-dev
+# The servers install beside the packages, and one that fails is tried again below. The extras resolve beside the linters.
+test:
 	@for name in opensearch postgresql llama; do scripts/install-server.sh $$name; done >/dev/null 2>&1 & \
 	scripts/install-browser.sh >/dev/null 2>&1 & \
+	$(MAKE) --no-print-directory $(VENV)/.installed-dev || { wait; exit 1; }; \
 	$(MAKE) --no-print-directory resolve & resolving=$$!; \
 	$(MAKE) --no-print-directory lint; status=$$?; wait $$resolving || status=1; wait; exit $$status
 	@lacking() { \

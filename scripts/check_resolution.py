@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
@@ -35,9 +34,10 @@ def resolve(platform: str, python: str, extras: set[str], *options: str) -> subp
 
 def check(pythons: list[str], extras: set[str]) -> int:
     cases = list(product(PLATFORMS, pythons, [extras - left_out for left_out in EXCLUSIVE]))
-    results = [resolve(*cases[0])]  # alone, as it fills uv's cache for the others
-    with ThreadPoolExecutor(4) as pool:
-        results += pool.map(lambda case: resolve(*case), cases[1:])
+    results = []
+    for case in cases:  # most need nothing that the earlier ones did not put in uv's cache
+        cached = resolve(*case, "--offline")
+        results.append(resolve(*case) if cached.returncode else cached)
     failures = [(case, result) for case, result in zip(cases, results, strict=True) if result.returncode]
     for (platform, python, chosen), result in failures:
         print(f"{platform}, Python {python}, extras {', '.join(sorted(chosen))}:\n{result.stderr}", file=sys.stderr)
