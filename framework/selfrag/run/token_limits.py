@@ -64,7 +64,7 @@ class TokenLimits:
 
         settings, folder = self._run.settings, self._run.folder
         names = {settings.self_search.model} if folder.record("self_search") else set()
-        if folder.record("generator") or not settings.strategies.url:
+        if not settings.llm.writes and (folder.record("generator") or not settings.strategies.url):
             names.add(settings.generator.model)
         return [Codec(load_tokenizer(name)) for name in names]
 

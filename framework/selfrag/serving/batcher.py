@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from selfrag.errors import Damaged, FilterError, SearchError, Unreachable
 from selfrag.files import fingerprint
 from selfrag.run.cached import CallKind, Version
+from selfrag.serving.memory import tidy
 from selfrag.strategies.plans import Batch
 
 T = TypeVar("T")
@@ -26,6 +27,8 @@ BATCH_WAIT_SECONDS = 0.05
 # A fault lapses, since a server that reports one may get no further request with which to show that it has recovered.
 FAULT_SECONDS = 30.0
 STUCK_SECONDS = 600.0
+# Freed pages must be mapped again, so memory is tidied in a pause, and without one only after so many results.
+IDLE_SECONDS, TIDY_WHEN_IDLE, TIDY_WHEN_BUSY = 0.2, 32, 256
 
 
 class ClientDisconnected(Exception):
@@ -134,18 +137,24 @@ class Batcher:
         return cached
 
     def _work(self) -> None:
+        results = 0
         while True:
-            self._run_next()
+            results += self._run_next()
+            with self._changed:
+                is_idle = not self._changed.wait_for(lambda: self._waiting, IDLE_SECONDS)
+            if results >= (TIDY_WHEN_IDLE if is_idle else TIDY_WHEN_BUSY):
+                tidy()
+                results = 0
 
-    def _run_next(self) -> None:
-        """The oldest call goes next, with all others of its kind. Each of them ends, whatever is raised."""
+    def _run_next(self) -> int:
+        """Run the oldest call with all others of its kind, and count their items. Each ends, whatever is raised."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting)
             self._changed.wait_for(lambda: len(self._waiting) >= self._active, BATCH_WAIT_SECONDS)
             calls = [call for call in self._waiting if call.kind == self._waiting[0].kind]
             self._waiting = [call for call in self._waiting if call not in calls]
         if not calls:
-            return
+            return 0
         self._busy_since = time.monotonic()
         try:
             self._run(calls)
@@ -157,6 +166,7 @@ class Batcher:
             self._busy_since = None
             for call in calls:
                 call.done.set()
+        return sum(len(call.items) for call in calls)
 
     def _run(self, calls: list[_Call]) -> None:
         items = {key: item for call in calls for key, item in call.items.items()}

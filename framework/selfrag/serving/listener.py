@@ -1,6 +1,7 @@
 """Running the application on a port."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import Callable
 
@@ -85,5 +86,9 @@ def listen(host: str, port: int, api_key: str, make_app: Callable[[], ASGIApp], 
         # Accepted connections inherit this. Without it a reply can wait 40 ms for the client's acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = make_server(make_app())
+        # Python collects old cycles only once they are a quarter of all it tracks, and torch brings a million objects.
+        gc.collect()
+        gc.freeze()
+        gc.collect()
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.run([listener])
