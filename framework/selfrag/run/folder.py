@@ -134,6 +134,8 @@ class RunFolder:
     def damaged(self, what: str, stage: str = "") -> Damaged:
         """The error for a damaged file, with the command that repairs it. ``stage`` is the one that wrote it."""
         said = f"{what} is missing or damaged."
+        if not (self / MANIFEST).exists() and RunFolder(self.path.parent.parent)._was_run():
+            return Damaged(f"{said} Restore or delete {self.path}; selfrag tune makes it again, with its llm settings.")
         if not self._was_run():
             return Damaged(f"{said} Copy or download this export again, or export its run again.")
         if stage in ("corpus", spares.PLUGIN):
