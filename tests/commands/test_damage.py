@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 import tarfile
+import zlib
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +17,13 @@ from huggingface_hub import constants
 
 import selfrag
 from selfrag.cli.main import main
+from selfrag.feedback.question_log import QuestionLog
 from selfrag.files import read_json
-from selfrag.run.open import locate_run
+from selfrag.run.answerer import Answerer
+from selfrag.run.components import Components
+from selfrag.run.feedback_questions import FeedbackQuestions
+from selfrag.run.open import locate_run, open_run
+from selfrag.run.tuning_questions import TuningQuestions
 
 FROZEN = Path(__file__).parents[1] / "upgrades" / "format_1"
 ALWAYS = ("--set", "decoding.threshold=0", "--set", "decoding.abstain_below=0")
@@ -40,6 +46,10 @@ def zero(path):
 
 
 HARMS = (cut, delete, zero)
+
+
+def any_harm(path):
+    HARMS[zlib.crc32("/".join(path.parts[-2:]).encode()) % 3](path)
 
 
 def attempt(*arguments):
@@ -215,8 +225,7 @@ def test_each_file_of_a_released_run_is_harmed(released):
     """Deleting ``presets.json`` is how a user drops their presets. That release kept no record of ``plugin.py``."""
     unknowable = {Path("presets.json"), Path("plugin/plugin.py")}
     names = [name for name in released.files if name not in unknowable]
-    for place, harm in enumerate(HARMS):
-        assert_passed_rightly(released, sweep(released, names[place::3], [harm])[1])
+    assert_passed_rightly(released, sweep(released, names, [any_harm])[1])
 
     weights = {path: path.read_bytes() for path in released.run.rglob("*.safetensors")}
     for name in ("manifest.json", "corpus/passages.jsonl", "index/stage.json", "plugin/domain.toml", "card/stage.json"):
@@ -271,6 +280,47 @@ def test_a_damaged_database_is_named_and_can_be_deleted(copied, name, harm):
     assert code and re.search(f"{name} is damaged.*delete that file", err)
     path.unlink()
     assert attempt("tune", copied[1], "--trials", 0)[0] == 0
+
+
+def test_each_file_that_a_user_adds_to_a_run_is_harmed(copied):
+    """Deleting one is how its user drops it, so that is no damage."""
+    run, folder, before = selfrag.Run(copied[1]), locate_run(copied[1]), set(copied[1].iterdir())
+    opened = open_run(folder, False, {})
+    questions, texts = tuple(opened.questions("dev")), [f"What is {n}? " * 30 for n in range(40)]
+    run.presets(add={"mine": 0})
+    Answerer(Components.of(opened)).remember("flare", {"theta": 0.5})
+    TuningQuestions("mine.csv", "digest", opened.corpus.digest, questions).write(folder)
+    FeedbackQuestions(questions).write(folder)
+    QuestionLog(run.path).add([(text, "refused") for text in texts])
+    for text in texts:
+        run.add_feedback(text, "", helpful=False, correction=text * 3)
+    run.feedback(accept="all")
+
+    def ask():
+        selfrag.SelfRAG.from_pretrained(run, lazy=True).ask_each([], preset=None)
+
+    readers = {
+        "presets.json": ask,
+        "strategies.json": ask,
+        "tuning_questions.json": run.tune,
+        "feedback_questions.json": run.tune,
+        "feedback.sqlite3": lambda: selfrag.SelfRAG.from_pretrained(run, lazy=True).ask(texts[20]),
+        "questions.sqlite3": QuestionLog(run.path).entries,
+    }
+    assert {path.name for path in run.path.glob("[!.]*") if path not in before} == set(readers)
+
+    def zero_some_text(path):
+        path.write_bytes(path.read_bytes().replace(b"What is 20? What", bytes(16)))
+
+    for name, read in readers.items():
+        whole = (path := run.path / name).read_bytes()
+        for harm in (cut, zero, zero_some_text) if name.endswith(".sqlite3") else (cut, zero):
+            harm(path)
+            assert re.match(rf"{re.escape(str(path))} is damaged.*[Dd]elete (it|that file)", refusal(read)), harm
+            path.write_bytes(whole)
+        path.unlink()
+    assert run.tune(trials=0)["added"] == 0
+    assert selfrag.SelfRAG.from_pretrained(run).ask(texts[20]).answer != texts[20] * 3
 
 
 def test_each_file_of_an_export_is_harmed_and_never_published(copied, cli, tmp_path):

@@ -95,7 +95,7 @@ def test_a_newer_or_damaged_file_is_named_and_left_alone(store):
     with pytest.raises(RunError, match="Upgrade selfrag"):
         store.entries()
     store.path.write_bytes(b"not a database" * 100)
-    with pytest.raises(RunError, match="restore it"):
+    with pytest.raises(RunError, match=r"is damaged.*Restore"):
         store.add(Feedback("Q?", "A", True))
     assert store.path.read_bytes() == b"not a database" * 100
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from selfrag.feedback.database import now, transaction
+from selfrag.feedback.database import now, sound_rows, storable, transaction
 
 QUESTION_LOG = "questions.sqlite3"
 KEPT = 100_000
@@ -32,7 +32,9 @@ class QuestionLog:
 
     def add(self, outcomes: Sequence[tuple[str, Outcome]]) -> None:
         with transaction(self.path, _TABLE, write=True, create=True) as sql:
-            sql.executemany("INSERT INTO questions VALUES (?, ?, ?)", [(now(), *pair) for pair in outcomes])
+            sql.executemany(
+                "INSERT INTO questions VALUES (?, ?, ?)", [(now(), storable(q), how) for q, how in outcomes]
+            )
             sql.execute("DELETE FROM questions WHERE rowid <= (SELECT max(rowid) FROM questions) - ?", (KEPT,))
 
     def entries(self) -> list[Logged]:
@@ -40,4 +42,4 @@ class QuestionLog:
         if not self.path.is_file():
             return []
         with transaction(self.path, _TABLE) as sql:
-            return [Logged(*row) for row in sql.execute("SELECT * FROM questions ORDER BY rowid")]
+            return [Logged(*row) for row in sound_rows(sql, "SELECT * FROM questions ORDER BY rowid")]

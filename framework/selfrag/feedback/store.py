@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from selfrag.errors import DataError, RunError
-from selfrag.feedback.database import now, transaction
+from selfrag.feedback.database import now, sound_rows, storable, transaction
 from selfrag.feedback.entries import (
     HISTORY_TURNS,
     MAX_CORRECTION_CHARACTERS,
@@ -50,7 +50,9 @@ class FeedbackStore:
         """Store it as pending, and return it with its id. It is on the disk when this returns."""
         history = tuple(Turn(turn.role, turn.content[:TURN_CHARACTERS]) for turn in feedback.history[-HISTORY_TURNS:])
         check_feedback(feedback := replace(feedback, history=history))
-        question, answer, correction = (t.strip() for t in (feedback.question, feedback.answer, feedback.correction))
+        question, answer, correction = (
+            storable(t.strip()) for t in (feedback.question, feedback.answer, feedback.correction)
+        )
         new = Feedback(
             question,
             answer,
@@ -77,8 +79,8 @@ class FeedbackStore:
         if not self.path.is_file():
             return []
         with transaction(self.path, _TABLE) as sql:
-            rows = sql.execute("SELECT * FROM feedback WHERE status = coalesce(?, status) ORDER BY rowid", (status,))
-            return list(map(_parsed, rows))
+            rows = sound_rows(sql, "SELECT * FROM feedback ORDER BY rowid")
+            return [_parsed(row) for row in rows if status in (None, row["status"])]
 
     def accepted(self) -> list[Feedback]:
         """In the order in which they were accepted, so that a later one can overrule an earlier one."""
@@ -117,7 +119,9 @@ class FeedbackStore:
             rows = [(status, decided, key) for key, status in wanted.items()]
             sql.executemany("UPDATE feedback SET status = ?, decided = ? WHERE id = ?", rows)
             if correction is not None:
-                sql.execute("UPDATE feedback SET correction = ? WHERE id = ?", (correction.strip(), accept[0]))
+                sql.execute(
+                    "UPDATE feedback SET correction = ? WHERE id = ?", (storable(correction.strip()), accept[0])
+                )
             sql.execute(
                 "DELETE FROM feedback WHERE id IN "
                 "(SELECT id FROM feedback WHERE status = 'rejected' ORDER BY decided DESC LIMIT -1 OFFSET ?)",
