@@ -109,3 +109,14 @@ def test_a_second_check_reads_only_the_passages_that_changed(make_domain, quick,
     (domain / "documents" / "new.txt").write_text("Quokkas live on an island.")
     cli(*command)
     assert read == ["Quokkas live on an island."]
+
+
+def test_terminal_codes_in_a_users_text_reach_no_terminal_and_no_card(finished, cli, tmp_path):
+    from selfrag.reporting.card import plain
+
+    code = "\x1b]0;owned\x07\x1b[2J\x9b31m"
+    (tmp_path / "rows.csv").write_text(f"{code}ask,reply\nWhy?,Because.\n", "utf-8")
+    error = cli("eval", finished[1].path, "--questions", "rows.csv", code=2)
+    shown = cli("ask", finished[1].path, f"What causes {code} cholera?", "--trace")
+    assert "owned" in error and "owned" in shown
+    assert not set("\x1b\x07\x9b") & set(error + shown + plain(code))

@@ -14,6 +14,8 @@ from selfrag.models.prompt_format import Prompt
 PREFILL_TOKENS = 768
 CACHE_GROWTH = 64
 SHARED_PREFILL_TOKENS = 64  # a pass of its own must save at least so many
+# Every lookup reads every key, and a small model has room for tens of thousands.
+MAX_PREFIXES = 256
 
 
 class PrefixCache:
@@ -36,7 +38,7 @@ class PrefixCache:
         if ids not in self._caches:
             self._caches[ids] = cache[:, : len(ids)].clone()
             self._room -= len(ids)
-        while self._room < 0:
+        while self._room < 0 or len(self._caches) > MAX_PREFIXES:
             oldest = next(iter(self._caches))
             self._room += len(oldest)
             del self._caches[oldest]
