@@ -165,6 +165,14 @@ def test_a_page_whose_letters_are_drawn_as_paths_needs_ocr_too(project):
     assert "needs OCR" in project.refusal("a.pdf", pdf("50 50 m 54 58 l 58 50 l f\n" * 200), NO_OCR)
 
 
+def test_a_picture_too_small_for_a_scan_is_counted_and_a_broken_one_named(project):
+    pytest.importorskip("rapidocr")
+    pypdfium2.PdfDocument(pdf(""))[0].render(scale=0.1).to_pil().save(logo := io.BytesIO(), "PNG")
+    project.write("docs/logo.png", logo.getvalue())
+    assert "not a picture" in project.refusal("a.png", "no")
+    assert project.build().report.unread == {"pictures with no text": {"logo.png": 1}}
+
+
 def test_a_scan_is_read_with_the_ocr_extra(project):
     pytest.importorskip("rapidocr")
     page = pypdfium2.PdfDocument(pdf(at(50, 700, "The slipway closes at 7 in winter.", size=14)))[0]

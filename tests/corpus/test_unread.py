@@ -41,6 +41,25 @@ def test_a_stages_metrics_count_what_is_unread_and_name_no_file(project, tmp_pat
     assert RunFolder(run.path).finished("corpus").metrics["unread"] == 2
 
 
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        "The rope is good for 106 bends in a year",
+        "The rope is good for 10⁶ bends in a year",
+        "Members bring it back to the shed within 30 days 14 days of the end of the season",
+        "# check it rope test --all",
+    ],
+)
+def test_evidence_that_was_copied_from_an_earlier_reading_still_resolves(project, evidence):
+    rope = "The rope is good for 10<sup>6</sup> bends in a year.\n\n```\n# check it\nrope test --all\n```\n"
+    rope += "Members bring it back to the shed within ~~30 days~~ 14 days of the end of the season."
+    project.write("docs/rope.md", rope)
+    project.write("asked.csv", f"question,answer,evidence\nWhat about the rope?,Fine,{evidence}\n")
+    project.configure('documents = "docs"\nquestions = "asked.csv"')
+    corpus = project.build()
+    assert corpus.questions()[0].gold == tuple(passage.id for passage in corpus.passages())
+
+
 def test_showing_a_file_that_a_run_would_not_read_says_so(project):
     project.write("docs/dues.md", PAGE)
     assert "will not read it" in selfrag.show_file(project.folder, project.write("draft.md", "Soon.")).problems[0]

@@ -34,8 +34,9 @@ _HIDING_CLASSES = re.compile(r"(?:^| )(?:hidden|d-none)(?: |$)(?!.*(?::|d-\w\w-)
 _FOLDED = re.compile(r"\btab|tab\b|accordion|collaps|expand|answer|faq|panel|until-found")
 _CHARSET = re.compile(rb"""(?:<meta[^<>]{0,200}?charset|<\?xml[^<>]{0,50}?encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _CDATA = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[).)*?)\]\]>", re.DOTALL)
-_TABS = etree.XPath(".//*[@role='tablist' or contains(@class, 'tabbed-labels')]")
-_PANELS = etree.XPath("(../* | ../*/* | ../../* | ../../*/*)[@role='tabpanel' or contains(@class, 'tabbed-block')]")
+_TABS_AND_PANELS = etree.XPath(
+    "//*[@role='tablist' or @role='tabpanel' or contains(@class, 'tabbed-labels') or contains(@class, 'tabbed-block')]"
+)
 _MAX_NOTE_USES = 20
 
 
@@ -102,19 +103,26 @@ class _Walk:
         self._words: list[str] = []
         self._notes: dict[Any, str] = {}
         # Only rules for one class or id, outside any @media: word processors export their formatting so.
-        sheet = re.sub(r"@media[^{]*+\{(?:[^{}]*+\{[^{}]*+\})*+", "}", "}".join(root.xpath("//style/text()")))
+        sheet = re.sub(r"@media[^{@]*+\{(?:[^{}]*+\{[^{}]*+\})*+", "}", "}".join(root.xpath("//style/text()")))
         rules = (rule.rpartition("{") for rule in sheet.lower().split("}"))
         self._styles = {name.strip(): style for names, _, style in rules for name in names.split(",")}
         self._label_tabs(root)
         self._find_notes(root)
 
     def _label_tabs(self, root: Any) -> None:
-        for tabs in _TABS(root):
-            labels = tabs.xpath(".//*[@role='tab'] | label")
-            if len(panels := [p for p in _PANELS(tabs) if p.get("data-tab") is None][: len(labels)]) == len(labels):
-                for label, panel in zip(labels, panels, strict=True):
-                    panel.set("data-tab", plain(self._flat(label, bare=True)))
-                tabs.set("role", "navigation")
+        """A row of tabs is followed by as many panels, which may hold rows of their own."""
+        rows: list[tuple[Any, list[Any], list[Any]]] = []
+        for element in _TABS_AND_PANELS(root):
+            if element.get("role") == "tablist" or "tabbed-labels" in element.get("class", ""):
+                rows.append((element, element.xpath(".//*[@role='tab'] | label"), []))
+            elif rows:
+                tabs, labels, panels = rows[-1]
+                panels.append(element)
+                if len(panels) == len(labels):
+                    for label, panel in zip(labels, panels, strict=True):
+                        panel.set("data-tab", plain(self._flat(label, bare=True)))
+                    tabs.set("role", "navigation")
+                    rows.pop()
 
     def _find_notes(self, root: Any) -> None:
         """A footnote is read in the place of its mark, and not where it stands."""

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 from selfrag.corpus.readers.inline import END, RAISED, note
 from selfrag.corpus.readers.outline import Cell, Outline
@@ -269,7 +270,7 @@ class _Flow:
 
 
 @cache
-def _english() -> Container[str]:
+def _english() -> Any:
     from spellchecker import SpellChecker
 
     return SpellChecker(language="en")

@@ -9,7 +9,7 @@ from typing import Any
 from selfrag.corpus.readers.layout import add_pages
 from selfrag.corpus.readers.outline import PICTURES, Outline
 from selfrag.corpus.readers.page import Page, Span
-from selfrag.errors import require
+from selfrag.errors import DataError, require
 from selfrag.settings.schema import DocumentSettings
 
 ADVICE = 'In the selfrag checkout, run: pip install ".[ocr]", and leave documents.ocr on.'
@@ -24,7 +24,11 @@ def read_image(raw: bytes, name: str, limits: DocumentSettings) -> Outline:
     from PIL import Image, ImageOps, ImageSequence
 
     outline = Outline(name, limits)
-    with Image.open(io.BytesIO(raw)) as image:
+    try:
+        image = Image.open(io.BytesIO(raw))
+    except OSError as error:
+        raise DataError(f"{name} is damaged, or not a picture. Save it again, or exclude it.") from error
+    with image:
         frames = ImageSequence.Iterator(image) if image.format == "TIFF" else [image]
         scans = (ImageOps.exif_transpose(frame) for frame in frames if max(frame.size) >= _SMALLEST_SCAN)
         pages = list(map(read_picture, scans))

@@ -24,8 +24,10 @@ from selfrag.records import Document
 from selfrag.settings.schema import DocumentSettings
 
 # In order of preference, spelled as ``column_key`` gives them.
-_TEXT = "text", "content", "contents", "body", "pagecontent", "fulltext", "documenttext", "passage", "context"
-_TEXT += "paragraphs", "document", "article", "abstract"
+_TEXT = (
+    *("text", "content", "contents", "body", "pagecontent", "fulltext", "documenttext", "passage", "context"),
+    *("paragraphs", "document", "article", "abstract"),
+)
 SYNONYMS = {
     "text": (*_TEXT, "description"),
     "id": ("id", "docid", "documentid", "doc", "uid", "uuid"),

@@ -34,7 +34,10 @@ def all_records(text: str, name: str, keys: frozenset[str], max_nesting: int) ->
         lists = [key for key, item in value.items() if _holds_records(item)] if isinstance(value, dict) else []
         if lists and not any(column_key(key) in keys and isinstance(item, str | list) for key, item in value.items()):
             rest = {key: item for key, item in value.items() if key not in lists}
-            value = [*[rest] * (" " in json.dumps(rest, separators=",:")), *(i for key in lists for i in value[key])]
+            value = [
+                *[rest] * (" " in json.dumps(rest, separators=(",", ":"))),
+                *(i for key in lists for i in value[key]),
+            ]
         if isinstance(value, list):
             for number, item in enumerate(value, 1):
                 yield f"{name}, item {number}", item if isinstance(item, dict) else {"text": item}
