@@ -1,5 +1,6 @@
 """Asking which is meant, where documents on different things answer a question alike and it names none of them."""
 
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -13,12 +14,16 @@ from selfrag.text.words import terms
 MARGIN = 2.0  # the reranker's logits for their best sentences lie within this much
 ON_TOPIC = 0.6  # the share of the question's terms that each of those has, with its heading
 PARALLEL = 0.5  # the share of the shorter one's terms that the other has, their subjects and numbers apart
+# The choices would be its answers.
+_ASKS_FOR_THE_SUBJECT = re.compile(r"^which\b|\b(?:title|name|called)\b", re.IGNORECASE)
 
 
 def clarification(question: str, lead: Source, rivals: Sequence[Source], utility: float) -> Answer | None:
     """An abstention that asks which is meant; None if the question is clear enough."""
+    if asks_for_several(question) or _ASKS_FOR_THE_SUBJECT.search(question):
+        return None
     choices: dict[str, Passage] = {}
-    for rival in () if asks_for_several(question) else rivals:
+    for rival in rivals:
         ours, theirs = _subjects(lead.passage, rival.passage)
         if _answers_alike(question, lead, rival, terms(ours), terms(theirs)):
             choices.setdefault(ours, lead.passage)

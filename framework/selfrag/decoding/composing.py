@@ -20,13 +20,14 @@ from selfrag.text.quotes import LONG, Limits, has_lines, opens_with_reference, s
 from selfrag.text.words import coverage, terms, words
 
 # Another passage joins if the reranker's logit for its best sentence is within this much of the first one's.
-MARGINS = {"fact": 2.5, "open": 4.0, "procedure": 4.0, "broad": 5.0}
+MARGINS = {"fact": 4.0, "open": 5.5, "procedure": 5.5, "broad": 6.5}
 WORDS, BROAD_WORDS = 60, LONG.words
 ONE_SENTENCE = Limits(1, WORDS)
 SAME_WORDS, SAME_WORDS_AT_LEAST = 0.8, 5  # a passage with this share of a segment's bigrams supports it too
 # A further candidate's own words are left out if w_sup times its lack of support exceeds this.
 SUPPORT_AT_STAKE = 0.5
 MAX_LIST_PASSAGES = 4
+NOVELTY = 1.0  # in logits: what a sentence is worth for coming from another passage
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Composition:
                 self._add(rival)
         if form == "broad" and not (lead.is_quote or lead.node.candidate.external):
             self._append(lead, self._unsaid(lead.evidence.quote), 1.0, "more of its passage")
-        self.segments = labelled([self._corroborated(each, related) for each in self.segments], every=form == "fact")
+        self.segments = self._labelled([self._corroborated(each, related) for each in self.segments])
 
     def _finish_steps(self) -> None:
         """A numbered list that chunking cut goes on in the next passage."""
@@ -130,10 +131,12 @@ class Composition:
         self._append(rival, text, support, f"what a passage of {rival.passage.doc} adds")
 
     def _append(self, source: Source, text: str, support: float | None, what: str) -> None:
-        fits = self._words() + len(text.split()) <= self._most_words()
+        longer = [*self.segments, source.segment(text, support)]
+        fits = sum(len(segment.text.split()) for segment in self._labelled(longer)) <= self._most_words()
         # Two procedures in a row read as one.
-        if text and fits and not (has_lines(text) and self._has_lines()) and self.permits(text, source.passage):
-            self.segments.append(source.segment(text, support))
+        states = text and not text.endswith(("?", ":", ",")) and not (has_lines(text) and self._has_lines())
+        if states and fits and self.permits(text, source.passage):
+            self.segments = longer
             self._note(f'Added {what}: "{text}"')
 
     def _shorten_lead(self, needed: int, score: float) -> None:
@@ -142,7 +145,7 @@ class Composition:
         if len(self.segments) > 1 or not lead.is_quote or self._has_lines():
             return
         text = lead.text.replace(lead.evidence.quote, requoted(lead.evidence, lead.passage, ONE_SENTENCE).quote)
-        if len(text.split()) + needed <= self._most_words() and score >= sorted(lead.evidence.scores)[-2:][0]:
+        if len(text.split()) + needed <= self._most_words() and score >= sorted(lead.evidence.scores)[-2:][0] - NOVELTY:
             self.segments[0] = replace(self.segments[0], text=text)
 
     def _unsaid(self, text: str) -> str:
@@ -160,6 +163,10 @@ class Composition:
             and not alterations(claim, source.passage.content, self.question)
         )
         return replace(segment, other_passages=others[: self.w.max_passages - 1])
+
+    def _labelled(self, segments: Sequence[Segment]) -> list[Segment]:
+        """Two answers to a question of fact compete, unless each says what it is about."""
+        return labelled(segments, every=form_of(self.question) == "fact")
 
     def _has_lines(self) -> bool:
         return any(has_lines(segment.text) for segment in self.segments)
