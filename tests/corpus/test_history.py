@@ -5,11 +5,11 @@ import json
 
 import pytest
 
-from selfrag.corpus.questions.history import parse_history
+from selfrag.corpus.questions.history import for_training, parse_history
 from selfrag.corpus.questions.reader import read_questions
 from selfrag.errors import DataError
 from selfrag.files import to_json
-from selfrag.records import Question, Turn, question_from_row
+from selfrag.records import Query, Question, Turn, question_from_row
 from selfrag.settings.schema import QuestionSettings
 
 
@@ -53,6 +53,13 @@ def test_the_same_words_in_two_conversations_are_two_questions(tmp_path, name):
     assert kettle.query.history == parse_history(about("kettle"))
     assert (toaster.answers, toaster.id != kettle.id) == (("toaster",), True)
     assert question_from_row(json.loads(to_json(kettle))) == kettle
+
+
+def test_a_training_question_takes_in_its_history():
+    lone = Question("1", "How long does its warranty last?", ("Three years.",), evidence=("The kettle has three.",))
+    follow_up = lone.after((Turn("user", "How much water does the kettle hold?"), Turn("assistant", "Two litres.")))
+    assert for_training(follow_up).query == Query("How long does its warranty last? (kettle)")
+    assert for_training(lone) == lone
 
 
 def test_a_lone_question_is_stored_and_fingerprinted_with_no_history():

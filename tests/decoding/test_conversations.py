@@ -204,6 +204,12 @@ def test_w_sup_leaves_out_an_outside_models_unsupported_sentence_and_changes_no_
     assert lax.requests == strict.requests
 
 
+def test_a_high_w_sup_puts_a_quote_in_the_place_of_a_doubted_reply():
+    world = World(BENEFITS[:1], {"Health": ("Staff benefits: dental cover.", 0.6)})
+    texts = [world.ask("What are the staff benefits?", w_sup=weight).answer for weight in (0.0, 1.0, 2.0)]
+    assert texts == ["Staff benefits: dental cover."] * 2 + [BENEFITS[0][1]]
+
+
 def test_steps_and_code_keep_their_lines_across_passages():
     first = "To reset the router:\n1. Unplug it.\n2. Run this:\n```\nif up:\n    reset --all\n```"
     pages = [("Router", first), ("Router", "3. Wait a minute.\n4. Plug it in.\nThe case is grey.")]

@@ -31,6 +31,7 @@ from selfrag.text.words import normalise, words
 Verify = Callable[[str, str], Sequence[str]]
 NEAREST, NEIGHBOURS = 3, 30
 ECHO_WORDS = 3
+_SEARCH: Probs = (0.0, 1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,9 @@ class Decoder:
 
     def _searched(self, questions: Sequence[Standalone], w: DecodingSettings, traced: bool) -> list[_Beam]:
         gates = zip(questions, self.generator.gates([each.query.text for each in questions]), strict=True)
-        beams = [_Beam(question, [(Path(), gate)], [] if traced else None) for question, gate in gates]
+        # The gate has never seen a conversation, and would answer "Why?" from memory.
+        gated = [(each, _SEARCH if each.kept or each.said or each.settled else gate) for each, gate in gates]
+        beams = [_Beam(question, [(Path(), gate)], [] if traced else None) for question, gate in gated]
         for depth_left in reversed(range(1 if self.closed else w.depth)):
             forks = [_fork(beam, path, gate, w) for beam in beams for path, gate in beam.live]
             if not forks:

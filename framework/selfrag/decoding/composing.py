@@ -6,6 +6,7 @@ and a study replays it from the same candidates.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from selfrag.decoding.facts import FACT_TITLE, LIKELY
 from selfrag.decoding.paths import Node, Path
@@ -17,6 +18,7 @@ from selfrag.text.grounding import ungrounded
 from selfrag.text.polarity import split_polarity
 from selfrag.text.question_forms import form_of
 from selfrag.text.quotes import LONG, Limits, has_lines, opens_with_reference, step_numbers, steps_from, unsaid
+from selfrag.text.table_rows import is_table_row
 from selfrag.text.words import coverage, terms, words
 
 # Another passage joins if the reranker's logit for its best sentence is within this much of the first one's.
@@ -24,7 +26,7 @@ MARGINS = {"fact": 4.0, "open": 5.5, "procedure": 5.5, "broad": 6.5}
 WORDS, BROAD_WORDS = 60, LONG.words
 ONE_SENTENCE = Limits(1, WORDS)
 SAME_WORDS, SAME_WORDS_AT_LEAST = 0.8, 5  # a passage with this share of a segment's bigrams supports it too
-# A further candidate's own words are left out if w_sup times its lack of support exceeds this.
+# A candidate's own words are left out if w_sup times their lack of support exceeds this.
 SUPPORT_AT_STAKE = 0.5
 MAX_LIST_PASSAGES = 4
 NOVELTY = 1.0  # in logits: what a sentence is worth for coming from another passage
@@ -78,6 +80,11 @@ class Composition:
         """``rivals`` come best first."""
         lead, form = self.lead, form_of(self.question)
         self.segments = [lead.segment(lead.text, lead.node.shown_support)]
+        quotable = not (lead.is_quote or lead.node.candidate.external or is_table_row(lead.evidence.sentence))
+        if quotable and self._is_unsupported(lead) and self.permits(lead.evidence.quote, lead.passage):
+            self.segments = [lead.segment(lead.evidence.quote, 1.0)]
+            note = f'Quoted the passage in place of "{lead.text}": its support is too low for this w_sup.'
+            self.events.append(Event("quote", note, drafted=lead.text, corrected=lead.evidence.quote))
         self._finish_steps()
         related = [r for r in rivals if r.passage.id != lead.passage.id and self._is_on_the_subject(r)]
         for rival in related:
@@ -103,20 +110,25 @@ class Composition:
             self.segments.append(Segment(rests[0][0], True, last.relevance, 1.0, rests[0][1]))
             self._note(f"The steps go on in the next passage of {last.passage.doc}.")
 
+    def _is_unsupported(self, source: Source) -> bool:
+        return self.w.w_sup * (1 - (source.node.support or 0.0)) > SUPPORT_AT_STAKE
+
     def _is_on_the_subject(self, rival: Source) -> bool:
         """It answers about as well, and lacks nothing that the question and the first passage's heading both name."""
         asked, ours, theirs = terms(self.question), self.lead.passage, rival.passage
         gap = self.lead.evidence.score - rival.evidence.score
         if {"and", "or"} & set(words(self.question)) and asked & terms(theirs.heading) - terms(ours.content):
             return gap <= max(MARGINS.values())  # the question names its subject as well
-        return gap <= MARGINS[form_of(self.question)] and asked & terms(ours.heading) <= terms(theirs.content)
+        has = asked & terms(theirs.content)
+        on_topic = has and 2 * len(has) >= len(asked & terms(ours.content)) and asked & terms(ours.heading) <= has
+        return bool(on_topic) and gap <= MARGINS[form_of(self.question)]
 
     def _add(self, rival: Source) -> None:
         polarity, reply = split_polarity(rival.text)
         if polarity != split_polarity(self.lead.text)[0] and (polarity or rival.node.candidate.external):
             return
         support = rival.node.support
-        if not rival.is_quote and self.w.w_sup * (1 - (support or 0.0)) <= SUPPORT_AT_STAKE:
+        if not (rival.is_quote or self._is_unsupported(rival)):
             text = self._unsaid(reply[:1].upper() + reply[1:] if polarity else reply)
         elif rival.node.candidate.external:
             return
@@ -152,16 +164,8 @@ class Composition:
         return unsaid(text, " ".join([self.said, *(segment.text for segment in self.segments)]), self.question)
 
     def _corroborated(self, segment: Segment, related: Sequence[Source]) -> Segment:
-        claim = split_polarity(segment.text)[1]
-        others = tuple(
-            source.passage
-            for source in related
-            if source.passage != segment.passage
-            and len(words(claim)) >= SAME_WORDS_AT_LEAST
-            and coverage(claim, source.passage.text) >= SAME_WORDS
-            and not ungrounded(claim, source.passage.content)
-            and not alterations(claim, source.passage.content, self.question)
-        )
+        claim, passages = split_polarity(segment.text)[1], (source.passage for source in related)
+        others = tuple(p for p in passages if p != segment.passage and _also_states(p.content, claim, self.question))
         return replace(segment, other_passages=others[: self.w.max_passages - 1])
 
     def _labelled(self, segments: Sequence[Segment]) -> list[Segment]:
@@ -179,6 +183,12 @@ class Composition:
 
     def _note(self, note: str) -> None:
         self.events.append(Event("add-passage", note, segment=len(self.segments) - 1))
+
+
+@lru_cache(maxsize=65536)
+def _also_states(passage: str, claim: str, question: str) -> bool:
+    is_copy = len(words(claim)) >= SAME_WORDS_AT_LEAST and coverage(claim, passage) >= SAME_WORDS
+    return is_copy and not (ungrounded(claim, passage) or alterations(claim, passage, question))
 
 
 def labelled(segments: Sequence[Segment], *, every: bool) -> list[Segment]:

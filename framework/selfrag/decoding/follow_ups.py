@@ -13,7 +13,7 @@ from selfrag.decoding.protocols import Rerank, Retriever
 from selfrag.records import Answer, Event, Hit, Passage, Query, Segment, Turn
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text import references
-from selfrag.text.references import refers_back, subject_terms, with_context
+from selfrag.text.references import CONTEXT_WORDS, refers_back, subject_terms, with_context
 from selfrag.text.refusals import is_refusal
 from selfrag.text.small_talk import REPLIES, small_talk_kind, without_small_talk
 from selfrag.text.words import coverage, terms
@@ -26,7 +26,7 @@ AFFINITY, AFFINITY_AFTER_PRONOUN = 10.0, 14.0
 SURE = 2.0  # a question whose best passage has this logit has found something by itself
 CLOSE = 3.0  # a passage within this much of the best is a rival reading of the question
 QUOTED = 0.5  # the share of the last answer's bigrams that its passage has
-CONTEXT_WORDS, RECENCY, SUGGESTED = 4, 0.7, 1
+RECENCY, SUGGESTED = 0.7, 1
 _SOURCES = re.compile(r"\n\s*(?:\W*sources?\W*\n|\[\d+\] \S|doubtful: )", re.IGNORECASE)
 _ORDINALS = {"first": 0, "former": 0, "second": 1, "third": 2, "last": -1, "latter": -1}
 

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, field, replace
 
+from selfrag.corpus.questions.history import for_training
 from selfrag.corpus.questions.prepare import locate_questions
 from selfrag.corpus.questions.splits import wording
 from selfrag.corpus.snapshot import QUESTIONS, Corpus
@@ -118,7 +119,7 @@ class StoredRun:
                     f"There are no {split} questions. Add some to the domain, or synthesize them with --until label."
                 )
             questions = [question_from_row(row) for row in read_rows(path) if row["split"] == split]
-        return self.sample(questions, split, limit)
+        return self.sample(list(map(for_training, questions)) if split == "train" else questions, split, limit)
 
     def synthetic_splits(self) -> list[Split]:
         """The splits that have no real questions."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from selfrag.text.numbers import stated_values
 from selfrag.text.sentences import sentence_spans, spans_between
@@ -114,12 +115,14 @@ def opens_with_reference(text: str) -> bool:
     return bool(_REFERS_BACK.match(text))
 
 
+@lru_cache(maxsize=65536)
 def repeats(sentence: str, said: str, question: str) -> bool:
     """Whether ``said`` has most of what the sentence adds to the question, and all its numbers."""
     added, values = terms(sentence) - terms(question), stated_values(f"{said} {question}".lower())
     return len(added & terms(said)) >= REPEATS * len(added) and stated_values(sentence.lower()) <= values
 
 
+@lru_cache(maxsize=65536)
 def unsaid(text: str, said: str, question: str) -> str:
     """The text from its first sentence that does not repeat ``said``, up to the next that does."""
     kept: list[Span] = []

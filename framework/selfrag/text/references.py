@@ -22,7 +22,7 @@ _FRAGMENT = re.compile(
     r"(?:(?:and|but|so|then|ok|okay|no),? )*(?:(?:what|how) about|i meant?|and) (?P<rest>[^?.!]+)\W*", re.IGNORECASE
 )
 _OPENS_A_CLAUSE = re.compile(r"(?:what|which|who|when|where|why|how|if|is|are|was|do|does|did|can|will)\b", re.I)
-FRAGMENT_WORDS = 5
+FRAGMENT_WORDS, CONTEXT_WORDS = 5, 4
 _MORE = frozenset(
     terms("tell more else other go continue elaborate explain detail further anything something say give")
 )
@@ -41,6 +41,8 @@ _DETERMINER = r"(?:(?:the|an?|my|our|your) )?"
 def refers_back(question: str) -> bool:
     """Whether it has a pronoun that stands for nothing in the question itself."""
     text = _DUMMY_IT.sub("", question)
+    if re.search(r"\bthis\b[^.?!]{0,40}: \S", text, re.IGNORECASE):
+        return False  # it points forward, as in "Shorten this: ..."
     matches = filter(None, (_PRONOUN.search(text), _DEMONSTRATIVE.search(text)))
     return any(len(subject_terms(text[: match.start()])) < ANTECEDENT_TERMS for match in matches)
 

@@ -1,6 +1,7 @@
 """English messages that ask nothing of the documents: greetings, thanks, complaints and questions about the model."""
 
 import re
+from functools import lru_cache
 
 from selfrag.text.words import words
 
@@ -50,6 +51,7 @@ REPLIES = {
 }
 
 
+@lru_cache(maxsize=16384)
 def small_talk_kind(message: str) -> str:
     """A key of ``REPLIES`` if the message is nothing but such remarks, and else empty."""
     said = words(message)

@@ -5,7 +5,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 from selfrag.text.analyzer import ENGLISH_STOPWORDS, QUERY_STOPWORDS, build_analyzer, clean
 
@@ -38,8 +38,13 @@ def words(text: str) -> list[str]:
 
 def terms(text: str) -> set[str]:
     """The English stems that the index would search for: no stopwords, and no question words but such as "WHO"."""
+    return set(_terms(text))
+
+
+@lru_cache(maxsize=16384)
+def _terms(text: str) -> frozenset[str]:
     kept = _QUESTION_WORDS.sub(lambda word: word[0] if len(word[0]) > 1 and word[0].isupper() else "", clean(text))
-    return set(_english_analyzer()(kept))
+    return frozenset(_english_analyzer()(kept))
 
 
 @cache

@@ -1,10 +1,13 @@
-"""Validation of a conversation's earlier turns, wherever they come from."""
+"""A conversation's earlier turns: validating them, and folding them into a training question."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from selfrag.errors import DataError
-from selfrag.records import Turn
+from selfrag.records import Question, Turn
+from selfrag.text.references import CONTEXT_WORDS, refers_back, subject_words, with_context
+from selfrag.text.words import terms
 
 _EXAMPLE = '{"role": "user", "content": "How long is the warranty?"}'
 # Chat clients put these in the same list. They say nothing of what the conversation is about.
@@ -22,6 +25,19 @@ def parse_history(history: object, name: str = "The history") -> tuple[Turn, ...
         raise DataError(f"{name} is a {type(history).__name__}. Give a list of turns, such as [{_EXAMPLE}].")
     turns = (_turn(item, f"{name}, turn {number},") for number, item in enumerate(history, 1))
     return tuple(filter(None, turns))
+
+
+def for_training(question: Question) -> Question:
+    """A follow-up with the earlier words that its evidence has, since no model reads a history."""
+    earlier = [turn.content for turn in reversed(question.history) if turn.role == "user"]
+    if not earlier:
+        return question
+    named, asked = subject_words(" ".join(earlier)), terms(question.text)
+    gold = terms(" ".join([question.doc or "", *question.evidence, *question.answers])) - asked
+    context = [word for key, word in named.items() if set(key.split()) <= gold]
+    if not context and refers_back(question.text):
+        context = list(subject_words(earlier[0]).values())
+    return replace(question.after(()), text=with_context(question.text, " ".join(context[:CONTEXT_WORDS])))
 
 
 def _turn(item: object, name: str) -> Turn | None:
