@@ -1,11 +1,16 @@
 import json
+from dataclasses import replace
 
 import httpx
 import openai
 import pytest
 
 import selfrag
-from selfrag.records import Turn
+from selfrag.decoding.beam import Decoded
+from selfrag.records import Answer, Passage, Turn
+from selfrag.reporting.answers import caveat
+from selfrag.serving.chat_replies import bare_answer, reply_of
+from selfrag.serving.service import Served
 
 QUESTION = "What causes cholera?"
 USER = [{"role": "user", "content": QUESTION}]
@@ -96,3 +101,10 @@ def test_only_the_named_origins_may_call_from_a_browser(served, served_run):
     for origin, message in (("*", "any web page"), ("localhost:3000", "no origin")):
         with pytest.raises(selfrag.SelfRAGError, match=message):
             selfrag.create_app(served_run, cors=[origin])
+
+
+def test_a_clarifying_question_is_the_reply_and_comes_back_whole():
+    asking = Answer("", True, 0.0, 0.0, clarification="Which do you mean: Kettle or Toaster?")
+    near = replace(asking, nearest=(Passage("p", "kettle.md", "Kettle", "Two years."),))
+    reply = reply_of(Served(Decoded(near, 0, 1, QUESTION), caveat(near), 0, 0.0))
+    assert reply.text.startswith(asking.clarification) and bare_answer(reply.text) == asking.clarification
