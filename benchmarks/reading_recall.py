@@ -15,7 +15,7 @@ import numpy as np
 
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.reporting.tables import markdown, spread
-from typos import labelled, recalled, retriever
+from typos import System, labelled
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -30,7 +30,7 @@ if __name__ == "__main__":
             questions = labelled(run, arguments.folders, "test")
             asked |= {question.id: replace(question, doc=question.doc or question.id) for question in questions}
             with tempfile.TemporaryDirectory() as index:
-                found = recalled(retriever(run, {}, Path(index), False), questions, None)
+                found = System(run, {}, Path(index)).recalled(questions, None, rerank=False)
             hits.append({question.id: hit for question, hit in zip(questions, found, strict=True)})
         old, new = (np.array([each.get(key, 0.0) for key in asked]) for each in hits)
         gain = spread(asdict(interval(new - old, resample(list(asked.values()), 2000, 0))), "+")
