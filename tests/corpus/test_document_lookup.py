@@ -1,6 +1,6 @@
-from selfrag.corpus.questions.document_lookup import DocumentLookup
 from selfrag.corpus.questions.document_names import match_documents
 from selfrag.records import Passage
+from selfrag.run.document_lookup import DocumentLookup
 
 PASSAGES = [
     Passage("1", "a/index.md", "Setting up", "", "https://www.example.org/help/set-up/"),

@@ -6,16 +6,18 @@ without error. Look-ups go to a scratch SQLite file, so memory does not grow wit
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from json import loads
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic_core import from_json
+
 from selfrag.corpus.chunking.chunker import Chunker
 from selfrag.corpus.snapshot import PASSAGES, SUMMARY
-from selfrag.files import file_sha256, fingerprint, read_json, read_rows, to_json
+from selfrag.files import file_sha256, fingerprint, read_json, to_json
 from selfrag.records import Document, Passage
 
 LEDGER = "ledger.jsonl"
@@ -60,15 +62,19 @@ class IncrementalBuild:
             self._old = stack.enter_context((previous / PASSAGES).open("rb"))
 
     def _load(self, previous: Path) -> str:
-        rows, start = read_rows(previous / LEDGER), 0
-        recipe = next(rows)["recipe"]
-        for row in rows:
+        with (previous / LEDGER).open("rb") as lines:
+            recipe = loads(next(lines))["recipe"]
+            self._db.executemany("INSERT INTO old VALUES (?, ?, ?, ?, ?, ?, ?)", self._entries(lines))
+        return recipe
+
+    def _entries(self, lines: Iterable[bytes]) -> Iterator[tuple[object, ...]]:
+        start = 0
+        for row in map(from_json, lines):
             if isinstance(row, dict):
                 self._old_sources[row["source"]] = row["digest"]
             else:
-                self._db.execute("INSERT INTO old VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, start))
+                yield *row, start
                 start += _Entry(*row).size
-        return recipe
 
     def copy_source(self, source: str, digest: str) -> bool:
         """Copy the documents of a source that has not changed, unless one's id has been taken since."""

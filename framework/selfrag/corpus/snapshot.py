@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import from_json
 
 from selfrag.errors import Damaged
-from selfrag.files import read_json, read_rows, recalled_sha256
+from selfrag.files import read_json, recalled_sha256
 from selfrag.formats import Format
 from selfrag.records import Passage, Question, Split, question_from_row
 
@@ -78,7 +79,8 @@ class Corpus:
         try:
             if not recalled_sha256(self.folder / name).startswith(self._read(SUMMARY)[digest]):
                 raise self._damaged(name)
-            yield from read_rows(self.folder / name)
+            with (self.folder / name).open("rb") as lines:
+                yield from map(from_json, lines)  # several times as fast as json.loads
         except (FileNotFoundError, ValueError) as error:
             raise self._damaged(name) from error
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from selfrag.corpus.questions.document_lookup import DocumentLookup
 from selfrag.corpus.questions.document_names import name_problem
 from selfrag.decoding.protocols import Retriever
 from selfrag.decoding.selectors import POOL
@@ -15,6 +14,7 @@ from selfrag.evaluation.recall import DEPTHS
 from selfrag.facts.reader import FACTS, read_facts
 from selfrag.files import file_sha256
 from selfrag.records import SPLITS, Query
+from selfrag.run.document_lookup import DocumentLookup
 from selfrag.run.reranking import critic_reranker
 from selfrag.run.stored_run import StoredRun
 from selfrag.search.method import SearchMethod

@@ -19,6 +19,7 @@ FORMAT = 1
 # Deleted passages linger in BM25's statistics. Past this share of the live ones, an index is rewritten.
 MAX_DEAD_SHARE = 0.1
 _FIELDS = tuple(field.name for field in fields(Passage))
+_encode = json.JSONEncoder(sort_keys=True, check_circular=False).encode  # json.dumps would make one for each passage
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +51,7 @@ class Scan:
 
     def __iter__(self) -> Iterator[Entry]:
         for passage in track(self._passages, "indexing passages"):
-            stored = json.dumps({name: getattr(passage, name) for name in _FIELDS}, sort_keys=True)
+            stored = _encode({name: getattr(passage, name) for name in _FIELDS})
             key = _hash(stored)
             if key not in self.seen:
                 self.seen.add(key)

@@ -19,11 +19,11 @@ def named_rows(lines: Iterable[tuple[int, list[str]]], name: str, keys: frozense
     for (number, cells), (following, below) in pairwise(chain(ahead, filled, [(0, [])])):
         place, is_lone = f"{name}, row {number}", len(set(filter(None, cells))) == 1
         after_gap, last = after_gap or number > last + 1, number
-        is_unlike = not could_be_names(below) or _width(names) != _width(cells) == _width(below)
+        is_unlike = after_gap and (not could_be_names(below) or _width(names) != _width(cells) == _width(below))
         is_unlike &= any(name[:1].islower() for name in names) or not any(cell[:1].islower() for cell in cells)
-        is_known = count_known(cells, keys) > 0
-        opens_another = number > start and after_gap and following == number + 1 and not is_lone and is_unlike
-        if (number == start or above or opens_another) and _names_columns(cells, keys) and (below or is_known):
+        opens_another = number > start and following == number + 1 and not is_lone and is_unlike
+        may_head = number == start or above or opens_another
+        if may_head and _names_columns(cells, keys) and (below or count_known(cells, keys)):
             if not above and _repeats(cells) and len(set(cells)) < len(set(below)) and could_be_names(below):
                 above = cells  # merged cells, over the names of their columns
             else:

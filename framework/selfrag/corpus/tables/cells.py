@@ -27,6 +27,8 @@ def count_known(cells: Iterable[str], keys: frozenset[str]) -> int:
 def cell_text(value: Any) -> str:
     """Any cell as trimmed NFC text. Null and NaN are empty; lists and objects become JSON."""
     match value:
+        case str() if value.isascii() and value.isprintable():
+            return value.strip()
         case str():
             # JSON escapes can spell a lone surrogate, which no file of ours could store.
             text = _SURROGATE.sub("\ufffd", value).replace("\r\n", "\n")
