@@ -101,6 +101,7 @@ def test_changed_analysis_rebuilds(index, make_index, url):
         ids(changed, "cats")
     assert changed.sync(lambda: PASSAGES, "v1") == SyncReport(10, 0, 10)
     assert [ids(changed, word) for word in ("run", "garden", "cardiology", "felines")] == [[]] * 4
+    assert changed.holds(["felines", "cardiology"]) == [True, False]
     assert ids(changed, "running") == ids(changed, "are") == ["cats"]
 
 

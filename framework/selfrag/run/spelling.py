@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache, partial
 
 from selfrag.decoding.protocols import Respell
 from selfrag.files import fingerprint
@@ -20,8 +20,10 @@ def respeller(run: StoredRun, indexes: Indexes, calls: CallCache) -> Respell:
     if not run.settings.index.typos:
         return list
 
+    speller_for = lru_cache(maxsize=1)(partial(Speller, run.settings.index))  # it parses every synonym rule
+
     def correct(texts: Sequence[str]) -> list[str]:
-        speller = Speller(run.settings.index, indexes.passages, *([indexes.facts] if indexes.facts_digest else []))
+        speller = speller_for(indexes.passages, *([indexes.facts] if indexes.facts_digest else []))
         return [query.text for query in speller.correct(list(map(Query, texts)))]
 
     # Wrapped on first use, as a decoder may be made before its index is.

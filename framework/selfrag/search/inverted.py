@@ -89,7 +89,7 @@ class Reader:
         return self._has("tags", *tags({"doc": doc}))
 
     def holds(self, word: str) -> bool:
-        return self._has("body", self._analysis.term(word))
+        return any(self._has(field, self._analysis.term(word)) for field in ("body", "heading"))
 
     def probe(self, probe: Probe, k: int) -> list[Hit]:
         terms = list({self._analysis.term(words[0]) for words in probe.candidates if len(words) == 1})

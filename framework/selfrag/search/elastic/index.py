@@ -95,7 +95,7 @@ class ServerIndex:
 
     def holds(self, words: Sequence[str]) -> list[bool]:
         self._state()
-        searches = [mappings.any_hit({"match": {"body": word}}) for word in words]
+        searches = [mappings.any_hit({"multi_match": {"query": word, "fields": ["body", "heading"]}}) for word in words]
         return list(map(bool, self._server.search(self.alias, searches)))
 
     def probe(self, probes: Sequence[Probe], k: int) -> list[list[Hit]]:
