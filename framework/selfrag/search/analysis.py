@@ -38,9 +38,9 @@ class Analysis:
         """Other spellings of its words, each of one word or a few."""
         return variants(text, british=self.stemmer == "english") if self.spellings else []
 
-    def fold(self, word: str) -> str:
-        """In lower case and without accents."""
-        return "".join(self._folded.analyze(word))
+    def fold(self, text: str) -> list[str]:
+        """Its words in lower case and without accents."""
+        return self._folded.analyze(text)
 
     def stem(self, word: str) -> str:
         return "".join(self._stems.analyze(word))

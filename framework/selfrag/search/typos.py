@@ -39,7 +39,8 @@ PASSAGES_READ = 16
 LISTED_SUPPORT = 0.9
 # Most unknown words that are this short, or capitalised, are names. They are changed only on this much support.
 SHORT_WORD, NAME_SUPPORT = 5, 0.5
-_WORD = re.compile(r"\b[^\W\d_]{4,30}\b(?!['’]t\b)")
+_LONGEST = 30
+_WORD = re.compile(rf"\b[^\W\d_]{{4,{_LONGEST}}}\b(?!['’]t\b)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +105,7 @@ class Speller:
         for typed in dict.fromkeys(word for word in _WORD.findall(_opening(text)) if word in unknown):
             if typed.isupper() and len(typed) <= SHORT_WORD and not text.isupper():  # an acronym
                 continue
-            folded = self._analysis.fold(typed)
+            folded = "".join(self._analysis.fold(typed))
             is_capitalised = typed.istitle() and not text.lstrip().startswith(typed)
             is_name = is_capitalised or len(folded) <= SHORT_WORD or not self._language
             is_word = self._is_word(folded)
@@ -149,11 +150,12 @@ class Speller:
 
     def _as_written(self, text: str, candidates: dict[Words, float]) -> dict[Words, str]:
         """The candidates that the text has, each with its case and accents there."""
-        written = self._analysis.words(" ".join([text, *self._analysis.variants(text)]))
-        folded = list(map(self._analysis.fold, written))
-        here: dict[Words, str] = {(key,): word for key, word in zip(folded, written, strict=True)}
-        here |= zip(pairwise(folded), map(" ".join, pairwise(written)), strict=True)
-        return {words: here[words] for words in here.keys() & candidates.keys()}
+        analysis = self._analysis
+        written = [word for word in analysis.words(" ".join([text, *analysis.variants(text)])) if len(word) <= _LONGEST]
+        folded = analysis.fold(" ".join(written))
+        here: dict[Words, Words] = dict(zip(zip(folded), zip(written), strict=True))
+        here |= zip(pairwise(folded), pairwise(written), strict=True)
+        return {words: " ".join(here[words]) for words in here.keys() & candidates.keys()}
 
 
 @cache
