@@ -57,7 +57,7 @@ def load(server, http, texts, count):
     with ThreadPoolExecutor(CLIENTS) as pool:
         for done, status in enumerate(pool.map(ask, range(count)), 1):
             statuses[status] += 1
-            sizes.append(megabytes(server, "VmRSS"))
+            sizes.append(megabytes(server, "RssAnon"))  # a busy system takes back the libraries' pages
             if done % max(count // REPORTS, 1) == 0:
                 print(f"{done} questions: {sizes[-1]:.0f} MB, {sum(server.cpu_times()[:2]):.0f} CPU s", flush=True)
     half, last, later = sizes[count // 2 - 1], sizes[-1], sizes[count // 2 :]

@@ -50,7 +50,7 @@ class _Namesakes:
     def add(self, doc: str, path: _Name) -> None:
         self._all.append(entry := (doc, path))
         self._by_path[path.path].append(entry)
-        for folder in set(path.folders) or {None}:
+        for folder in set[str | None](path.folders) or {None}:
             self._by_folder[folder].append(entry)
 
     def ranked(self, given: _Name) -> Iterator[tuple[str, Rank]]:
