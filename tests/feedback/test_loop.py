@@ -47,6 +47,15 @@ def test_a_correction_holds_from_its_acceptance_to_its_rejection_in_a_model_that
     assert "--correction" in cli("feedback", run.path, "--question", ASKED, code=2)
 
 
+def test_a_correction_to_a_follow_up_holds_for_its_subject_alone(copied):
+    run, asked = selfrag.Run(copied[1]), "How is it spread?"
+    cholera, malaria = ([{"role": "user", "content": f"What causes {name}?"}] for name in ("cholera", "malaria"))
+    run.feedback(accept=run.add_feedback(asked, "", False, RIGHT, history=cholera))
+    model = selfrag.SelfRAG.from_pretrained(run, settings=EXACT)
+    answers = model.ask_many([asked] * 3, histories=[cholera, malaria, None])
+    assert [answer.answer == RIGHT for answer in answers] == [True, False, False]
+
+
 def test_compare_shows_what_a_correction_changed(copied, finished, cli, tmp_path):
     old = shutil.copytree(copied[1], tmp_path / "old")
     cli("feedback", copied[1], "--question", ASKED, "--correction", RIGHT)

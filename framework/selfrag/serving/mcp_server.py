@@ -32,7 +32,9 @@ Filter = Annotated[dict[str, str] | None, Field(description='Exact values, such 
 
 
 class Reply(BaseModel):
-    answer: str = Field(description="[1] marks a statement of the first source. Empty if the model abstained.")
+    answer: str = Field(
+        description="[1] marks a statement of the first source. If it abstained, empty or a question back."
+    )
     abstained: bool
     confidence: float = Field(description="The probability that the answer is right.")
     doubtful: bool
