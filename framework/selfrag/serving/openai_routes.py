@@ -76,7 +76,7 @@ def openai_routes(service: Service, serve: Callable[[Asked, Request], Awaitable[
         if body.previous_response_id:
             raise DataError('This server stores no response. Send the earlier turns in "input".')
         items = [api.Item(role="user", content=body.input)] if isinstance(body.input, str) else body.input
-        return wire.response(body, await answer(body, items, body.text and body.text.format, request))
+        return wire.response(body, await answer(body, items, body.text.format if body.text else None, request))
 
     return router
 
