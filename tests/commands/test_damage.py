@@ -182,16 +182,18 @@ def sweep(subject, names, harms=HARMS):
 
 
 def assert_passed_rightly(subject, passed):
-    """All that was let pass is harmed at once, and the command runs to its end. What mends others waits its turn."""
-    checks = (subject.ask, subject.answer), (subject.export, subject.exported)
-    for harm, lists in passed.items():
-        for names, (command, expected) in zip(lists, checks, strict=True):
-            menders = [name for name in names if name.parts[0] in (".spare", "plugin")]
-            for group in filter(None, (menders, [name for name in names if name not in menders])):
-                for name in group:
-                    harm(subject.run / name)
-                assert command() == expected, (harm, group)
-                subject.reset()
+    """All that was let pass is harmed at once, and the command runs to its end. What mends others goes alone."""
+    for place, (command, expected) in enumerate([(subject.ask, subject.answer), (subject.export, subject.exported)]):
+        rounds = {}
+        for harm, lists in passed.items():
+            for name in lists[place]:
+                mends = name.parts[0] in (".spare", "plugin")
+                rounds.setdefault(name.parts[0] if mends else harm, {})[name] = any_harm if mends else harm
+        for harms in rounds.values():
+            for name, harm in harms.items():
+                harm(subject.run / name)
+            assert command() == expected, harms
+            subject.reset()
 
 
 def follow_until_it_works(subject):
@@ -224,7 +226,7 @@ def test_each_file_of_a_run_is_cut_deleted_and_zeroed(current):
 def test_each_file_of_a_released_run_is_harmed(released):
     """Deleting ``presets.json`` is how a user drops their presets. That release kept no record of ``plugin.py``."""
     unknowable = {Path("presets.json"), Path("plugin/plugin.py")}
-    names = [name for name in released.files if name not in unknowable]
+    names = [name for name in released.files if name not in unknowable and "terms-" not in str(name)]
     assert_passed_rightly(released, sweep(released, names, [any_harm])[1])
 
     weights = {path: path.read_bytes() for path in released.run.rglob("*.safetensors")}

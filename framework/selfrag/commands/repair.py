@@ -37,6 +37,6 @@ def recovered_manifest(folder: RunFolder, new: Manifest) -> Manifest:
     return replace(
         new,
         models=pins,
-        readers=reader_versions(records["corpus"].libraries) if "corpus" in records else new.readers,
+        readers=reader_versions(records["corpus"].libraries) if is_format_1 and "corpus" in records else new.readers,
         defaults=migrate_stored(format_1_defaults(new.profile)) if is_format_1 else new.defaults,
     )

@@ -73,7 +73,7 @@ def export(
             source.writing() if writable else nullcontext(),
             closing(Components.of(open_run(source, trust_plugin_code, {}))) as components,
         ):
-            _require_exportable(components, with_corpus)
+            _require_exportable(components, with_corpus, writable)
             warnings = _write(Contents(components, temporary, with_corpus), merged=merged, gguf=gguf)
         target.mkdir(exist_ok=True)
         for path in sorted(temporary.iterdir(), key=lambda path: path.name == MANIFEST):
@@ -97,10 +97,10 @@ def read_export(folder: RunFolder) -> Export:
     return Export(folder.path, {name: (folder / name).stat().st_size for name in names}, listed.corpus)
 
 
-def _require_exportable(components: Components, with_corpus: bool) -> None:
+def _require_exportable(components: Components, with_corpus: bool, has_new_card: bool) -> None:
     folder = components.run.folder
     components.indexes.require_current()
-    if not (folder.is_evaluated() and is_current("eval", components)):
+    if not (has_new_card or (folder.is_evaluated() and is_current("eval", components))):
         raise RunError(
             f"{folder.path} is read-only, and its default preset has yet to be measured. "
             "Copy it to a folder that you can write to, and export that."
