@@ -51,7 +51,8 @@ _ROWS = [
 def model_faults(settings: Settings, *, writer: bool = False, facts: bool = False) -> list[str]:
     """What is wrong with the models of ``settings``. ``writer`` and ``facts`` add the models that those need."""
     names = models_in_use(settings, training=True)
-    names |= {"questions.writer": settings.questions.writer} if writer else {}
+    if writer and settings.questions.writer != names.get("generator.model", "").partition("@")[0]:
+        names["questions.writer"] = settings.questions.writer
     names |= {"facts.nli": settings.facts.nli} if facts else {}
     names |= {"eval.judge": settings.eval.judge} if settings.tune.judged and not settings.answer.choices else {}
     faults = []
