@@ -41,7 +41,7 @@ def test_run_closes_with_its_table_and_the_next_command(cli, copied, quick):
 def test_ask_prints_the_fixed_json_for_one_question_and_for_a_file(cli, finished, tmp_path):
     one = json.loads(cli("ask", finished[1].path, "cholera", "--json", *ALWAYS))
     assert {"answer", "abstained", "confidence", "utility", "segments"} <= set(one)
-    assert set(one["segments"][0]) == {"text", "retrieved", "relevance", "support", "passage", "marks"}
+    assert set(one["segments"][0]) == {"text", "retrieved", "relevance", "support", "passage", "passages", "marks"}
     assert {"id", "doc", "title", "text"} <= set(one["segments"][0]["passage"])
     (tmp_path / "q.csv").write_text("Question;Filter\ncholera;\ndengue;doc=cholera.md\ncholera;\n", encoding="utf-16")
     many = json.loads(cli("ask", finished[1].path, "--questions", "q.csv", "--json", *ALWAYS))

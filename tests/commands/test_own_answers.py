@@ -51,13 +51,13 @@ def test_it_answers_with_no_critic_and_its_export_answers_alike(trained, tmp_pat
     export = selfrag.export(run, tmp_path / "export", with_corpus=True, merged=True)
     shutil.rmtree(run / "critic")
     ours, theirs = (selfrag.SelfRAG.from_pretrained(path, settings=ALWAYS).ask(QUESTION) for path in (run, export.path))
-    assert (len(ours.segments), ours.answer) == (1, theirs.answer)
+    assert ours.segments and ours.answer == theirs.answer
     assert ours.segments[0].support == pytest.approx(theirs.segments[0].support)
     assert selfrag.SelfRAG.from_pretrained(run).ask(QUESTION, strategy="one-step").trace
 
 
 def test_a_reply_of_random_words_gives_way_to_a_quote_and_the_study_weighs_the_evidence(trained):
-    answer = selfrag.SelfRAG.from_pretrained(trained[1], settings=ALWAYS).ask(QUESTION)
+    answer = selfrag.SelfRAG.from_pretrained(trained[1], settings=ALWAYS | {"decoding.max_passages": 1}).ask(QUESTION)
     (event,) = [event for event in answer.trace if event.action == "quote"]
     assert event.drafted != answer.answer == event.corrected
     assert set(answer.answer.split()) <= set(answer.segments[0].passage.text.split())

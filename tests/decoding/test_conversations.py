@@ -109,8 +109,9 @@ def test_a_change_of_subject_is_not_dragged_back(question):
     assert answer.answer == World(SHOP).ask(question).answer
 
 
-def test_asking_for_more_does_not_repeat_the_last_answer():
-    answer = World(SHOP).ask("Tell me more", KETTLE[0], "The kettle holds two litres of water. [1]")
+@pytest.mark.parametrize("question", ["Tell me more", "What else does it have?"])
+def test_asking_for_more_does_not_repeat_the_last_answer(question):
+    answer = World(SHOP).ask(question, KETTLE[0], "The kettle holds two litres of water. [1]")
     assert sources(answer) == [["Kettle"]] and "two litres" not in answer.answer
 
 

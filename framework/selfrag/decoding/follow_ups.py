@@ -125,7 +125,9 @@ class FollowUps:
             return Standalone(replace(query, text=swapped))
         completed, fitting = self._in_context(query, conversation, kept)
         stays = kept and refers_back(text) and terms(completed) - terms(text) <= terms(kept.content)
-        return Standalone(replace(query, text=completed), kept=kept if stays else None, suggested=fitting[:SUGGESTED])
+        said = conversation.answer if references.asks_what_else(text) else ""
+        query, kept = replace(query, text=completed), kept if stays else None
+        return Standalone(query, kept=kept, said=said, suggested=fitting[:SUGGESTED])
 
     def _search(self, query: Query, *texts: str) -> list[list[Hit]]:
         return self.retriever.retrieve([replace(query, text=text) for text in texts], DEPTH)

@@ -57,6 +57,11 @@ def asks_for_more(question: str) -> bool:
     return terms(question) <= _MORE and bool(terms(question) or re.match(r"\W*(?:why|how)\b", question, re.IGNORECASE))
 
 
+def asks_what_else(question: str) -> bool:
+    """Whether the last answer is what it does not want, as in "What else does it cut?"."""
+    return bool(re.search(r"\b(?:what|who|where|anything|anyone) (?:else|other|more)\b", question, re.IGNORECASE))
+
+
 def fragment_of(question: str) -> str:
     """What "And the toaster?" or "What about Sundays?" puts in the place of a part of the last question."""
     match = _FRAGMENT.fullmatch(question)
