@@ -13,6 +13,7 @@ from selfrag.tuning.costs import ENOUGH_UNANSWERABLE
 
 # Those of the instructions and examples that ask for a synthetic question, and that ask for its answer.
 ASKING_TOKENS, ANSWERING_TOKENS = 260, 40
+SHARE_WITH_NO_PASSAGE = 0.4  # of the tokens of a candidate on a passage
 REPLY_TOKENS = 2 * SENTENCE_TOKENS
 _QUESTION = "How long do I have to hand in the receipts for a trip?"
 
@@ -59,11 +60,13 @@ def _answering(run: StoredRun, candidate: int, *, baselines: bool) -> Iterator[t
     settings, counts = run.settings, question_counts(run)
     dev, test, k = min(counts["dev"], settings.tune.questions), counts["test"], settings.decoding.k
     # The calibration also asks questions from outside the domain.
-    passages = (dev + max(dev // 3, ENOUGH_UNANSWERABLE) + test) * max(k, settings.tune.max_k)
+    passages: float = (dev + max(dev // 3, ENOUGH_UNANSWERABLE) + test) * max(k, settings.tune.max_k)
+    passages += dev * SHARE_WITH_NO_PASSAGE  # a study tries answering with no search
     if baselines:
         ks = settings.eval.rag_k
         passages += min(dev, settings.eval.setup_questions or dev) * (min(ks) + sum(ks)) + test * max(ks)
-    yield f"{dev + test:,} dev and test questions with their passages, to tune and measure", passages * candidate
+    what = f"{dev + test:,} dev and test questions with their passages, to tune and measure"
+    yield what, round(passages * candidate)
     yield f"after the run, each question that is asked, with {k} passage{'s' * (k > 1)}", k * candidate
 
 
