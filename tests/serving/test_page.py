@@ -185,6 +185,17 @@ def test_a_correction_is_cited_as_one_and_a_follow_up_says_how_it_was_read(page,
     expect(turn.get_by_role("link")).to_have_count(0)
 
 
+def test_a_choice_answers_a_clarifying_question_and_a_missing_part_is_said(page, url, script, passages):
+    which = "Which do you mean: Bay 1 or Bay 2?"
+    script["The code?"] = Answer("", True, 0.0, 0.0, clarification=which, choices=("Bay 1", "Bay 2"))
+    partial = replace(said(("quokka2", passages["bay"][2])), missing=("Who sets it?",))
+    script["Bay 2"] = replace(partial, answer=f"quokka2 {partial.missing_note}")
+    page.goto(url)
+    press(ask(page, "The code?"), "Bay 2")
+    expect(page.locator(".answer")).to_have_text([which, f"quokka21 {partial.missing_note}"])
+    assert script.asked[1].history == (Turn("user", "The code?"), Turn("assistant", which))
+
+
 def test_a_rating_and_a_correction_reach_the_run_and_a_failure_loses_no_text(page, url, script, served_run):
     store = FeedbackStore(served_run)
     before = len(store.entries())
@@ -218,6 +229,7 @@ def test_controls_are_explained_say_what_they_changed_and_belong_to_their_own_qu
     expect(turn.locator(".change")).to_contain_text("With the preset pareto:")
     expect(turn.locator(".scores").first).to_contain_text("relevance")
     expect(turn.locator(".scores dt", has_text="score")).to_have_count(0)
+    expect(turn.locator(".evidence")).not_to_contain_text("outscored")
     turn.get_by_label("Preset").select_option("paper")
     expect(turn.locator(".change")).to_contain_text("With the preset paper:")
     score = turn.locator(".scores dd").first.inner_text()
