@@ -33,19 +33,21 @@ def fetch(name: str) -> Path:
     """The folder of a model's files. The Hub is asked only for what the cache lacks."""
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     repo, _, revision = name.partition("@")
-    options: dict[str, Any] = {"revision": revision or None, "allow_patterns": _FILES, "ignore_patterns": _SKIPPED}
+    options: dict[str, Any] = {"allow_patterns": _FILES, "ignore_patterns": _SKIPPED}
     try:
-        folder = Path(snapshot_download(repo, local_files_only=True, **options))
+        folder = Path(snapshot_download(repo, revision=revision or None, local_files_only=True, **options))
         if _complete_mark(folder).exists():
             return folder
     except (OSError, ValueError):
         pass
     note(f"fetching {repo}")  # the Hub's own bar does not say whose files it counts
     with _fetching(name):
-        folder = Path(snapshot_download(repo, **options))
+        # The config comes first, so that a model in another format is refused before its weights download.
+        folder = Path(hf_hub_download(repo, "config.json", revision=revision or None)).parent
+        snapshot_download(repo, revision=folder.name, **options)
         if not weight_files(folder):
             snapshot_download(repo, revision=folder.name, allow_patterns=_OLDER_WEIGHTS)
     with suppress(OSError):  # with a read-only cache, the Hub is asked again next time
