@@ -14,7 +14,7 @@ from selfrag.domain.scorer import Scorer
 from selfrag.evaluation.grader import GRADES, Grader
 from selfrag.files import read_rows
 from selfrag.metrics import token_f1, wilson
-from selfrag.models.cross_encoder import Entailment
+from selfrag.models.pair_models import Entailment
 from selfrag.records import Question
 from selfrag.reporting.tables import markdown
 from selfrag.settings.schema import EvalSettings

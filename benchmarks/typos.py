@@ -23,7 +23,7 @@ from selfrag.corpus.snapshot import Corpus
 from selfrag.domain.plugin import Domain
 from selfrag.evaluation.intervals import interval, resample
 from selfrag.files import read_rows
-from selfrag.models.cross_encoder import Reranker
+from selfrag.models.pair_models import Reranker
 from selfrag.records import Hit, Query, Question
 from selfrag.reporting.tables import markdown, spread
 from selfrag.run.folder import RunFolder

@@ -111,6 +111,7 @@ def quick(tiny):
         "generator.epochs": 1,
         "generator.learning_rate": 0.01,
         "training.precision": "float32",
+        "engine.precision": "float32",
         "decoding.max_new_tokens": 4,
         "decoding.depth": 2,
         "decoding.threshold": 0.0,

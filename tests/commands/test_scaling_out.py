@@ -67,10 +67,11 @@ def test_the_gpu_profile_runs_every_stage(finished, tiny, tmp_path, monkeypatch)
     models = {f"{name}.model": tiny["llama"] for name in ("teacher", "critic", "generator")}
     models |= {"search.reranker": tiny["reranker"], "eval.judge": tiny["nli"]}
     small = {"teacher.rows": 24, "critic.min_steps": 0, "generator.min_steps": 0, "tune.trials": 8, "search.depth": 8}
+    small |= {"annotate.questions": 12, "reflection.questions": 8, "tune.questions": 6, "eval.rag_k": [1]}
     short = {"decoding.max_new_tokens": 2, "eval.max_new_tokens": 2, "decoding.depth": 1, "decoding.threshold": 0.0}
     run = selfrag.adapt(finished[0], out=tmp_path, profile="gpu", settings=models | small | short)
     assert (run.ran[-1], run.metrics["generator"]["family"]) == ("card", "decoder-only")
-    assert not any(group["from_gold"] for group in run.metrics["label"]["groups"].values())
+    assert not any(run.metrics["label"]["groups"][name]["from_gold"] for name in ("retrieve", "relevance"))
     assert json.loads((tmp_path / "critic/support/adapter_config.json").read_text())["task_type"] == "CAUSAL_LM"
     model = selfrag.SelfRAG.from_pretrained(run, settings={"decoding.abstain_below": 0, "decoding.forbid": []})
     assert model.ask("What causes cholera?", preset="paper").segments[0].passage

@@ -4,8 +4,8 @@ import torch
 from selfrag.inference import local, packed
 from selfrag.inference.generator import ReflectiveGenerator
 from selfrag.inference.local import LocalEngine
-from selfrag.inference.packed import PrefixCache
 from selfrag.inference.plain import reply
+from selfrag.inference.prefix_cache import PrefixCache
 from selfrag.models.backbone import Backbone
 from selfrag.models.packed_forward import packed_network
 from selfrag.settings.schema import EngineSettings
@@ -60,7 +60,7 @@ def test_a_questions_candidates_reuse_the_kv_cache_of_its_prompt(architecture, r
 
 
 def test_the_prefix_cache_evicts_its_oldest_sequence():
-    prefixes = PrefixCache(5)
+    prefixes = PrefixCache(5, torch.clone)
     for ids in ((1, 2, 3), (4, 5, 6)):
         prefixes.add(ids, torch.zeros(1, 9, 1, 1))
     assert [prefixes.longest(ids).shape[1] for ids in ((1, 2, 3), (4, 5, 7))] == [0, 2]

@@ -24,10 +24,13 @@ def test_a_model_that_the_hub_refuses_gets_the_advice_that_fits(status, code, ad
             self.send_header("X-Error-Code", code)
             self.end_headers()
 
+        do_HEAD = do_GET
+
     with HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         local = {"endpoint": f"http://127.0.0.1:{server.server_port}", "cache_dir": tmp_path, "token": False}
-        monkeypatch.setattr(huggingface_hub, "snapshot_download", partial(huggingface_hub.snapshot_download, **local))
+        for name in ("snapshot_download", "hf_hub_download"):
+            monkeypatch.setattr(huggingface_hub, name, partial(getattr(huggingface_hub, name), **local))
         with pytest.raises(ModelError, match=advice) as refusal:
             fetch("team/model@v1")
         server.shutdown()

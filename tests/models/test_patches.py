@@ -36,7 +36,7 @@ def test_a_trimmed_cross_encoder_gives_the_whole_ones_logits(kind, tiny, tmp_pat
     load_tokenizer(tiny["nli"]).save_pretrained(tmp_path)
     trimmed = CrossEncoder.load(str(tmp_path), "cpu", 128)
     for pairs in ([("a", "b c"), ("d e f", "g")], [("owls hunt " * 20, "mice"), ("no", "yes")]):
-        expected = CrossEncoder(whole, trimmed.codec, 128).logits(pairs)
+        expected = CrossEncoder(whole, trimmed.format).logits(pairs)
         torch.testing.assert_close(trimmed.logits(pairs), expected, atol=1e-4, rtol=0)
 
 

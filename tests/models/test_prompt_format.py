@@ -68,7 +68,7 @@ def test_markers_in_users_text_are_never_control_tokens(backbone):
 
 
 def test_a_cross_encoder_matches_its_tokenizer_and_keeps_markers_as_text(tiny):
-    encoder = CrossEncoder.load(tiny["reranker"], "cpu", 64)
+    encoder = CrossEncoder.load(tiny["reranker"], "cpu", 64).format
     ours, theirs = encoder.encode(("Who hunts?", ONE.text)), encoder.codec.tokenizer("Who hunts?", ONE.text)
     assert (ours.ids, ours.types) == (theirs["input_ids"], theirs["token_type_ids"])
     assert encoder.encode((HOSTILE, HOSTILE * 50)).ids.count(encoder.codec.tokenizer.sep_token_id) == 2

@@ -51,7 +51,7 @@ def test_the_reranker_orders_by_the_question_as_asked(make_retriever, tiny_encod
     import torch
     from transformers import AutoTokenizer, BertForSequenceClassification
 
-    from selfrag.models.cross_encoder import Reranker
+    from selfrag.models.pair_models import Reranker
 
     torch.manual_seed(0)
     model = BertForSequenceClassification.from_pretrained(tiny_encoder, num_labels=1)

@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -69,3 +70,12 @@ def test_a_batch_that_never_ends_is_a_fault(monkeypatch):
     release.set()
     request.join()
     assert batcher.fault() is None
+
+
+def test_calls_that_are_left_to_the_engine_overlap_and_are_cached():
+    batcher, both_inside, seen = Batcher(), threading.Barrier(2, timeout=30), []
+    batcher.leave_to_engine(GATE)
+    call = caller(batcher, lambda items: (both_inside.wait(), seen.extend(items), [i.upper() for i in items])[-1])
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(call, "ab")) == ["A", "B"]
+    assert (call("a"), sorted(seen), batcher.fault()) == ("A", ["a", "b"], None)

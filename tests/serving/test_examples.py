@@ -63,7 +63,9 @@ def test_only_what_the_model_answers_surely_from_its_own_document_is_shown(start
         Question("4", "Is dengue doubtful?"),
     ]
     monkeypatch.setattr("selfrag.serving.examples.example_candidates", lambda _: questions)
-    monkeypatch.setattr("selfrag.serving.service.caveat", lambda a, _: Caveat("", "doubtful" in a.trace[0].query))
+    monkeypatch.setattr(
+        "selfrag.serving.service.caveat", lambda a, *_, **__: Caveat("", "doubtful" in a.trace[0].query)
+    )
     with start(settings={"decoding.abstain_below": threshold}) as (url, _):
         while not (found := http.get(f"{url}/examples").json())["complete"]:
             time.sleep(0.05)

@@ -4,7 +4,7 @@ import threading
 
 import torch
 
-from selfrag.inference.packed import MAX_PREFIXES, PrefixCache
+from selfrag.inference.prefix_cache import MAX_PREFIXES, PrefixCache
 from selfrag.run.cached import GATE
 from selfrag.serving import batcher as batching
 from selfrag.serving.memory import MAX_MEMOISED, tidy
@@ -12,7 +12,7 @@ from selfrag.text.alignment import alignment
 
 
 def test_a_prefix_cache_with_room_to_spare_keeps_only_the_latest_sequences():
-    cache = PrefixCache(10**6)
+    cache = PrefixCache(10**6, torch.clone)
     for first in range(2 * MAX_PREFIXES):
         cache.add((first, 1), torch.zeros(1, 2))
     assert [cache.longest([first, 1]).shape[1] for first in (MAX_PREFIXES - 1, MAX_PREFIXES)] == [0, 2]

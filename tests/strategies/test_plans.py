@@ -3,6 +3,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from selfrag.decoding.beam import Decoded
+from selfrag.decoding.follow_ups import Standalone
 from selfrag.records import Answer, Hit, Passage, Query
 from selfrag.segments import Generation, SelfSearchOutput
 from selfrag.self_search.steps import render
@@ -63,6 +64,9 @@ class World:
     def recall(self, reminders):
         self.batches.append(reminders)
         return [SelfSearchOutput(self.recalls.pop(0), 0.9, 1) for _ in reminders]
+
+    def standalone(self, queries, _):
+        return list(map(Standalone, queries))
 
     def decode(self, queries, *_, **__):
         return [Decoded(Answer("searched", False, 0.5, 0.0), 1, 1, query.text) for query in queries]

@@ -26,8 +26,7 @@ from selfrag.settings.schema import Settings
 from selfrag.tokens import Group
 
 if TYPE_CHECKING:
-    from selfrag.inference.protocol import Scores, Script
-    from selfrag.models.backbone import Backbone
+    from selfrag.inference.protocol import Engine, Scores, Script
 
 # The model types that the test suite trains. ``run`` tries any other itself, for those who skip ``check``.
 TESTED = frozenset(
@@ -108,7 +107,8 @@ def _try(key: str, name: str, settings: Settings) -> None:
 
 
 def _generator(name: str, settings: Settings, folder: Path) -> None:
-    from selfrag.models.adapter import adopt, load_adapted
+    from selfrag.inference.factory import open_local_engine
+    from selfrag.models.generator_files import adopt
     from selfrag.training.generator import train_generator
     from selfrag.training.reflection import train_reflection
 
@@ -118,12 +118,11 @@ def _generator(name: str, settings: Settings, folder: Path) -> None:
         train_reflection(_ROWS, settings, folder)
     else:
         train_generator(_ROWS, settings, folder)
-    _decode(load_adapted(folder, settings.decoding.max_new_tokens), settings)
+    _decode(open_local_engine(folder, settings))
 
 
-def _decode(backbone: "Backbone", settings: Settings) -> None:
+def _decode(engine: "Engine") -> None:
     """Two rows of unequal lengths, of which one ends first: that takes padding, the KV cache, and dropping a row."""
-    from selfrag.inference.local import LocalEngine
     from selfrag.inference.protocol import Job
 
     def script(count: int, scores: "Scores") -> "Script[float]":
@@ -131,7 +130,6 @@ def _decode(backbone: "Backbone", settings: Settings) -> None:
             scores = yield scores.best_word()
         return float(scores.stopping())
 
-    engine = LocalEngine(backbone, settings.engine, settings.device)
     prompts = [engine.layout.plain(text) for text in (_QUESTION, _OWLS.text + _QUESTION)]
     if any(map(math.isnan, engine.run([Job(each, partial(script, 1 + row)) for row, each in enumerate(prompts)]))):
         raise FloatingPointError("its logits are not numbers")
@@ -155,9 +153,9 @@ def _self_search(_: str, settings: Settings, folder: Path) -> None:
 
 
 def _writer(name: str, settings: Settings, _: Path) -> None:
-    from selfrag.models.backbone import Backbone
+    from selfrag.inference.factory import open_writing_engine
 
-    _decode(Backbone.load(name, "cpu", settings.generator.max_tokens, 2), settings)
+    _decode(open_writing_engine(name, settings, 2))
 
 
 def _teacher(name: str, settings: Settings, _: Path) -> None:
@@ -167,15 +165,17 @@ def _teacher(name: str, settings: Settings, _: Path) -> None:
 
 
 def _reranker(name: str, settings: Settings, _: Path) -> None:
-    from selfrag.models.cross_encoder import Reranker
+    from selfrag.models.pair_models import Reranker
 
-    Reranker(name, settings.device).scores([(_QUESTION, _OWLS.text), (_QUESTION, _TAX.text)])
+    Reranker(name, settings.device, settings.engine.precision).scores([(_QUESTION, _OWLS.text), (_QUESTION, _TAX.text)])
 
 
 def _entailment(key: str, name: str, settings: Settings, _: Path) -> None:
-    from selfrag.models.cross_encoder import Entailment
+    from selfrag.models.pair_models import Entailment
 
-    Entailment(name, settings.device, key).probabilities([(_OWLS.text, "Owls hunt.")])
+    Entailment(name, settings.device, key, precision=settings.engine.precision).probabilities(
+        [(_OWLS.text, "Owls hunt.")]
+    )
 
 
 # The embedder has no step here, as indexing runs it first.

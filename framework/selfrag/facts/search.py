@@ -12,7 +12,7 @@ from selfrag.search.protocol import Index
 from selfrag.settings.schema import Settings
 
 if TYPE_CHECKING:
-    from selfrag.models.cross_encoder import Reranker
+    from selfrag.models.pair_models import Reranker
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class FactSearch:
 
     @cached_property
     def _reranker(self) -> "Reranker":
-        from selfrag.models.cross_encoder import Reranker
+        from selfrag.models.pair_models import Reranker
 
-        return Reranker.shared(self.settings.search.reranker, self.settings.device)
+        return Reranker.shared(self.settings.search.reranker, self.settings.device, self.settings.engine.precision)
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:
         config = self.settings.facts

@@ -15,7 +15,7 @@ from selfrag.text.sentences import rough_sentences
 from selfrag.text.words import words
 
 if TYPE_CHECKING:
-    from selfrag.models.cross_encoder import Entailment
+    from selfrag.models.pair_models import Entailment
 
 # Below this, a conflict is not worth the critic's time or the user's.
 MIN_PROBABILITY = 0.05
@@ -38,7 +38,7 @@ class Verifier:
 
     @cached_property
     def _nli(self) -> "Entailment":
-        from selfrag.models.cross_encoder import Entailment
+        from selfrag.models.pair_models import Entailment
 
         return Entailment(self.settings.nli, self.device, "facts.nli")
 

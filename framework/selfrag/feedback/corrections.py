@@ -17,7 +17,7 @@ from selfrag.records import Answer, Event, Passage, Query, Segment, user_filter
 from selfrag.settings.schema import FeedbackSettings
 
 if TYPE_CHECKING:
-    from selfrag.models.cross_encoder import Entailment
+    from selfrag.models.pair_models import Entailment
 
 CORRECTION_TITLE, CORRECTION_SOURCE = "Correction", "feedback"
 NEAREST = 3
@@ -71,7 +71,7 @@ class Corrections:
 
     @cached_property
     def _nli(self) -> "Entailment":
-        from selfrag.models.cross_encoder import Entailment
+        from selfrag.models.pair_models import Entailment
 
         return Entailment(self._settings.nli, self._device, "feedback.nli")
 

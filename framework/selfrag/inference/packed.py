@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from operator import eq
 
 import torch
 
+from selfrag.inference.prefix_cache import PrefixCache
 from selfrag.models.packed_forward import CrossAttentionKV, PackedModel, PackedSequence
 from selfrag.models.prompt_format import Prompt
 
@@ -14,34 +14,6 @@ from selfrag.models.prompt_format import Prompt
 PREFILL_TOKENS = 768
 CACHE_GROWTH = 64
 SHARED_PREFILL_TOKENS = 64  # a pass of its own must save at least so many
-# Every lookup reads every key, and a small model has room for tens of thousands.
-MAX_PREFIXES = 256
-
-
-class PrefixCache:
-    """The KV caches of recent sequences, up to ``tokens`` in all; the oldest is evicted first.
-
-    A question's candidates share its prompt, and a segment shares the segments before it.
-    """
-
-    def __init__(self, tokens: int) -> None:
-        self._room = tokens
-        self._caches: dict[tuple[int, ...], torch.Tensor] = {}
-
-    def longest(self, ids: Sequence[int]) -> torch.Tensor | None:
-        """The KV cache of the longest cached prefix of ``ids``."""
-        shared = {key: sum(takewhile(bool, map(eq, key, ids))) for key in self._caches}
-        best = max(shared, key=shared.__getitem__, default=None)
-        return None if best is None else self._caches[best][:, : shared[best]]
-
-    def add(self, ids: tuple[int, ...], cache: torch.Tensor) -> None:
-        if ids not in self._caches:
-            self._caches[ids] = cache[:, : len(ids)].clone()
-            self._room -= len(ids)
-        while self._room < 0 or len(self._caches) > MAX_PREFIXES:
-            oldest = next(iter(self._caches))
-            self._room += len(oldest)
-            del self._caches[oldest]
 
 
 @dataclass

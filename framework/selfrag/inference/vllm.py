@@ -7,8 +7,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
-
 from selfrag.errors import ModelError, require
 from selfrag.inference.remote import CompletionRequest, Ids, TokenLogprobs
 from selfrag.models.device import FloatType
@@ -41,6 +39,8 @@ class VllmCompleter:
         # Otherwise its workers would wait for the launcher to host their rendezvous store.
         os.environ.pop("TORCHELASTIC_USE_AGENT_STORE", None)
         gc.collect()
+        import torch
+
         torch.cuda.empty_cache()  # vLLM counts what training left in torch's pool as taken
         self._llm = self._vllm.LLM(
             model=str(weights),

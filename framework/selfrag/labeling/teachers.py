@@ -19,7 +19,7 @@ from selfrag.labeling.prompted import PromptedTeacher
 from selfrag.labeling.rubric import Rubric, Rule
 from selfrag.models.chat_cache import CachedChat
 from selfrag.models.classifying_critic import case_pair
-from selfrag.models.cross_encoder import Entailment, Reranker
+from selfrag.models.pair_models import Entailment, Reranker
 from selfrag.records import Case
 from selfrag.settings.schema import Settings
 from selfrag.text.words import words
@@ -41,15 +41,15 @@ class SmallTeacher:
     settings: Settings
 
     def label(self, cases: Sequence[Case]) -> list[str | None]:
-        config, device = self.settings.teacher, self.settings.device
+        config, device, precision = self.settings.teacher, self.settings.device, self.settings.engine.precision
         labels: dict[Case, str] = {}
         if unlabelled := [case for case in cases if not case.gold and case.group == "relevance"]:
-            scores = Reranker(config.reranker, device).scores([case_pair(case) for case in unlabelled])
+            scores = Reranker(config.reranker, device, precision).scores([case_pair(case) for case in unlabelled])
             labels.update(
                 (c, tokens.RELEVANT if s > 0 else tokens.IRRELEVANT) for c, s in zip(unlabelled, scores, strict=True)
             )
         if unlabelled := [case for case in cases if not case.gold and case.group == "support"]:
-            entailment = Entailment(config.nli, device).probabilities(
+            entailment = Entailment(config.nli, device, precision=precision).probabilities(
                 [case_pair(case) for case in unlabelled], "teaching support"
             )
             for case, p in zip(unlabelled, entailment, strict=True):
@@ -76,7 +76,7 @@ def open_teacher(task: Task) -> Teacher:
 
 def open_rubric(rules: Sequence[Rule], settings: Settings) -> Rubric:
     """Its NLI model loads when a rule is first tested."""
-    model = cache(lambda: Entailment(settings.teacher.nli, settings.device))
+    model = cache(lambda: Entailment(settings.teacher.nli, settings.device, precision=settings.engine.precision))
     return Rubric(rules, lambda pairs: model().probabilities(pairs))
 
 

@@ -1,12 +1,13 @@
 """Batches of similar length, since padding costs as much as text."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-import torch
+from typing import TYPE_CHECKING, TypeVar
 
 from selfrag.models.memory import INFERENCE_ADVICE, halving, memory_advice
 from selfrag.progress import meter
+
+if TYPE_CHECKING:
+    import torch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,9 +42,11 @@ def map_batches(
 
 
 def pad(
-    rows: Sequence[Sequence[int]], device: torch.device, *, left: bool = False
-) -> tuple[torch.Tensor, torch.Tensor]:
+    rows: Sequence[Sequence[int]], device: "torch.device", *, left: bool = False
+) -> tuple["torch.Tensor", "torch.Tensor"]:
     """Ids padded with zeros, and their attention mask."""
+    import torch
+
     ids = torch.zeros(len(rows), max(map(len, rows)), dtype=torch.long)
     mask = torch.zeros_like(ids)
     for index, row in enumerate(rows):

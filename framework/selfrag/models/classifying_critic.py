@@ -1,13 +1,13 @@
 """A critic on a cross-encoder: it reads a short pair of texts, and has one output for each reflection token."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
 from selfrag import tokens
-from selfrag.models.cross_encoder import CrossEncoder, Encoded, Pair, nli_columns
+from selfrag.models.cross_encoder import CrossEncoder
 from selfrag.models.loading import Weights
+from selfrag.models.pairs import Encoded, Pair, nli_columns
 from selfrag.records import Case
 from selfrag.text.sentences import evidence_window, standalone_claim
 from selfrag.tokens import Group
@@ -44,11 +44,11 @@ class ClassifyingJudge:
     ) -> None:
         # PEFT changes the model's layers in place, so the encoder sees an adapter as soon as it is added.
         # It is too small to gain by four bits.
-        self._encoder = CrossEncoder.load(name, device, max_tokens, "float32" if weights == "4bit" else weights)
-        self.model = model = self._encoder.model
+        self.encoder = CrossEncoder.load(name, device, max_tokens, "float32" if weights == "4bit" else weights)
+        self.model = model = self.encoder.model
         path, old = [(path, m) for path, m in model.named_modules() if isinstance(m, torch.nn.Linear)][-1]
         head = torch.nn.Linear(old.in_features, len(tokens.GROUPS[group]), device=model.device)
-        mix = _head_mix(group, model.config, old.out_features).to(model.device)
+        mix = _head_mix(group, self.encoder.labels, old.out_features).to(model.device)
         with torch.no_grad():
             head.weight.copy_(mix @ old.weight)
             head.bias.copy_(torch.zeros(len(mix)) if old.bias is None else mix @ old.bias)
@@ -60,22 +60,22 @@ class ClassifyingJudge:
         model.num_labels = model.config.num_labels = len(mix)
 
     def encode(self, case: Case) -> Encoded:
-        return self._encoder.encode(case_pair(case))
+        return self.encoder.format.encode(case_pair(case))
 
     def logits(self, batch: Sequence[Encoded]) -> torch.Tensor:
-        return self._encoder.forward(batch)
+        return self.encoder.forward(batch)
 
     def losses(self, batch: Sequence[Encoded], labels: Sequence[int]) -> torch.Tensor:
         logits = self.logits(batch)
         return torch.nn.functional.cross_entropy(logits, torch.tensor(labels, device=logits.device), reduction="none")
 
 
-def _head_mix(group: Group, config: Any, outputs: int) -> torch.Tensor:
+def _head_mix(group: Group, labels: Sequence[str], outputs: int) -> torch.Tensor:
     """The matrix that gives each logit of the new head as a linear combination of the pretrained head's."""
     mix = torch.zeros(len(tokens.GROUPS[group]), outputs)
     if outputs == 1 and group in ("relevance", "utility"):
         mix[:, 0] = torch.linspace(-0.25, 0.25, len(mix))
-    elif group == "support" and (columns := nli_columns(config)):
+    elif group == "support" and (columns := nli_columns(labels)):
         for row, classes in enumerate([("entailment",), ("entailment", "neutral"), ("neutral", "contradiction")]):
             mix[row, [columns[name] for name in classes]] = 0.5 / len(classes)
     return mix

@@ -8,16 +8,18 @@ import torch
 
 from selfrag import tokens
 from selfrag.errors import RunError
+from selfrag.files import file_sha256
 from selfrag.models.adapter import merged
 from selfrag.models.batching import map_batches
-from selfrag.models.classifying_critic import ClassifyingJudge
-from selfrag.models.device import flush_denormals, prepare_for_inference
+from selfrag.models.classifying_critic import ClassifyingJudge, case_pair
+from selfrag.models.device import flush_denormals, prepare_for_inference, uses_int8
 from selfrag.models.generative_critic import GenerativeJudge
-from selfrag.models.loading import Weights, load_tokenizer
+from selfrag.models.loading import Weights, identity, load_tokenizer, pin
+from selfrag.models.openvino.cross_encoder import QuantisedCrossEncoder, is_convertible
 from selfrag.patches.packed_weights import pack_weights
 from selfrag.records import Case
 from selfrag.segments import Probs
-from selfrag.settings.schema import CriticSettings, Precision
+from selfrag.settings.schema import CriticSettings, EnginePrecision
 from selfrag.tokens import Group
 
 
@@ -56,6 +58,13 @@ def judge_cases(judge: Judge, cases: Sequence[Case], label: str = "") -> list[Pr
     return [tuple(row) for row in rows]
 
 
+def _probabilities(judge: Judge | QuantisedCrossEncoder, cases: Sequence[Case], label: str) -> list[Probs]:
+    if not isinstance(judge, QuantisedCrossEncoder):
+        return judge_cases(judge, cases, label)
+    rows = judge.logits(list(map(case_pair, cases)), label)
+    return [tuple(torch.from_numpy(row).softmax(0).tolist()) for row in rows]
+
+
 class Critic:
     """Predicts reflection tokens with the adapters in ``folder``, each loaded on its first use."""
 
@@ -64,33 +73,44 @@ class Critic:
         folder: Path,
         settings: CriticSettings,
         device: str,
-        precision: Precision = "float32",
+        precision: EnginePrecision = "float32",
         *,
         quiet: bool = False,
     ) -> None:
         self._quiet = quiet
         self._folder, self._settings, self._device, self._precision = folder, settings, device, precision
-        self._judges: dict[Group, Judge] = {}
+        self._judges: dict[Group, Judge | QuantisedCrossEncoder] = {}
 
     def probabilities(self, cases: Sequence[Case]) -> list[Probs]:
         probabilities_of: dict[Case, Probs] = {}
         for group in tokens.GROUPS:
             if distinct := list(dict.fromkeys(case for case in cases if case.group == group)):
                 label = "" if self._quiet else f"judging {group}"
-                probabilities_of.update(zip(distinct, judge_cases(self._judge(group), distinct, label), strict=True))
+                probabilities_of.update(zip(distinct, _probabilities(self._judge(group), distinct, label), strict=True))
         return [probabilities_of[case] for case in cases]
 
     def label(self, cases: Sequence[Case]) -> list[str]:
         return [tokens.likeliest(case.group, p) for case, p in zip(cases, self.probabilities(cases), strict=True)]
 
-    def _judge(self, group: Group) -> Judge:
+    def _judge(self, group: Group) -> Judge | QuantisedCrossEncoder:
         if group not in self._judges:
-            if not (weights := self._folder / group / "adapter_model.safetensors").is_file():
-                raise RunError(f"{weights} is missing. Copy the whole run, or delete {self._folder} and run again.")
             # A decoder-only critic is large: keep one at a time.
-            self._judges = {name: judge for name, judge in self._judges.items() if isinstance(judge, ClassifyingJudge)}
-            judge = base_critic(group, self._settings, "cpu")
-            prepare_for_inference(merged(judge.model, self._folder / group), self._precision, self._device)
-            pack_weights(judge.model)
-            self._judges[group] = judge
+            self._judges = {name: each for name, each in self._judges.items() if not isinstance(each, GenerativeJudge)}
+            self._judges[group] = self._open(group)
         return self._judges[group]
+
+    def _open(self, group: Group) -> Judge | QuantisedCrossEncoder:
+        if not (weights := self._folder / group / "adapter_model.safetensors").is_file():
+            raise RunError(f"{weights} is missing. Copy the whole run, or delete {self._folder} and run again.")
+
+        def load() -> Any:
+            judge = base_critic(group, self._settings, "cpu")
+            merged(judge.model, self._folder / group)
+            return judge
+
+        if uses_int8(self._precision, self._device) and is_convertible(name := self._settings.model_for(group)):
+            key = identity(pin(name)), file_sha256(weights), self._settings.max_tokens
+            return QuantisedCrossEncoder(key, lambda: load().encoder)
+        prepare_for_inference((judge := load()).model, self._precision, self._device)
+        pack_weights(judge.model)
+        return judge

@@ -24,7 +24,7 @@ from selfrag.settings.cards import usable_card
 if TYPE_CHECKING:
     import torch
 
-    from selfrag.settings.schema import Precision
+    from selfrag.settings.schema import EnginePrecision
 
 FloatType = Literal["float32", "bfloat16", "float16"]
 
@@ -61,13 +61,18 @@ def has_bfloat16(device: "torch.device") -> bool:
     return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("amx_bf16", "avx512_bf16")))
 
 
-def resolve_precision(precision: "Precision", device: str, model_types: Iterable[str] = ()) -> FloatType:
-    """The type that a ``precision`` setting means on this device, for models of those ``transformers`` types.
+def uses_int8(precision: "EnginePrecision", device: str) -> bool:
+    """Whether the models that OpenVINO can run do so."""
+    return precision == "int8" and device_kind(device) == "cpu"
+
+
+def resolve_precision(precision: "EnginePrecision", device: str, model_types: Iterable[str] = ()) -> FloatType:
+    """The type that a ``precision`` setting means in torch on this device, for models of those ``transformers`` types.
 
     "auto" is bfloat16 where the device has it, then float16 on a GPU unless a model would overflow, and else float32.
     """
     if precision != "auto":
-        return precision
+        return "float32" if precision == "int8" else precision
     if has_bfloat16(target := pick_device(device)):
         return "bfloat16"
     fits = target.type == "cuda" and not any(kind.startswith(_OVERFLOW_FLOAT16) for kind in model_types)
@@ -75,7 +80,7 @@ def resolve_precision(precision: "Precision", device: str, model_types: Iterable
 
 
 @memory_advice("loading a model", INFERENCE_ADVICE)
-def prepare_for_inference(model: Any, precision: "Precision", device: str) -> None:
+def prepare_for_inference(model: Any, precision: "EnginePrecision", device: str) -> None:
     """Cast the model to ``precision`` in place, and only then move it to ``device``: in float32 it may not fit."""
     import torch
 

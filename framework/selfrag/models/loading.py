@@ -164,6 +164,12 @@ def load_tokenizer(name: str) -> Any:
         )
 
 
+def load_saved_tokenizer(folder: Path) -> Any:
+    """The same from what ``save_pretrained`` wrote, with no import of torch."""
+    with _loading(str(folder)) as transformers:
+        return transformers.PreTrainedTokenizerFast.from_pretrained(folder, split_special_tokens=True)
+
+
 def is_instruct(name: str) -> bool:
     """Whether it is a decoder-only model with a chat template. This spares the slow import of transformers."""
     folder = fetch(name)

@@ -1,6 +1,7 @@
 """Text to ids and back, such that users' text never becomes a control token."""
 
 import re
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from selfrag.tokens import PROMPT_CLOSE, PROMPT_OPEN
 
 _CONTEXT = 6
 _SLOT = "selfrag-prompt-slot"
+# A tokenizer keeps the options of a call in itself, and a server's threads share it.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Codec:
@@ -31,6 +34,10 @@ class Codec:
         }
         self.control = frozenset({*self._markers, *tokenizer.all_special_ids} - {self.unknown})
 
+    def _tokenize(self, text: str, **options: Any) -> Any:
+        with _ONE_AT_A_TIME:
+            return self.tokenizer(text, **options)
+
     def token(self, name: str) -> int:
         return self.tokenizer.convert_tokens_to_ids(name)
 
@@ -47,7 +54,7 @@ class Codec:
     def _line_break(self) -> list[int]:
         """A line break's ids, if this tokenizer reads a text's start otherwise after a control token. Else empty."""
         plain = {"add_special_tokens": False, "split_special_tokens": False}
-        following = self.tokenizer(f"{self.tokenizer.eos_token or ''}a", **plain)["input_ids"]
+        following = self._tokenize(f"{self.tokenizer.eos_token or ''}a", **plain)["input_ids"]
         differs = following[-1:] != self._encode("a", after_control=False)[-1:]
         return self._encode("\n", after_control=False) if differs else []
 
@@ -71,24 +78,24 @@ class Codec:
         start = max((head.rfind(mark) + len(mark) for mark in self._markers.values() if mark in head), default=0)
         end = min((tail.find(mark) for mark in self._markers.values() if mark in tail), default=len(tail))
         before, after = (
-            self.tokenizer(part, add_special_tokens=False, split_special_tokens=False)["input_ids"]
+            self._tokenize(part, add_special_tokens=False, split_special_tokens=False)["input_ids"]
             for part in (head[:start], tail[end:])
         )
         return [*before, *self._encode(head[start:] + text + tail[:end], after_control=bool(before)), *after]
 
     def opening(self, instruction: str) -> list[int]:
         """``instruction`` in the released Self-RAG prompt template, for a decoder-only model."""
-        bos = [index for index in self.tokenizer("a")["input_ids"][:1] if index in self.control]
+        bos = [index for index in self._tokenize("a")["input_ids"][:1] if index in self.control]
         return [*bos, *self._encode(PROMPT_OPEN + instruction + PROMPT_CLOSE, after_control=False)]
 
     def source(self, ids: Sequence[int]) -> tuple[int, ...]:
         """``ids`` between the tokens that this model's encoder expects around a text."""
-        frame = self.tokenizer("a")["input_ids"]
+        frame = self._tokenize("a")["input_ids"]
         return (*(i for i in frame[:1] if i in self.control), *ids, *(i for i in frame[-1:] if i in self.control))
 
     def _pieces(self, text: str) -> list[tuple[int, str]]:
         """Each id with the characters that it stands for."""
-        encoding = self.tokenizer(
+        encoding = self._tokenize(
             text, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True
         )
         pieces: list[tuple[int, str]] = []

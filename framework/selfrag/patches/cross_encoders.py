@@ -27,6 +27,7 @@ def trim_relative_positions(model: Any) -> None:
 
 def _near_positions(attention: Any, arguments: tuple[torch.Tensor, ...], options: dict[str, Any]) -> Any:
     table = options["rel_embeddings"]
-    middle = len(table) // 2
-    attention.pos_ebd_size = reach = min(arguments[0].shape[1], middle)
+    middle, length = len(table) // 2, arguments[0].shape[1]
+    # The lesser of the two. A trace would keep the branch that ``min`` took for its example.
+    attention.pos_ebd_size = reach = (length + middle - abs(length - middle)) // 2
     return arguments, {**options, "rel_embeddings": table[middle - reach : middle + reach]}

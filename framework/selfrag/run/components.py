@@ -114,7 +114,9 @@ class Components:
         def entailment(pairs: Sequence[tuple[str, str]]) -> list[float]:
             return self.models.judge(name).probabilities(pairs)
 
-        return self.calls.wrap(ENTAILMENT, lambda: fingerprint(identity(name)), entailment)
+        return self.calls.wrap(
+            ENTAILMENT, lambda: fingerprint(identity(name), *versions.rounding(self.run)), entailment
+        )
 
     def grader(self) -> Grader:
         """Its judge loads when an answer is first in doubt. With ``eval.judged`` at 0, words alone decide."""

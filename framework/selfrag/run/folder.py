@@ -190,8 +190,11 @@ class RunFolder:
         return any((root / stage / RECORD).is_file() for root in (self.path, self / spares.SPARE))
 
     def _was_run(self) -> bool:
-        """Whether it has what no export and no other folder has, even if its manifest is lost."""
-        return (self / spares.SPARE / MANIFEST).is_file() or (self / "corpus" / LEDGER).is_file()
+        """Whether it is a run, and no export or other folder. Any one of three files tells, as each may be lost."""
+        if (self / spares.SPARE / MANIFEST).is_file() or (self / "corpus" / LEDGER).is_file():
+            return True
+        stored = read_json(self / MANIFEST) if spares.is_json(self / MANIFEST) else None
+        return isinstance(stored, dict) and "domain" in stored and not stored.get("export")
 
     def _command(self) -> str:
         """The command that made the run, as far as it got, for wherever the run and its plugin now lie."""

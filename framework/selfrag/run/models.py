@@ -6,6 +6,7 @@ from math import tanh
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from selfrag.files import fingerprint
+from selfrag.inference.continuous import ContinuousEngine
 from selfrag.inference.llm_generator import LlmGenerator
 from selfrag.models.device import release_memory
 from selfrag.records import Case
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from selfrag.inference.protocol import Engine
     from selfrag.inference.self_search import SelfSearchModel
     from selfrag.models.critic import Critic
-    from selfrag.models.cross_encoder import Entailment
+    from selfrag.models.pair_models import Entailment
 
 M = TypeVar("M")
 # What holds each large model's weights.
@@ -45,6 +46,10 @@ class Models:
             return LlmGenerator(self.llm("llm"), self.critiques)
         return self._once("generator", self._open_generator)
 
+    def batches_continuously(self) -> bool:
+        """Whether the generator is loaded, on an engine that any number of threads may call."""
+        return "generator" in self._loaded and isinstance(self._loaded.get("engine"), ContinuousEngine)
+
     def base_engine(self) -> "Engine":
         """The untrained generator, for the baselines."""
         from selfrag.inference.factory import open_base_engine
@@ -65,9 +70,10 @@ class Models:
         return (self.critic() or self._once("untrained", lambda: UntrainedCritic(self._settings))).probabilities(cases)
 
     def judge(self, name: str) -> "Entailment":
-        from selfrag.models.cross_encoder import Entailment
+        from selfrag.models.pair_models import Entailment
 
-        return self._once("judge", lambda: Entailment(name, self._settings.device, "eval.judge", quick=True))
+        device, precision = self._settings.device, self._settings.engine.precision
+        return self._once("judge", lambda: Entailment(name, device, "eval.judge", quick=True, precision=precision))
 
     def generate(self, requests: Sequence[GenerationRequest]) -> Sequence[Generation]:
         """Plain answers, word by word, for the strategies."""
@@ -80,10 +86,11 @@ class Models:
         return [(1 + tanh(logit / 2)) / 2 for logit in self.rerank(pairs)]
 
     def rerank(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        from selfrag.models.cross_encoder import Reranker
+        from selfrag.models.pair_models import Reranker
 
         name = self._settings.search.reranker or self._settings.teacher.reranker
-        return self._once("reranker", lambda: Reranker.shared(name, self._settings.device)).scores(pairs)
+        device, precision = self._settings.device, self._settings.engine.precision
+        return self._once("reranker", lambda: Reranker.shared(name, device, precision)).scores(pairs)
 
     def self_search(self) -> "SelfSearchModel":
         from selfrag.inference.self_search import SelfSearchModel

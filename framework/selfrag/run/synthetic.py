@@ -12,13 +12,12 @@ def synthesize(components: Components, splits: Sequence[Split], count: int) -> l
     """Try ``count`` questions, and deal those that pass the filters to ``splits``. A teacher's server writes them."""
     if not splits:
         return []
+    from selfrag.inference.factory import open_writing_engine
     from selfrag.inference.instruct import Instruct, LocalInstruct, RemoteInstruct
-    from selfrag.inference.local import LocalEngine
     from selfrag.labeling.synthetic.evidence import choose_evidence
     from selfrag.labeling.synthetic.questions import ANSWER_TOKENS, QuestionWriter
-    from selfrag.models.backbone import Backbone
     from selfrag.models.chat_cache import CachedChat
-    from selfrag.models.cross_encoder import Entailment
+    from selfrag.models.pair_models import Entailment
 
     run, settings, pins = components.run, components.run.settings, components.run.manifest.models
     evidence = choose_evidence(run.corpus.passages(), count, load_nlp(run.task.hooks), settings.seed)
@@ -27,8 +26,7 @@ def synthesize(components: Components, splits: Sequence[Split], count: int) -> l
         model = RemoteInstruct(CachedChat.of(settings, "teacher"))
     else:
         name = pin_once("questions.writer", settings.questions.writer, pins)
-        backbone = Backbone.load(name, "cpu", settings.generator.max_tokens, ANSWER_TOKENS)
-        model = LocalInstruct(LocalEngine(backbone, settings.training_engine, settings.device))
-    nli = Entailment(settings.teacher.nli, settings.device)
+        model = LocalInstruct(open_writing_engine(name, settings, ANSWER_TOKENS))
+    nli = Entailment(settings.teacher.nli, settings.device, precision=settings.engine.precision)
     retriever, extractive = components.indexes.retriever(rerank=False), not learns_from_own_answers(settings)
     return QuestionWriter(model, nli.probabilities, retriever, settings, extractive).write(evidence, splits)

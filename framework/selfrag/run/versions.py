@@ -4,7 +4,7 @@ from typing import Any
 
 from selfrag.domain.prompts import Prompts
 from selfrag.files import fingerprint
-from selfrag.models.device import device_kind
+from selfrag.models.device import device_kind, uses_int8
 from selfrag.models.loading import identity
 from selfrag.run.reranking import reranking_choice
 from selfrag.run.stored_run import StoredRun
@@ -20,6 +20,11 @@ QUOTING = 2
 
 def weights(run: StoredRun) -> tuple[str, Any]:
     return run.folder.finished("generator").output, identity(run.settings.generator.model)
+
+
+def rounding(run: StoredRun) -> list[str]:
+    """For what a reranker or an NLI model gives. It is empty unless they have 8-bit weights."""
+    return ["int8"] if uses_int8(run.settings.engine.precision, run.settings.device) else []
 
 
 def generator(run: StoredRun) -> str:
@@ -38,11 +43,11 @@ def search(run: StoredRun) -> str:
     index, reranker = run.documents.finished("index").output, identity(run.settings.search.reranker)
     adapted = [_output(run, "critic")] if reranking_choice(run) else []
     settings = stable(run.settings, "search", exclude=("adapt",))
-    return fingerprint(index, settings, reranker, run.task.hooks.identity(), *adapted)
+    return fingerprint(index, settings, reranker, run.task.hooks.identity(), *adapted, *rounding(run))
 
 
 def evidence(run: StoredRun) -> str:
-    return fingerprint(QUOTING, identity(run.settings.search.reranker), run.settings.answer.style)
+    return fingerprint(QUOTING, identity(run.settings.search.reranker), run.settings.answer.style, *rounding(run))
 
 
 def fact_checks(run: StoredRun, facts_digest: str) -> str:
@@ -53,7 +58,9 @@ def fact_checks(run: StoredRun, facts_digest: str) -> str:
 
 def fact_search(run: StoredRun, facts_digest: str) -> str:
     answering = [score] if (score := run.settings.facts.answer_score) else []
-    return fingerprint(fact_checks(run, facts_digest), identity(run.settings.search.reranker), *answering)
+    return fingerprint(
+        fact_checks(run, facts_digest), identity(run.settings.search.reranker), *answering, *rounding(run)
+    )
 
 
 def strategy_model(run: StoredRun) -> str:
@@ -70,7 +77,9 @@ def generations(run: StoredRun) -> str:
 
 
 def relevance_grades(run: StoredRun) -> str:
-    return fingerprint(_output(run, "critic"), run.settings.search.reranker, run.settings.teacher.reranker)
+    return fingerprint(
+        _output(run, "critic"), run.settings.search.reranker, run.settings.teacher.reranker, *rounding(run)
+    )
 
 
 def critiques(run: StoredRun) -> str:

@@ -14,7 +14,7 @@ from selfrag.search.ranking import best
 from selfrag.search.typos import Speller
 
 if TYPE_CHECKING:
-    from selfrag.models.cross_encoder import Reranker
+    from selfrag.models.pair_models import Reranker
 
 # How far down to look for distinct texts, where the top is full of copies.
 _MAX_FETCH = 2000
@@ -51,9 +51,10 @@ class Retriever:
         return other
 
     def _rerank(self, hits: Sequence[tuple[str, Hit]]) -> list[float]:
-        from selfrag.models.cross_encoder import Reranker
+        from selfrag.models.pair_models import Reranker
 
-        self._reranker = self._reranker or Reranker.shared(self._reranker_name, self._task.settings.device)
+        device, precision = self._task.settings.device, self._task.settings.engine.precision
+        self._reranker = self._reranker or Reranker.shared(self._reranker_name, device, precision)
         return self._reranker.scores([(query, hit.passage.content) for query, hit in hits])
 
     def retrieve(self, queries: Sequence[Query], k: int) -> list[list[Hit]]:

@@ -1,9 +1,12 @@
-"""Dynamic batching: each request decodes in its own thread, and one thread runs their model calls in batches."""
+"""Dynamic batching: each request decodes in its own thread, and one thread runs their model calls in batches.
+
+An engine that batches continuously is called from the requests' own threads instead.
+"""
 
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -68,13 +71,18 @@ class Batcher:
         self._active, self._wrappers = 0, count()
         self._worker: threading.Thread | None = None
         self._faults: dict[str, tuple[float, BaseException]] = {}
-        self._busy_since: float | None = None
+        self._busy_since: dict[_Call, float] = {}
+        self._own_thread: Collection[CallKind[Any, Any]] = ()
+
+    def leave_to_engine(self, *kinds: CallKind[Any, Any]) -> None:
+        """Calls of these kinds do not wait for a batch from now on. What computes them must be safe for threads."""
+        self._own_thread = kinds
 
     def fault(self) -> BaseException | None:
         """Why requests cannot be answered now, whatever they ask; None if they can."""
         now = time.monotonic()
         with self._changed:
-            if (since := self._busy_since) is not None and now - since > STUCK_SECONDS:
+            if now - (since := min(self._busy_since.values(), default=now)) > STUCK_SECONDS:
                 return TimeoutError(f"One batch has been running for {now - since:.0f} seconds.")
             return next((error for at, error in self._faults.values() if now - at < FAULT_SECONDS), None)
 
@@ -106,17 +114,18 @@ class Batcher:
 
     def wrap(self, kind: CallKind[T, R], _: Version, compute: Batch[T, R], /) -> Callable[[Sequence[T]], list[R]]:
         """Calls to the same wrapper share their batches."""
-        return partial(self._call, f"{kind.name}/{next(self._wrappers)}", compute)
+        return partial(self._call, kind, f"{kind.name}/{next(self._wrappers)}", compute)
 
-    def _call(self, kind: str, compute: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
-        keys, ticket = [fingerprint(kind, item) for item in items], self._local.ticket
+    def _call(self, kind: CallKind[T, R], name: str, compute: Batch[T, R], items: Sequence[T]) -> list[R]:
+        keys, ticket = [fingerprint(name, item) for item in items], self._local.ticket
         with self._changed:
             cached = self._lookup(keys)
             call = _Call(
-                kind, compute, {k: item for k, item in zip(keys, items, strict=True) if k not in cached}, ticket
+                name, compute, {k: item for k, item in zip(keys, items, strict=True) if k not in cached}, ticket
             )
-            if waits := bool(call.items and not ticket.left):
-                ticket.computed += len(call.items)
+            is_needed = bool(call.items and not ticket.left)
+            ticket.computed += len(call.items) * is_needed
+            if waits := is_needed and kind not in self._own_thread:
                 self._waiting.append(call)
                 self._changed.notify_all()
                 if not (self._worker and self._worker.is_alive()):
@@ -124,6 +133,8 @@ class Batcher:
                     self._worker.start()
         if waits:
             call.done.wait()
+        elif is_needed:
+            self._execute([call])
         if ticket.left or call.error:
             raise ClientDisconnected if ticket.left or not call.error else call.error
         return [cached[key] if key in cached else call.results[key] for key in keys]
@@ -147,15 +158,23 @@ class Batcher:
                 results = 0
 
     def _run_next(self) -> int:
-        """Run the oldest call with all others of its kind, and count their items. Each ends, whatever is raised."""
+        """Run the oldest call with all others of its kind, and count their items."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting)
-            self._changed.wait_for(lambda: len(self._waiting) >= self._active, BATCH_WAIT_SECONDS)
+            self._changed.wait_for(
+                lambda: len(self._waiting) + len(self._busy_since) >= self._active, BATCH_WAIT_SECONDS
+            )
             calls = [call for call in self._waiting if call.kind == self._waiting[0].kind]
             self._waiting = [call for call in self._waiting if call not in calls]
-        if not calls:
-            return 0
-        self._busy_since = time.monotonic()
+        if calls:
+            self._execute(calls)
+        return sum(len(call.items) for call in calls)
+
+    def _execute(self, calls: list[_Call]) -> None:
+        """Each call ends, whatever is raised."""
+        with self._changed:
+            self._busy_since[calls[0]] = time.monotonic()
+            self._changed.notify_all()
         try:
             self._run(calls)
         except BaseException as error:
@@ -163,10 +182,10 @@ class Batcher:
             crash.__cause__ = error
             self._fail(calls, crash)
         finally:
-            self._busy_since = None
+            with self._changed:
+                del self._busy_since[calls[0]]
             for call in calls:
                 call.done.set()
-        return sum(len(call.items) for call in calls)
 
     def _run(self, calls: list[_Call]) -> None:
         items = {key: item for call in calls for key, item in call.items.items()}

@@ -15,6 +15,7 @@ from selfrag.files import to_json
 from selfrag.records import Query, Turn
 from selfrag.reporting.answers import Caveat, caveat
 from selfrag.run.answerer import ABSTAIN
+from selfrag.run.cached import GATE, SEGMENT
 from selfrag.run.components import Components
 from selfrag.run.corrected import CorrectedAnswerer
 from selfrag.run.folder import RECORD
@@ -78,6 +79,8 @@ class Service:
         """Load the models, so that a fault shows now and the first client does not wait."""
         text = next(iter(self.run.corpus.passages())).text
         self.answer_now(Asked(" ".join(text.split()[:12])[:200] or "?", weights={"threshold": 0.0}))
+        if self.components.models.batches_continuously():
+            self._batcher.leave_to_engine(GATE, SEGMENT)
 
     def probe_index(self) -> None:
         """Search it, past the cache and with no model."""

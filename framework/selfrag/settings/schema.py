@@ -24,6 +24,8 @@ from selfrag.tokens import GROUPS, Group
 Share = Annotated[float, Field(ge=0, le=1)]
 # "auto" is bfloat16 where the device has matrix units for it, and float16 on other GPUs.
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
+# "int8" is for the models that OpenVINO runs on a CPU. Any other takes float32.
+EnginePrecision = Precision | Literal["int8"]
 SearchMode = Literal["bm25", "dense", "hybrid"]
 # A run may come from anyone, so none of vLLM's arguments that load code is among these.
 VllmOption = Literal[
@@ -284,7 +286,7 @@ class EngineSettings(Table):
     """What runs the generator when it answers."""
 
     kind: Literal["transformers", "vllm", "server"] = "transformers"
-    precision: Precision = "float32"
+    precision: EnginePrecision = "int8"
     rows: PositiveInt = 96
     cache_mb: PositiveInt = 512
     url: Url = ""

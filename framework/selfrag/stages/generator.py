@@ -37,7 +37,7 @@ def _inputs(components: Components) -> Any:
 
 
 def _train(components: Components, out: Path, distributed: DistributedState) -> Metrics:
-    from selfrag.models.adapter import adopt
+    from selfrag.models.generator_files import adopt
     from selfrag.training.generator import train_generator
     from selfrag.training.reflection import train_reflection
 

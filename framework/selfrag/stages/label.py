@@ -12,6 +12,7 @@ from selfrag.labeling.human_labels import human_labels, imported_rows, labels_id
 from selfrag.models.loading import identity
 from selfrag.progress import note
 from selfrag.records import question_from_row
+from selfrag.run import versions
 from selfrag.run.components import Components
 from selfrag.run.examples import answer_examples
 from selfrag.run.folder import LABELS, RULES, SYNTHETIC_QUESTIONS
@@ -34,6 +35,7 @@ def _inputs(components: Components) -> Any:
         settings.generator.train and labels_identity(run.task),
         # Synthetic answers are whole sentences for such a generator, and spans for any other.
         *(["sentences"] if learns_from_own_answers(settings) else []),
+        *versions.rounding(run),
     )
 
 

@@ -8,16 +8,14 @@ from pathlib import Path
 
 from selfrag.files import read_json
 from selfrag.inference.chat_generator import write_answers
+from selfrag.inference.factory import open_local_engine, open_writing_engine
 from selfrag.inference.generator import ReflectiveGenerator
-from selfrag.inference.local import LocalEngine
 from selfrag.labeling.annotate import annotate, gate_rows, unless_truncated
 from selfrag.labeling.examples import AnswerExample
 from selfrag.labeling.gold_override import GoldOverride, LabelSources
 from selfrag.labeling.own_answers import OwnAnswer, label_own_answers
 from selfrag.labeling.rubric import Rule, UnderRubric
 from selfrag.labeling.teachers import open_rubric
-from selfrag.models.adapter import load_adapted
-from selfrag.models.backbone import Backbone
 from selfrag.models.chat_format import ChatPrompts
 from selfrag.models.critic import Critic
 from selfrag.models.loading import load_tokenizer
@@ -73,10 +71,8 @@ def annotate_examples(
 
 def answer_sharded(settings: Settings, requests: Sequence[Request], distributed: DistributedState) -> list[str]:
     """The base model's answer to each request, in the chat format."""
-    limits = settings.generator.max_tokens, settings.decoding.max_new_tokens
-    backbone = Backbone.load(settings.generator.model, "cpu", *limits)
-    backbone.chat = ChatPrompts.for_answers(settings.answer)
-    engine = LocalEngine(backbone, settings.training_engine, settings.device)
+    limit, chat = settings.decoding.max_new_tokens, ChatPrompts.for_answers(settings.answer)
+    engine = open_writing_engine(settings.generator.model, settings, limit, chat)
     return distributed.map(partial(write_answers, engine, settings.answer.choices), requests)
 
 
@@ -84,9 +80,7 @@ def write_sharded(
     folder: Path, settings: Settings, requests: Sequence[Request], distributed: DistributedState
 ) -> list[str]:
     """The segment that the generator in ``folder`` writes for each request."""
-    engine = LocalEngine(
-        load_adapted(folder, settings.decoding.max_new_tokens), settings.training_engine, settings.device
-    )
+    engine = open_local_engine(folder, settings, training=True)
     candidates = distributed.map(ReflectiveGenerator(engine, settings.answer.choices).segments, requests)
     return [candidate.step.text for candidate in candidates]
 

@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 
 from selfrag.errors import RunError
-from selfrag.models.adapter import load_adapted, read_config
+from selfrag.models.adapter import load_adapted
 from selfrag.models.export.gguf_file import check_writable, write_gguf
 from selfrag.models.export.peft_adapter import save_tokenizer
+from selfrag.models.generator_files import read_config
 from selfrag.models.loading import load_config, load_tokenizer
 
 GGUF_FILE = "model.gguf"

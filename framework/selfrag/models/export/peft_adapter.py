@@ -8,8 +8,9 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.trainable_tokens import TrainableTokensLayer
 from safetensors.torch import load_file
 
-from selfrag.models.adapter import ROWS_FILE, read_config, save_lora
+from selfrag.models.adapter import save_lora
 from selfrag.models.backbone import Backbone
+from selfrag.models.generator_files import ROWS_FILE, read_config
 
 
 def write_portable(folder: Path, target: Path, base: str) -> None:
