@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= 2
 DEVICE ?= cuda
+MARKS ?= not slow
 BIN := $(VENV)/bin
 SAMPLE := framework/selfrag/domain/templates/sample/documents
 PINS := pyproject.toml constraints.txt
 # The tools install uncompiled, which is much quicker, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint resolve test test-gpu
+.PHONY: install demo lint resolve test test-all test-gpu
 .NOTPARALLEL:
 
 install: $(VENV)/.installed
@@ -57,7 +58,11 @@ test:
 	engine=$$(scripts/install-server.sh llama) || lacking llama.cpp; \
 	browser=$$(scripts/install-browser.sh) || lacking Chromium; \
 	set -x; SELFRAG_TEST_OPENSEARCH="$$search" SELFRAG_TEST_POSTGRESQL="$$database" SELFRAG_TEST_LLAMA="$$engine" \
-		SELFRAG_TEST_CHROMIUM="$$browser" OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal
+		SELFRAG_TEST_CHROMIUM="$$browser" OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal -m "$(MARKS)"
+
+# With the tests that train pretrained models, or start many processes.
+test-all:
+	@$(MAKE) --no-print-directory test MARKS=
 
 # pip comes last in a new environment, so one that was left half made is made again.
 $(BIN)/pip:

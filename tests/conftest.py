@@ -12,12 +12,14 @@ from pathlib import Path
 
 import httpx
 import pytest
+from matplotlib.figure import Figure
 
 import selfrag
 from selfrag.cli.main import main
 from selfrag.domain.discovery import bundled_root
 
 MIRROR = Path(os.environ.get("SELFRAG_MIRROR") or Path(__file__).parents[2] / "shared" / "mirror").resolve()
+RENDER = Figure.draw
 TOML = """name = "clinic"
 [card]
 title = "A <script>alert(1)</script> {{ 7*7 }} 병원"
@@ -32,6 +34,21 @@ questions = "questions.jsonl"
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SELFRAG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _blank_plots():
+    """Rendering takes a fifth of a tiny run. Plots are still built and saved, and ``rendered_plots`` renders them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "draw", lambda *_: None)
+        yield
+
+
+@pytest.fixture(scope="module")
+def rendered_plots():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "draw", RENDER)
         yield
 
 

@@ -49,6 +49,7 @@ def test_ask_prints_the_fixed_json_for_one_question_and_for_a_file(cli, finished
     assert "cholera.md (relevance" in cli("ask", finished[1].path, "cholera", *ALWAYS)
 
 
+@pytest.mark.usefixtures("rendered_plots")
 def test_a_scaffold_is_checked_searched_and_run_unedited(cli, quick, tmp_path):
     cli("new", "mine")
     checked = cli("check", "mine", *flags(quick))

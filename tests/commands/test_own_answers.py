@@ -82,6 +82,7 @@ def test_only_what_a_setting_bears_on_is_redone(trained, default_recipe, tmp_pat
     assert done.ran[:1] == first
 
 
+@pytest.mark.slow
 def test_a_folder_alone_gives_a_run_with_the_default_question_writer(make_domain, default_recipe, tmp_path):
     domain = make_domain(tmp_path / "clinic")
     (domain / "domain.toml").write_text('name = "clinic"\n[data.own]\ndocuments = "documents"\n')

@@ -20,6 +20,7 @@ from selfrag.models.loading import load_tokenizer
 BIN = Path(sys.executable).parent
 
 
+@pytest.mark.slow
 def test_two_processes_reach_the_loss_of_one_and_resume_after_a_kill(finished, quick, tmp_path):
     (domain, alone), out = finished, tmp_path / "run"
     changes = [f"--set={key}={value}" for key, value in (quick | {"device": "cpu"}).items()]

@@ -9,6 +9,7 @@ import pytest
 from optuna_dashboard import wsgi
 
 import selfrag
+from selfrag.corpus.snapshot import Corpus
 from selfrag.files import read_rows, write_rows
 from selfrag.run import versions as run_versions
 from selfrag.run.folder import RunFolder
@@ -30,9 +31,8 @@ def test_tune_adds_trials_with_no_model_and_a_later_run_keeps_them(cli, copied, 
     domain, run = copied
     # Test has no part in a study.
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "selfrag.corpus.snapshot.read_rows", lambda p: (r for r in read_rows(p) if r.get("split") != "test")
-        )
+        questions = Corpus.questions
+        patch.setattr(Corpus, "questions", lambda *asked: [q for q in questions(*asked) if q.split != "test"])
         first = json.loads(cli("tune", run, "--trials", 30, "--set", "tune.sampler=random", "--json"))
     assert (first["trials"], first["added"], first["objectives"]) == (38, 30, ["quality", "cost"])
     assert {"accurate", "faithful", "fast", "balanced", "paper"} <= set(first["presets"])

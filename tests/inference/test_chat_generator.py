@@ -106,3 +106,13 @@ def test_a_reply_begins_with_one_of_its_openings(kind, architecture):
     turns = [Turn("Ask.", "Owls hunt.", ("How many", "How do I"), (("a", "b"),)), Turn("Ask.", "Tax.", ("Why",))]
     first, second = model(turns, 10, "")
     assert first.startswith(("How many", "How do I")) and second.startswith("Why")
+
+
+def test_a_passage_that_isrel_leaves_no_chance_is_read_and_gets_no_answer(architecture, requests, assert_alike):
+    backbone, asked = chat_backbone(architecture("llama")), [requests[0], requests[2]]
+    engine, whole = LocalEngine(backbone, EngineSettings(), "cpu"), generator_of(backbone).segments(asked)
+    low, high = sorted(range(2), key=lambda index: whole[index].relevance[1])
+    between = (whole[low].relevance[1] + whole[high].relevance[1]) / 2
+    some = ChatGenerator(engine, backbone.layout, write_above=between).segments(asked)
+    assert_alike([some[high]], [whole[high]])
+    assert some[low].rejected and not some[low].step.text and some[low].tokens < whole[low].tokens

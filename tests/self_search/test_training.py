@@ -97,6 +97,7 @@ def test_grpo_raises_a_reward_that_can_be_learnt(sampler, again, monkeypatch):
     assert sum(rewards[-4:]) > 1.5 * sum(rewards[:4])
 
 
+@pytest.mark.slow
 def test_it_trains_under_accelerate(equipped, tmp_path):
     out = shutil.copytree(equipped[1].path, tmp_path / "run")
     with socket.create_server(("127.0.0.1", 0)) as free:

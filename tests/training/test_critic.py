@@ -52,6 +52,7 @@ def test_human_labels_are_measured_apart_from_the_teachers(tiny, tmp_path):
     assert [(name, part.trained_on, part.held_out) for name, part in result.people.items()] == [("panel", 16, 4)]
 
 
+@pytest.mark.slow
 def test_the_retrieve_critic_tells_requests_that_need_a_search_from_those_that_do_not(tmp_path):
     needs = [(text, tokens.RETRIEVAL) for text in out_of_domain_questions(for_training=True)]
     free = [(text, tokens.NO_RETRIEVAL) for text in no_retrieval_requests(48, random.Random(0))]

@@ -127,6 +127,7 @@ def test_a_diverging_loss_names_the_fix(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+@pytest.mark.slow
 def test_a_pretrained_model_of_each_family_learns_the_whole_format(model, tmp_path):
     generator = {"model": model, "epochs": 36, "min_steps": 0, "learning_rate": 3e-3}
     report = train_generator(ROWS, Settings(generator=generator, device="cpu"), tmp_path)

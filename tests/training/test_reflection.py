@@ -40,6 +40,7 @@ def gates(texts, mode):
     return [Annotated("", text, (Step(mode, ""),)) for text in texts]
 
 
+@pytest.mark.slow
 def test_a_real_instruct_model_learns_the_gate_and_its_grades_and_still_writes_as_its_base(tmp_path):
     name, rng = "HuggingFaceTB/SmolLM2-135M-Instruct", random.Random(0)
     requests = [asked(thing, about) for n, thing in enumerate(THINGS) for about in (thing, THINGS[n - 1])]

@@ -10,6 +10,8 @@ from selfrag.reporting.study_report import write_report
 from selfrag.reporting.study_tables import selection_note
 from selfrag.tuning.summary import summarise
 
+pytestmark = pytest.mark.usefixtures("rendered_plots")
+
 
 @pytest.fixture(scope="module")
 def reported(new_study, tmp_path_factory):

@@ -30,6 +30,7 @@ work = {
     "ask": lambda: [ask(run), ask(export)],
     "run": adapt,
     "again": adapt,
+    "train": lambda: adapt(until="generator"),
     "upgrade": lambda: adapt(upgrade=True, until="generator"),
     "tune": lambda: selfrag.Run(run).tune(trials=1)["study"],
     "refresh": lambda: selfrag.Run(run).refresh().documents_changed,
@@ -99,12 +100,12 @@ def test_settings_can_be_removed_and_renamed(later, released):
     assert (study_of(released), released.weights()) == (study, weights)
 
 
+@pytest.mark.slow
 def test_a_setting_that_is_added_to_every_table_changes_no_fingerprint(later, released):
     study, card = study_of(released), (released.run / "README.md").read_bytes()
     added = ("settings/schema.py", r"(    model_config = .*\n)", r"\1    brand_new: int = 7\n")
-    results, _ = later("ask run", added)
-    assert results["run"] == [] and (released.run / "README.md").read_bytes() == card
-    assert later("tune", added)[0]["tune"] == study
+    assert later("run", added)[0]["run"] == [] and (released.run / "README.md").read_bytes() == card
+    assert later("ask tune", added)[0]["tune"] == study
 
 
 def test_formats_can_be_raised_and_a_record_can_lose_a_field(later, released):
@@ -114,6 +115,7 @@ def test_formats_can_be_raised_and_a_record_can_lose_a_field(later, released):
         ("run/manifest.py", r'(Format\("(?:run|stage record)", \[.*)\]\)', r"\1, dict])"),
         ("run/manifest.py", r'Format\("export"\)', 'Format("export", [dict])'),
         ("run/manifest.py", r'    hardware: str = ""\n', ""),
+        ("stages/runner.py", r"        hardware=.*\n", ""),
         ("corpus/snapshot.py", r'Format\("corpus"\)', 'Format("corpus", [dict])'),
         ("domain/schema.py", r'Format\("domain"', 'Format("domain", [dict]'),
         ("run/presets.py", r'Format\("presets"\)', 'Format("presets", [dict])'),
@@ -133,21 +135,33 @@ def test_newer_libraries_alone_redo_nothing(later, released):
     assert later("run", ("corpus/inputs.py", r"or version\(name\)", 'or "99.0"'))[0]["run"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("edit", "first_redone"),
+    ("edit", "redone"),
     [
-        (("labeling/annotate.py", r"NEGATIVE_ANSWER_SHARE = [\d.]+", "NEGATIVE_ANSWER_SHARE = 0.9"), "annotate"),
-        (("settings/schema.py", r"    negatives: Share = [\d.]+", "    negatives: Share = 0.1"), "annotate"),
+        (
+            ("labeling/annotate.py", r"NEGATIVE_ANSWER_SHARE = [\d.]+", "NEGATIVE_ANSWER_SHARE = 0.9"),
+            ["annotate", "generator"],
+        ),
+        (
+            (
+                "settings/schema.py",
+                r"    reflection_weight: PositiveFloat = [\d.]+",
+                "    reflection_weight: float = 1",
+            ),
+            ["generator"],
+        ),
     ],
     ids=["constant", "default"],
 )
-def test_a_better_recipe_retrains_only_when_asked(later, released, edit, first_redone):
-    selfrag.adapt(released.domain, out=released.run, profile="laptop", settings=released.settings, upgrade=True)
+def test_a_better_recipe_retrains_only_when_asked(later, released, edit, redone):
+    options = {"profile": "laptop", "settings": released.settings, "upgrade": True, "until": "generator"}
+    selfrag.adapt(released.domain, out=released.run, **options)
     weights = released.weights()
-    results, said = later("run", edit)
-    assert (results["run"], released.weights()) == ([], weights)
+    results, said = later("train", edit)
+    assert (results["train"], released.weights()) == ([], weights)
     assert [NOTICE in line for line in said.splitlines() if "upgrade" in line] == [True]
-    assert later("upgrade", edit)[0]["upgrade"] == [first_redone, "generator"]
+    assert later("upgrade", edit)[0]["upgrade"] == redone
     assert released.weights() != weights
 
 

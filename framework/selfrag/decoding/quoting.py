@@ -79,7 +79,7 @@ def reviewed(
     step = candidate.step
     heading, content = (step.passage.heading, step.passage.content) if step.passage else ("", "")
     review = Review(evidence, signal, step.text, _share_in(evidence.quote, step.text, question))
-    if candidate.external:
+    if candidate.external or candidate.rejected:
         return candidate, review
     if candidate.yes_log_odds is not None and (asks_yes_or_no(question) or split_polarity(step.text)[0]):
         log_odds = candidate.yes_log_odds + wording_log_odds(question, heading, evidence.sentence)

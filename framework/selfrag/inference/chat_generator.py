@@ -16,6 +16,7 @@ from selfrag.tokens import Group
 
 _POLARITIES = ("Yes", "No")
 _EPSILON = 1e-6
+_USELESS: Probs = (1.0, 0.0, 0.0, 0.0, 0.0)
 
 
 class AnswerWriter:
@@ -86,7 +87,12 @@ def refusal_prior(log_prob: float) -> np.ndarray:
 
 
 class ChatGenerator:
-    def __init__(self, engine: Engine, layout: ChatFormat, choices: Sequence[str] = ()) -> None:
+    """A passage whose IsRel is under ``write_above`` is only read, and its candidate is rejected."""
+
+    def __init__(
+        self, engine: Engine, layout: ChatFormat, choices: Sequence[str] = (), write_above: float = 0.0
+    ) -> None:
+        self._write_above = write_above
         self._engine, self._layout, self._writer = engine, layout, AnswerWriter(layout, choices)
         self._ids = {group: list(map(layout.codec.token, names)) for group, names in tokens.GROUPS.items()}
 
@@ -117,6 +123,9 @@ class ChatGenerator:
 
     def _reply(self, request: Request, prompt_tokens: int, scores: Scores) -> Script[Candidate]:
         relevance = self._relevance(scores) if request.passage else None
+        if relevance and relevance[1] < self._write_above:
+            step, why = Step(request.mode, "", request.passage), "IsRel leaves its passage no chance"
+            return Candidate(step, math.log(_EPSILON), relevance, None, _USELESS, None, prompt_tokens, rejected=why)
         leaning = self._writer.yes_log_odds(scores) if request.passage else None
         text = yield from self._writer.write(request, scores)
         support = self._probs("support", text.after) if request.passage else None

@@ -14,7 +14,7 @@ from selfrag.models.batching import map_batches
 from selfrag.models.classifying_critic import ClassifyingJudge, case_pair
 from selfrag.models.device import flush_denormals, prepare_for_inference, uses_int8
 from selfrag.models.generative_critic import GenerativeJudge
-from selfrag.models.loading import Weights, identity, load_tokenizer, pin
+from selfrag.models.loading import Weights, identity, pin, shared_tokenizer
 from selfrag.models.openvino.cross_encoder import QuantisedCrossEncoder, is_convertible
 from selfrag.patches.packed_weights import pack_weights
 from selfrag.records import Case
@@ -44,7 +44,7 @@ def base_critic(
 ) -> Judge:
     """The group's untrained model. Encoders have a separator token, and decoder-only models have none."""
     name = settings.model_for(group)
-    if load_tokenizer(name).sep_token is None:
+    if shared_tokenizer(name).sep_token is None:
         return GenerativeJudge(group, name, device, settings.max_tokens, weights)
     return ClassifyingJudge(group, name, device, settings.max_tokens, weights, continues=continues)
 

@@ -9,7 +9,7 @@ import torch
 
 from selfrag.models.batching import map_batches, pad
 from selfrag.models.device import flush_denormals
-from selfrag.models.loading import Weights, load_model, load_tokenizer
+from selfrag.models.loading import Weights, load_model, shared_tokenizer
 from selfrag.models.pairs import Encoded, Pair, PairFormat
 from selfrag.models.tokenizer import Codec
 from selfrag.patches.cross_encoders import keep_first_token, trim_relative_positions
@@ -26,7 +26,7 @@ class CrossEncoder:
         keep_first_token(model)
         trim_relative_positions(model)
         limit = min(max_tokens, getattr(model.config, "max_position_embeddings", max_tokens + 2) - 2)
-        return cls(model, PairFormat(Codec(load_tokenizer(name)), limit))
+        return cls(model, PairFormat(Codec(shared_tokenizer(name)), limit))
 
     @property
     def labels(self) -> list[str]:

@@ -13,7 +13,7 @@ from selfrag import tokens
 from selfrag.errors import ModelError
 from selfrag.models.batching import pad
 from selfrag.models.device import require_finite
-from selfrag.models.loading import Weights, load_language_model, load_tokenizer
+from selfrag.models.loading import Weights, load_language_model, shared_tokenizer
 from selfrag.models.prompt_format import decoder_start
 from selfrag.models.tokenizer import Codec
 from selfrag.records import Case
@@ -30,7 +30,7 @@ class GenerativeJudge:
     def __init__(self, group: Group, name: str, device: str, max_tokens: int, weights: Weights) -> None:
         self.model = load_language_model(name, device, weights)
         self.task_type = "SEQ_2_SEQ_LM" if self.model.config.is_encoder_decoder else "CAUSAL_LM"
-        self._codec, self._max_tokens = Codec(load_tokenizer(name)), max_tokens
+        self._codec, self._max_tokens = Codec(shared_tokenizer(name)), max_tokens
         if not (spelling := _spelling(self._codec, tokens.GROUPS[group])):
             raise ModelError(f'The tokenizer of "{name}" starts two {group} labels alike. Choose another critic.model.')
         self._prefix, self._suffixes = spelling

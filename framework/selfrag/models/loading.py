@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -162,6 +163,16 @@ def load_tokenizer(name: str) -> Any:
         return transformers.AutoTokenizer.from_pretrained(
             fetch(name), split_special_tokens=True, trust_remote_code=False
         )
+
+
+def shared_tokenizer(name: str) -> Any:
+    """The same, loaded once, for callers that add no token to it."""
+    return _tokenizer_at(name, tuple(path.stat().st_mtime_ns for path in model_files(fetch(name))))
+
+
+@lru_cache(maxsize=8)
+def _tokenizer_at(name: str, _times: tuple[int, ...]) -> Any:
+    return load_tokenizer(name)
 
 
 def load_saved_tokenizer(folder: Path) -> Any:

@@ -22,7 +22,7 @@ from selfrag.files import fingerprint
 from selfrag.inference.factory import open_base_engine
 from selfrag.inference.plain import Reply
 from selfrag.inference.protocol import Engine
-from selfrag.models.loading import load_config, load_tokenizer
+from selfrag.models.loading import load_config, shared_tokenizer
 from selfrag.models.prompt_format import prompt_format_for
 from selfrag.models.tokenizer import Codec
 from selfrag.records import Question
@@ -207,5 +207,5 @@ class Comparison:
     @cached_property
     def _reader(self) -> Reader:
         settings, config = self._settings, self._settings.generator
-        codec, limits = Codec(load_tokenizer(config.model)), (config.max_tokens, settings.eval.max_new_tokens)
+        codec, limits = Codec(shared_tokenizer(config.model)), (config.max_tokens, settings.eval.max_new_tokens)
         return Reader(prompt_format_for(load_config(config.model), codec, *limits), settings.answer.choices)

@@ -132,7 +132,7 @@ class Models:
 
         engine, choices = self.engine(), self._settings.answer.choices
         if isinstance(engine.layout, ChatFormat):
-            return ChatGenerator(engine, engine.layout, choices)
+            return ChatGenerator(engine, engine.layout, choices, self._settings.engine.write_above)
         return ReflectiveGenerator(engine, choices)
 
     def _open_critic(self) -> "Critic | None":

@@ -6,7 +6,7 @@ from pathlib import Path
 from selfrag import tokens
 from selfrag.errors import ModelError, SettingsError, require
 from selfrag.files import read_json
-from selfrag.models.loading import fetch, is_instruct, load_tokenizer, pin
+from selfrag.models.loading import fetch, is_instruct, pin, shared_tokenizer
 from selfrag.settings.layers import merge, nest
 from selfrag.settings.schema import SelfSearchSettings, Settings
 from selfrag.training.tracking import require_tracker
@@ -42,7 +42,7 @@ def require_independent_judge(judge: str, settings: Settings) -> None:
 
 
 def _require_reflection_tokens(base: str) -> None:
-    vocabulary = load_tokenizer(base).get_vocab()
+    vocabulary = shared_tokenizer(base).get_vocab()
     if missing := [token for token in tokens.ALL_TOKENS if token not in vocabulary]:
         raise ModelError(
             f'"{base}" lacks the reflection token {missing[0]}, so it must be trained. Leave generator.train on, '

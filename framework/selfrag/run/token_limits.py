@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from selfrag.corpus.questions.limits import MAX_HISTORY_TOKENS, MAX_QUESTION_TOKENS, MAX_TURN_TOKENS, question_name
 from selfrag.errors import TooLong
-from selfrag.models.loading import load_tokenizer
+from selfrag.models.loading import shared_tokenizer
 from selfrag.records import Query, Turn
 from selfrag.run.stored_run import StoredRun
 
@@ -66,7 +66,7 @@ class TokenLimits:
         names = {settings.self_search.model} if folder.record("self_search") else set()
         if not settings.llm.writes and (folder.record("generator") or not settings.strategies.url):
             names.add(settings.generator.model)
-        return [Codec(load_tokenizer(name)) for name in names]
+        return [Codec(shared_tokenizer(name)) for name in names]
 
 
 def _most_tokens(text: str) -> int:

@@ -34,6 +34,8 @@ def generator(run: StoredRun) -> str:
         return "untrained"
     settings, config = run.settings, run.settings.engine
     engine: tuple[Any, ...] = config.kind, config.precision, device_kind(settings.device)
+    if config.write_above:
+        engine += (config.write_above,)
     if config.kind != "transformers":
         engine += config.url, config.model, config.options
     return fingerprint(weights(run), engine, PROMPT_FORMAT, settings.decoding.max_new_tokens, settings.answer.choices)

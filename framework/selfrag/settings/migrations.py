@@ -71,6 +71,15 @@ MIGRATIONS: tuple[Migration, ...] = (
             "tune.rerankers": [],
             "tune.max_k": 0,
             "eval.setup_questions": 0,
+            "engine.write_above": 0.0,
+            "feedback.corrections": True,
+            "feedback.reworded": True,
+            "feedback.similarity": 0.7,
+            "feedback.embedder": "sentence-transformers/all-MiniLM-L6-v2",
+            "feedback.nli": "cross-encoder/nli-deberta-v3-small",
+            "feedback.log": False,
+            "tracking.to": "",
+            "tracking.project": "selfrag",
         }
     ),
 )

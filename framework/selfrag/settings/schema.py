@@ -287,6 +287,7 @@ class EngineSettings(Table):
 
     kind: Literal["transformers", "vllm", "server"] = "transformers"
     precision: EnginePrecision = "int8"
+    write_above: Share = 0.0  # an instruct generator writes no answer from a passage whose IsRel is lower
     rows: PositiveInt = 96
     cache_mb: PositiveInt = 512
     url: Url = ""

@@ -18,7 +18,7 @@ from selfrag.labeling.rubric import Rule, UnderRubric
 from selfrag.labeling.teachers import open_rubric
 from selfrag.models.chat_format import ChatPrompts
 from selfrag.models.critic import Critic
-from selfrag.models.loading import load_tokenizer
+from selfrag.models.loading import shared_tokenizer
 from selfrag.models.tokenizer import Codec
 from selfrag.records import Case
 from selfrag.segments import Annotated, Request
@@ -101,5 +101,5 @@ def annotate_own_answers(
 
 
 def _within_the_limit(rows: Sequence[Annotated], settings: Settings) -> list[Annotated]:
-    encode, limit = Codec(load_tokenizer(settings.generator.model)).encode, settings.decoding.max_new_tokens
+    encode, limit = Codec(shared_tokenizer(settings.generator.model)).encode, settings.decoding.max_new_tokens
     return [unless_truncated(row, lambda text: len(encode(text)) >= limit) for row in rows]
