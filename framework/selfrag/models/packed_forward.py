@@ -81,6 +81,10 @@ def _attend(
 
 
 def _attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: Any, scale: float) -> torch.Tensor:
+    if torch.is_autocast_enabled("cpu"):
+        # In bfloat16 oneDNN compiles a kernel for each sequence's length, which takes longer than attending does.
+        with torch.autocast("cpu", enabled=False):
+            return _attention(q.float(), k.float(), v.float(), None if mask is None else mask.float(), scale)
     group = q.shape[1] // k.shape[1]
     if mask is None or q.shape[2] not in PLAIN_ATTENTION or q.dtype != torch.float32:
         return scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=group > 1)
