@@ -45,6 +45,10 @@ def test_a_condition_is_a_rule_however_it_is_added(tmp_path, line):
     ]
 
 
+def test_a_condition_that_compares_two_texts_makes_no_rule(tmp_path):
+    assert added_rules(edited(tmp_path, "utility", LINE, f"{LINE} The amount or date differs. It lacks a step.")) == []
+
+
 def test_a_condition_is_about_the_field_that_it_names(tmp_path):
     line = "[Partially supported]: "
     prompts = edited(tmp_path, "support", line, f"{line}the passage is a draft. ")

@@ -23,6 +23,8 @@ MIN_WORDS = 3
 
 _RUBRIC_LINE = re.compile(r"^\W*?(\[[^\]]+\])\W*?[:=–—-]\s*(.+)$", re.MULTILINE)
 _BETWEEN_CONDITIONS = re.compile(r"[.;](?:\s+|$)|,? or (?=(?:it|the) )")
+# The NLI model reads one text. Asked whether that "differs" or "lacks" something, it says yes at random.
+_COMPARES = re.compile(r"\b(?:differs?|silent|lacks?|adds?|omits?|leaves out|contradicts?)\b", re.IGNORECASE)
 _SUBJECT = re.compile(r"(?:(?:also|or|if|when|whenever),? )*(?:it|the (\w+)) ", re.IGNORECASE)
 # A case's field by the words that a prompt has for it.
 _FIELDS = {
@@ -105,7 +107,7 @@ def _rules(prompts: Prompts) -> Iterator[Rule]:
         for name, conditions in _RUBRIC_LINE.findall(prompts.render(Case(group, ""))):
             if (label := spelled_label(name)) and label in tokens.GROUPS[group]:
                 for condition in _BETWEEN_CONDITIONS.split(conditions.strip()):
-                    if len(condition.split()) >= MIN_WORDS:
+                    if len(condition.split()) >= MIN_WORDS and not _COMPARES.search(condition):
                         yield _rule(label, _JUDGED[group], condition)
 
 
