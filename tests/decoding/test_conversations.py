@@ -41,6 +41,7 @@ class World:
     pages: list
     replies: dict = field(default_factory=dict)
     external: bool = False
+    relevance: dict = field(default_factory=dict)
     requests: list = field(default_factory=list)
 
     def retrieve(self, queries, k):
@@ -58,7 +59,8 @@ class World:
     def _candidate(self, request):
         text, support = self.replies.get(request.passage.title, ("I don't know.", 1.0))
         step = Step(request.mode, text, request.passage, tokens.RELEVANT, tokens.FULLY)
-        grades = (0.1, 0.9), (support, 0.0, 1 - support), (0, 0, 1, 0, 0)
+        relevant = self.relevance.get(request.passage.title, 0.9)
+        grades = (1 - relevant, relevant), (support, 0.0, 1 - support), (0, 0, 1, 0, 0)
         return Candidate(step, math.log(0.95), *grades, None, external=self.external)
 
     def ask(self, question, *history, calibration=None, abstain=True, verify=None, **weights):
@@ -190,6 +192,14 @@ def test_a_list_draws_on_several_passages_without_repeats():
     ]
     assert [o.passage.title for event in answer.trace for o in event.candidates if not o.lost] == ["Health", "Travel"]
     assert sources(World(BENEFITS).ask("What are the staff benefits?", max_passages=1)) == [["Health"]]
+
+
+@pytest.mark.parametrize(("relevance", "reply", "joins"), [(0.9, True, True), (0.2, True, False), (0.9, False, False)])
+def test_another_passage_joins_one_answer_only_if_it_answers_too(relevance, reply, joins):
+    pages = [("One", "Owls hunt small mice in barns."), ("Two", "Owls hunt moths in barns.")]
+    replies = {title: (text, 1.0) for title, text in pages[: 1 + reply]}
+    answer = World(pages, replies, relevance={"Two": relevance}).ask("What small prey do owls hunt in barns?")
+    assert "mice" in answer.answer and ("moths" in answer.answer) == joins
 
 
 def test_a_further_sentence_keeps_to_the_rules():

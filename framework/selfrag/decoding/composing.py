@@ -16,13 +16,16 @@ from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alterations import alterations
 from selfrag.text.grounding import ungrounded
 from selfrag.text.polarity import split_polarity
-from selfrag.text.question_forms import form_of
+from selfrag.text.question_forms import asks_for_several, form_of
 from selfrag.text.quotes import LONG, Limits, has_lines, opens_with_reference, step_numbers, steps_from, unsaid
 from selfrag.text.table_rows import is_table_row
 from selfrag.text.words import coverage, terms, words
 
 # Another passage joins if the reranker's logit for its best sentence is within this much of the first one's.
 MARGINS = {"fact": 4.0, "open": 5.5, "procedure": 5.5, "broad": 6.5}
+# Where one answer is asked for, a passage on which the generator wrote no sound reply must come this close.
+QUOTE_MARGIN = 1.5
+RELEVANCE_SHARE = 1 / 3  # of the first passage's IsRel, under which another adds nothing
 WORDS, BROAD_WORDS = 60, LONG.words
 ONE_SENTENCE = Limits(1, WORDS)
 SAME_WORDS, SAME_WORDS_AT_LEAST = 0.8, 5  # a passage with this share of a segment's bigrams supports it too
@@ -87,7 +90,7 @@ class Composition:
             self.events.append(Event("quote", note, drafted=lead.text, corrected=lead.evidence.quote))
         self._finish_steps()
         related = [r for r in rivals if r.passage.id != lead.passage.id and self._is_on_the_subject(r)]
-        for rival in related:
+        for rival in filter(self._answers_too, related):
             if len({s.passage.id for s in self.segments if s.passage}) < self.w.max_passages:
                 self._add(rival)
         if form == "broad" and not (lead.is_quote or lead.node.candidate.external):
@@ -122,6 +125,13 @@ class Composition:
         has = asked & terms(theirs.content)
         on_topic = has and 2 * len(has) >= len(asked & terms(ours.content)) and asked & terms(ours.heading) <= has
         return bool(on_topic) and gap <= MARGINS[form_of(self.question)]
+
+    def _answers_too(self, rival: Source) -> bool:
+        """A passage can be on the subject, and still say nothing that was asked."""
+        if (rival.node.relevance or 0.0) < RELEVANCE_SHARE * (self.lead.node.relevance or 0.0):
+            return False
+        wants_more = asks_for_several(self.question) or {"and", "or"} & set(words(self.question))
+        return bool(wants_more) or not rival.is_quote or self.lead.evidence.score - rival.evidence.score <= QUOTE_MARGIN
 
     def _add(self, rival: Source) -> None:
         polarity, reply = split_polarity(rival.text)
