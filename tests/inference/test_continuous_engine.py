@@ -57,7 +57,8 @@ def jobs(*lengths, count=5):
 
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3", "granite"])
 def test_the_graph_gives_what_torch_gives(kind, engines, architecture, requests, assert_alike, monkeypatch):
-    monkeypatch.setattr(continuous, "PREFILL_TOKENS", 60)
+    monkeypatch.setattr(continuous, "PREFILL_PAIRS", 60)
+    monkeypatch.setattr(continuous, "MIN_PIECE", 25)
     monkeypatch.setattr(decoder, "SLOT_GROWTH", 2)
     assert decoder.is_convertible(architecture(kind))
     ours, reference = map(ReflectiveGenerator, engines(kind))
@@ -145,3 +146,11 @@ def test_a_damaged_conversion_is_made_again_and_the_oldest_ones_go(monkeypatch, 
     for key in "bacab":
         get(key)
     assert "".join(made) == "aabcb"
+
+
+def test_a_pass_that_fails_raises_and_never_gives_the_last_ones_outputs(architecture):
+    model = decoder.Decoder("failing", partial(Backbone.load, architecture("llama"), "cpu", 128, 6))
+    model.forward([[5, 6]], slots := decoder.Slots.of([model.no_cache]))
+    slots.inputs = lambda: [np.zeros((1, 1, 7, 32), np.float32)] * 4
+    with pytest.raises(RuntimeError):
+        model.forward([[7, 8]], slots)

@@ -18,8 +18,9 @@ from selfrag.settings.schema import EngineSettings
 R = TypeVar("R")
 
 FREE_TOKENS = 18
-# Attention's memory grows with the product of a pass's tokens and the cached ones, so a long prompt goes in pieces.
 PREFILL_TOKENS = 512
+# Attention's memory grows with the product of a pass's tokens and all that they see, so a long prompt goes in pieces.
+PREFILL_PAIRS, MIN_PIECE = 512 * 512, 64
 
 
 class _Row(Row[R]):
@@ -95,7 +96,8 @@ class ContinuousEngine:
         found = (self._prefixes.longest(row.ids[:-1]) for row in rows)
         caches = {row: self._decoder.no_cache if each is None else each for row, each in zip(rows, found, strict=True)}
         while caches:
-            pieces = [row.ids[cache.shape[1] :][:PREFILL_TOKENS] for row, cache in caches.items()]
+            size = max(PREFILL_PAIRS // sum(len(row.ids) for row in caches), MIN_PIECE)
+            pieces = [row.ids[cache.shape[1] :][:size] for row, cache in caches.items()]
             logits, new = self._decoder.forward(pieces, Slots.of(list(caches.values())), last_only=True)
             for row, after, added in zip(list(caches), logits, new, strict=True):
                 caches[row] = np.concatenate([caches[row], added], 1)

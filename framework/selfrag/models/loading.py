@@ -176,7 +176,7 @@ def _tokenizer_at(name: str, _times: tuple[int, ...]) -> Any:
 
 
 def load_saved_tokenizer(folder: Path) -> Any:
-    """The same from what ``save_pretrained`` wrote, with no import of torch."""
+    """The same from a folder's ``tokenizer.json``, with no import of torch."""
     with _loading(str(folder)) as transformers:
         return transformers.PreTrainedTokenizerFast.from_pretrained(folder, split_special_tokens=True)
 

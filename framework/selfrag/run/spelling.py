@@ -1,6 +1,6 @@
 """A run's typo correction for its decoder, so that the generator, the evidence and the confidence read one question."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 
@@ -20,7 +20,8 @@ def respeller(run: StoredRun, indexes: Indexes, calls: CallCache) -> Respell:
     if not run.settings.index.typos:
         return list
 
-    speller_for = lru_cache(maxsize=1)(partial(Speller, run.settings.index))  # it parses every synonym rule
+    # Making one parses every synonym rule.
+    speller_for: Callable[..., Speller] = lru_cache(maxsize=1)(partial(Speller, run.settings.index))
 
     def correct(texts: Sequence[str]) -> list[str]:
         speller = speller_for(indexes.passages, *([indexes.facts] if indexes.facts_digest else []))

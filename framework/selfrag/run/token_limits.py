@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from selfrag.corpus.questions.limits import MAX_HISTORY_TOKENS, MAX_QUESTION_TOKENS, MAX_TURN_TOKENS, question_name
 from selfrag.errors import TooLong
-from selfrag.models.loading import shared_tokenizer
+from selfrag.models.loading import fetch, load_saved_tokenizer, shared_tokenizer
 from selfrag.records import Query, Turn
 from selfrag.run.stored_run import StoredRun
 
@@ -66,7 +66,13 @@ class TokenLimits:
         names = {settings.self_search.model} if folder.record("self_search") else set()
         if not settings.llm.writes and (folder.record("generator") or not settings.strategies.url):
             names.add(settings.generator.model)
-        return [Codec(shared_tokenizer(name)) for name in names]
+        return [Codec(_tokenizer(name)) for name in names]
+
+
+def _tokenizer(name: str) -> Any:
+    """One that a model's own class reads would import torch, which a run in 8 bits has no other use for."""
+    folder = fetch(name)
+    return load_saved_tokenizer(folder) if (folder / "tokenizer.json").is_file() else shared_tokenizer(name)
 
 
 def _most_tokens(text: str) -> int:

@@ -102,8 +102,8 @@ def _strips(passage: Passage) -> list[Passage]:
 
 def _with_wholes(answer: Answer, wholes: dict[str, Passage]) -> Answer:
     def whole(segment: Segment) -> Segment:
-        first, *others = list({wholes[p.id].id: wholes[p.id] for p in segment.passages}.values()) or [None]
-        return replace(segment, passage=first, other_passages=tuple(filter(None, others)))
+        cited = tuple({wholes[p.id].id: wholes[p.id] for p in segment.passages}.values())
+        return replace(segment, passage=cited[0] if cited else None, other_passages=cited[1:])
 
     return replace(
         answer,

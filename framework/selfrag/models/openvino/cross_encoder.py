@@ -46,7 +46,7 @@ class QuantisedCrossEncoder:
 
     def _forward(self, batch: Sequence[Encoded]) -> list[np.ndarray]:
         with self._lock:
-            return list(self._request.infer(_arrays(batch, self._pad)[: self._inputs])[0])
+            return list(runtime.infer(self._request, _arrays(batch, self._pad)[: self._inputs])[0].copy())
 
 
 def _arrays(batch: Sequence[Encoded], pad: int) -> list[np.ndarray]:

@@ -124,7 +124,7 @@ class Decoder:
             ends - 1 if last_only else np.arange(ends[-1]),
         )
         inputs = [*(each.astype(np.int32) for each in indices), mask, *slots.inputs()]
-        shared, exact, new = self._request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+        shared, exact, new = runtime.infer(self._request, inputs)
         logits = shared.copy()
         logits[:, self._exact] = exact
         return np.split(logits, len(rows) if last_only else ends[:-1]), np.split(new, ends[:-1], 1)

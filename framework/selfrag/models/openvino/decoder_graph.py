@@ -55,7 +55,7 @@ class _Attention:
         positions = ops.reshape(ops.convert(inputs["positions"], np.float32), [-1, 1, 1], False)
         angles = positions * ops.constant(np.tile(frequencies, 2))
         self._cos = ops.cos(angles)
-        self._sin = ops.sin(angles) * ops.constant(np.repeat(np.float32([-1, 1]), len(frequencies)))
+        self._sin = ops.sin(angles) * ops.constant(np.repeat(np.array([-1, 1], np.float32), len(frequencies)))
         self._mask = ops.unsqueeze(ops.tile(inputs["mask"], [1, group, 1]), 1)
         places = ops.gather(ops.shape_of(inputs["padded"], "i32"), [1], 0)
         self._cached_and_new = ops.concat([ops.constant([-1], np.int32), places], 0)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,8 @@ CONVERSION = 2
 KEPT_BYTES = 4 * 2**30
 # Activations are rounded to 8 bits too, in groups of this many features of one token.
 ACTIVATION_GROUP = 128
+# Nearly every batch has a new shape, whose kernels take 5 MB. OpenVINO would keep 5,000 of them.
+KERNELS = "192"
 
 
 @cache
@@ -85,11 +87,22 @@ def load(folder: Path) -> tuple[Any, Any]:
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": ACTIVATION_GROUP,
         "INFERENCE_NUM_THREADS": int(threads) if threads.isdecimal() else 0,
         "ENABLE_CPU_PINNING": False,
+        "CPU_RUNTIME_CACHE_CAPACITY": KERNELS,
     }
     with ThreadPoolExecutor(1) as beside:
         compiled = beside.submit(import_openvino().Core().compile_model, folder / _GRAPH, "CPU", config)
         tokenizer = load_saved_tokenizer(folder)
     return compiled.result().create_infer_request(), tokenizer
+
+
+def infer(request: Any, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The outputs, which are valid until the next call.
+
+    The request's own ``infer`` raises nothing when a pass fails, and returns the outputs of the pass before.
+    """
+    request.start_async(list(inputs), share_inputs=True)
+    request.wait()
+    return [tensor.data for tensor in request.output_tensors]
 
 
 def quantised(matrix: np.ndarray) -> Any:
