@@ -154,3 +154,9 @@ def test_a_pass_that_fails_raises_and_never_gives_the_last_ones_outputs(architec
     slots.inputs = lambda: [np.zeros((1, 1, 7, 32), np.float32)] * 4
     with pytest.raises(RuntimeError):
         model.forward([[7, 8]], slots)
+
+
+def test_a_cache_that_cannot_be_written_to_does_not_stop_a_conversion(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SELFRAG_CACHE", str(tmp_path / "file" / "cache"))
+    assert (runtime.converted("a", lambda folder: (folder / "model.bin").touch()) / "model.bin").is_file()

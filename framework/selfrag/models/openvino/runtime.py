@@ -5,8 +5,10 @@ import shutil
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -36,18 +38,28 @@ def import_openvino() -> Any:
 
 def converted(key: Any, convert: Callable[[Path], None]) -> Path:
     """The folder that ``convert`` wrote for ``key``. It runs unless the cache holds that folder whole."""
-    root = cache_dir() / "openvino"
-    root.mkdir(parents=True, exist_ok=True)
-    folder = root / fingerprint(key, CONVERSION, import_openvino().get_version())
-    with FileLock(root / ".lock"):
-        if not _is_whole(folder):
-            shutil.rmtree(folder, ignore_errors=True)
-            _make_room(root)
-            folder.mkdir()
-            convert(folder)
-            write_json(folder / _COMPLETE, _stamps(folder))
+    folder = cache_dir() / "openvino" / fingerprint(key, CONVERSION, import_openvino().get_version())
+    if not _is_whole(folder):
+        with suppress(OSError):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder.parent, os.W_OK):
+            folder = Path(_scratch().name, folder.name)
+        with FileLock(folder.parent / ".lock"):
+            if not _is_whole(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+                _make_room(folder.parent)
+                folder.mkdir()
+                convert(folder)
+                write_json(folder / _COMPLETE, _stamps(folder))
+    with suppress(OSError):
         os.utime(folder)
     return folder
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """With a read-only cache, each process converts for itself."""
+    return TemporaryDirectory(prefix="selfrag-", ignore_cleanup_errors=True)
 
 
 def _make_room(root: Path) -> None:
