@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import selfrag
+from folders import BOLD, LOWER_THRESHOLD
 from selfrag.commands.question_file import read_question_file
 from selfrag.evaluation.ablations import ABLATIONS
 from selfrag.evaluation.compare import System
@@ -78,6 +79,7 @@ def measure(run: Path, file: Path, count: int, rag_ks: list[int]) -> dict[str, A
     comparison.add_self_rag(OURS, decoder, preset)
     for name in ("no-reflection", "never-abstain"):
         comparison.add_self_rag(name, decoder, preset.changed(**ABLATIONS[name]))
+    comparison.add_self_rag(BOLD, decoder, preset.changed(abstain_below=LOWER_THRESHOLD))
     return comparison.metrics() | {"rag_k": k, "answers": comparison.graded.rows()}
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[1]
-ARM_LINUX = "aarch64-manylinux_2_34"
+ARM_LINUX = "aarch64-manylinux_2_35"
 PLATFORMS = ("x86_64-manylinux_2_34", ARM_LINUX, "aarch64-apple-darwin", "x86_64-pc-windows-msvc")
 OLDEST_MACOS = "14.0"
 # vLLM needs NumPy 2 and scispaCy NumPy 1, so no environment holds both. "dev" includes scispaCy.
