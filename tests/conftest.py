@@ -7,8 +7,10 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import pytest
@@ -39,17 +41,15 @@ def _private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _blank_plots():
-    """Rendering takes a fifth of a tiny run. Plots are still built and saved, and ``rendered_plots`` renders them."""
+    """Rendering takes a fifth of a tiny run. Plots are still built and saved, and within ``rendering()`` rendered."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Figure, "draw", lambda *_: None)
         yield
 
 
-@pytest.fixture(scope="module")
-def rendered_plots():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Figure, "draw", RENDER)
-        yield
+@pytest.fixture(scope="session")
+def rendering():
+    return partial(mock.patch.object, Figure, "draw", RENDER)
 
 
 @pytest.fixture

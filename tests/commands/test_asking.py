@@ -41,7 +41,7 @@ def test_a_mistake_is_refused_before_any_model_loads(finished, cli, no_model_loa
 def test_a_history_is_cut_to_its_latest_turns_by_tokens(finished, tiny, monkeypatch):
     limits, short = TokenLimits(opened(finished[1].path)), (Turn("user", "Why?"), Turn("assistant", "Because."))
     with monkeypatch.context() as patch:
-        patch.setattr("selfrag.run.token_limits.load_tokenizer", None)
+        patch.setattr("selfrag.run.token_limits._tokenizer", None)
         assert limits.apply([Query("And?", {}, short)])[0].history == short
     history = (*short * 2000, Turn("user", LIGATURES * 30), Turn("assistant", "It is spread by water. " * 900), *short)
     kept, tokenizer = limits.apply([Query("And?", {}, history)])[0].history, load_tokenizer(tiny["t5"])

@@ -49,7 +49,6 @@ def test_ask_prints_the_fixed_json_for_one_question_and_for_a_file(cli, finished
     assert "cholera.md (relevance" in cli("ask", finished[1].path, "cholera", *ALWAYS)
 
 
-@pytest.mark.usefixtures("rendered_plots")
 def test_a_scaffold_is_checked_searched_and_run_unedited(cli, quick, tmp_path):
     cli("new", "mine")
     checked = cli("check", "mine", *flags(quick))
@@ -91,6 +90,7 @@ def test_a_mistake_exits_2_with_its_cause(cli, arguments, message):
     assert "hunter2" not in error
 
 
+@pytest.mark.slow
 def test_a_built_wheel_finds_the_bundled_domains_and_runs_a_starter_set(quick, tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, bundled_root()]
     subprocess.run(build, check=True, capture_output=True)

@@ -22,7 +22,9 @@ def test_eval_repeats_the_runs_figures_with_no_model(cli, copied, no_model_loads
     assert (found["n"], found["metric"], found["systems"]) == (stored["n"], "f1", stored["systems"])
 
 
-def test_the_full_evaluation_adds_a_trained_baseline_ablations_and_citations(cli, copied, judging, monkeypatch):
+def test_the_full_evaluation_adds_a_trained_baseline_ablations_and_citations(
+    cli, copied, judging, monkeypatch, rendering
+):
     run = selfrag.Run(copied[1])
     before = run.metrics
     found = run.evaluate(baselines="all", ablations=True, reflection=True, settings=judging)
@@ -35,7 +37,8 @@ def test_the_full_evaluation_adds_a_trained_baseline_ablations_and_citations(cli
     assert run.metrics == before
     monkeypatch.setattr("selfrag.run.comparison.finetune", None)
     changes = [part for key, value in judging.items() for part in ("--set", f"{key}={value}")]
-    out = cli("eval", run.path, "--baselines", "all", "--plot", "curve.svg", *changes)
+    with rendering():
+        out = cli("eval", run.path, "--baselines", "all", "--plot", "curve.svg", *changes)
     assert all(words in out for words in ("rag-finetuned", "against self-rag-tuned", "citation recall"))
     assert "rag-finetuned" in (run.path.parent / "curve.svg").read_text(encoding="utf-8")
 

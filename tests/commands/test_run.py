@@ -74,6 +74,7 @@ def test_only_stages_whose_inputs_changed_run_again_in_a_moved_run(copied, quick
     assert adapt(*copied, quick | change).ran == expected
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_every_stage_resumes_to_the_same_figures(finished, quick, tmp_path):
     domain, whole = finished
     out = tmp_path / "run"
@@ -168,6 +169,7 @@ def test_plugin_code_from_elsewhere_runs_only_behind_the_flag(copied, tmp_path):
 
 
 @pytest.mark.parametrize(("domain", "metric"), [("legal", "f1"), ("support", "rouge_l")])
+@pytest.mark.slow
 def test_the_other_starter_sets_run_with_a_decoder_only_model(domain, metric, tiny, quick, tmp_path):
     models = {"generator.model": tiny["llama-tied"], "critic.model": tiny["llama"], "critic.support_model": ""}
     run = adapt(domain, tmp_path, quick | models | {"critic.min_steps": 0}, data="starter")
@@ -244,6 +246,7 @@ def test_a_bad_test_question_stops_a_run_before_training(make_domain, quick, tmp
     assert list(selfrag.Run(tmp_path / "run").metrics) == ["corpus", "index"]
 
 
+@pytest.mark.slow
 def test_a_closed_set_with_few_questions_is_trained_and_reported_beside_the_majority(make_domain, quick, tmp_path):
     domain = make_domain(tmp_path / "clinic")
     rows = [

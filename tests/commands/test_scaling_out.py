@@ -55,6 +55,7 @@ def free_port():
         return free.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_the_gpu_profile_runs_every_stage(finished, tiny, tmp_path, monkeypatch):
     """An untrained teacher writes no label, so each of its replies is turned into one."""
     complete = teachers.CachedChat.complete

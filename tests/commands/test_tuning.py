@@ -140,7 +140,7 @@ def test_the_store_is_keyed_by_all_that_changes_a_candidate_and_not_by_the_weigh
 
 
 @pytest.fixture(scope="module")
-def judged(finished, tiny, tmp_path_factory, reseal):
+def judged(finished, tiny, tmp_path_factory, reseal, rendering):
     """A study with a judge and a plugin's objective, on questions that hold markup."""
     root = tmp_path_factory.mktemp("judged")
     run, judge = shutil.copytree(finished[1].path, root / "run"), shutil.copytree(tiny["nli"], root / "judge")
@@ -150,7 +150,8 @@ def judged(finished, tiny, tmp_path_factory, reseal):
     reseal(path.parent)
     settings = {"tune.judged": 4, "eval.judge": str(judge)}
     objectives = ["quality", "support", "cost", "brevity"]
-    return run, selfrag.Run(run).tune(trials=20, objectives=objectives, settings=settings, trust_plugin_code=True)
+    with rendering():
+        return run, selfrag.Run(run).tune(trials=20, objectives=objectives, settings=settings, trust_plugin_code=True)
 
 
 def test_the_report_needs_nothing_from_outside_and_shows_text_as_text(judged):

@@ -80,7 +80,7 @@ def test_speculative_decoding_saves_steps_and_writes_what_generate_does(name, mo
     fast = reply(engine, prompts, (), "")
     assert [answer.text for answer in fast] == expected
     assert len(steps) - one_by_one < 0.4 * one_by_one
-    monkeypatch.setattr(local, "MAX_DRAFT_TOKENS", 0)
+    monkeypatch.setattr("selfrag.inference.rows.MAX_DRAFT_TOKENS", 0)
     slow = reply(engine, prompts, (), "")
     assert [answer.text for answer in slow] == expected
     assert [answer.probability for answer in fast] == pytest.approx([answer.probability for answer in slow], abs=1e-4)

@@ -38,6 +38,7 @@ def adapter(architecture, requests, tmp_path_factory):
 
 
 def generator_on(adapter, architecture, choices=(), **engine):
+    engine = {"precision": "float32"} | engine
     settings = Settings(generator={"model": architecture("llama")}, decoding={"max_new_tokens": 8}, engine=engine)
     return ReflectiveGenerator(open_engine(adapter, settings, "version"), choices)
 
@@ -133,7 +134,7 @@ def test_an_instruct_generator_answers_alike_from_a_server(architecture, request
     train_reflection(rows, Settings(**own, training={"precision": "float32"}), tmp_path / "adapter")
     with serving(tmp_path / "adapter", tmp_path / "merged") as server:
         server.kind, candidates = "raw", []
-        for config in ({}, {"kind": "server", "url": server.url}):
+        for config in ({"precision": "float32"}, {"kind": "server", "url": server.url}):
             engine = open_engine(tmp_path / "adapter", Settings(**own, engine=config), "version")
             candidates.append(ChatGenerator(engine, engine.layout).segments([requests[0], *requests[2:]]))
     assert_alike(*candidates)

@@ -60,7 +60,7 @@ def test_the_reranker_orders_by_the_question_as_asked(make_retriever, tiny_encod
             torch.nn.init.normal_(weight, std=0.3)
     model.save_pretrained(tmp_path / "reranker")
     AutoTokenizer.from_pretrained(tiny_encoder).save_pretrained(tmp_path / "reranker")
-    setting = {"search.reranker": str(tmp_path / "reranker")}
+    setting = {"search.reranker": str(tmp_path / "reranker"), "engine.precision": "float32"}
     scores = Reranker(setting["search.reranker"], "cpu").scores([("fruit", p.content) for p in PASSAGES[:5]])
     [hits] = make_retriever(plugin=EXPANDS, **setting).retrieve([Query("fruit")], 3)
     assert [hit.score for hit in hits] == pytest.approx(sorted(scores, reverse=True)[:3], abs=1e-5)

@@ -26,6 +26,7 @@ def test_a_url_is_the_only_change_and_no_secret_is_stored(opensearch_url, admin,
     assert selfrag.adapt("biomedical", **options).ran == ("index",)
 
 
+@pytest.mark.slow
 def test_a_teams_index_is_the_corpus_of_a_whole_run(opensearch_url, admin, index_name, quick, tmp_path):
     starter = selfrag.load_domain("biomedical").folder / "../../corpora/biomedical/starter"
     for path in sorted(starter.glob("documents/*.md")):

@@ -10,7 +10,11 @@ from selfrag.reporting.study_report import write_report
 from selfrag.reporting.study_tables import selection_note
 from selfrag.tuning.summary import summarise
 
-pytestmark = pytest.mark.usefixtures("rendered_plots")
+
+@pytest.fixture(scope="module", autouse=True)
+def _rendered(rendering):
+    with rendering():
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -183,6 +183,7 @@ STAGE = Stage("census", _count, lambda components: None, str, after=("corpus",))
 """
 
 
+@pytest.mark.slow
 def test_a_new_stage_is_its_own_file_and_one_line(later, released):
     line = ("stages/registry.py", r'    "index",\n', '    "index",\n    "census",\n')
     results, _ = later("run again ask", line, new_files=[("stages/census.py", NEW_STAGE)])
