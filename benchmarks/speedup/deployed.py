@@ -15,13 +15,15 @@ from typing import Any
 
 import httpx
 import numpy as np
+import psutil
 
+from selfrag.progress import track
 from selfrag.records import Query
 from selfrag.run.components import Components
 from speedup.answering import opened, ratios, sample_questions, threads
 from speedup.peer import Peer, running
 
-CLIENTS, ROUNDS, COLD_STARTS = 16, 2, 3
+CLIENTS, ROUNDS, COLD_STARTS = 16, 2, 2
 SELFRAG = [sys.executable, "-m", "selfrag"]
 
 
@@ -34,6 +36,12 @@ def _seconds(work: Callable[..., object], *arguments: Any) -> float:
 def _from_many_clients(ask: Callable[[Query], object], queries: Sequence[Query]) -> None:
     with ThreadPoolExecutor(CLIENTS) as clients:
         list(clients.map(ask, queries))
+
+
+def _wait_until_idle() -> None:
+    """Our server begins by trying out example questions for its page."""
+    while any(child.cpu_percent(0.5) > 10 for child in psutil.Process().children()):
+        pass
 
 
 def measure(run: Path, count: int, in_round: int, file: Path | None) -> dict[str, Any]:
@@ -55,14 +63,17 @@ def measure(run: Path, count: int, in_round: int, file: Path | None) -> dict[str
             http.post(f"{url}/ask", json={"question": query.text, "filter": query.filter}).raise_for_status()
 
         with running([*SELFRAG, "serve", run]) as url:
+            _wait_until_idle()
             with peer.started():
                 theirs(first), ours(first)
-                seconds["peer_whole"] = [(_seconds(theirs, query), _seconds(ours, query)) for query in alone]
+                seconds["peer_whole"] = [
+                    (_seconds(theirs, query), _seconds(ours, query)) for query in track(alone, "one client")
+                ]
             with peer.started(CLIENTS):
                 theirs(first)
                 seconds["peer_clients"] = [
                     (_seconds(_from_many_clients, theirs, part), _seconds(_from_many_clients, ours, part))
-                    for part in rounds
+                    for part in track(rounds, "many clients")
                 ]
         found = retriever.retrieve(alone[:COLD_STARTS], k)
 
