@@ -13,9 +13,9 @@ from selfrag.inference.openai import ServerCompleter
 from selfrag.inference.protocol import Engine
 from selfrag.inference.remote import Completer, RemoteEngine
 from selfrag.inference.vllm import VllmCompleter, import_vllm
-from selfrag.models.chat_format import ChatFormat, ChatPrompts, format_of
+from selfrag.models.chat_format import ChatPrompts, format_of, with_chat
 from selfrag.models.device import pick_device, resolve_precision, uses_int8
-from selfrag.models.generator_files import read_config
+from selfrag.models.generator_files import CONFIG_FILE, read_config
 from selfrag.models.loading import fetch, identity, load_config, load_tokenizer, pin
 from selfrag.models.openvino.decoder import Decoder, is_convertible
 from selfrag.models.prompt_format import DecoderOnly
@@ -24,6 +24,8 @@ from selfrag.settings.schema import Settings
 
 if TYPE_CHECKING:
     from selfrag.models.backbone import Backbone
+
+_ADAPTER_CONFIGS = ("adapter_config.json", CONFIG_FILE)
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,13 @@ class _LocalModel:
             return LocalEngine(self.load(), config, settings.device)
         decoder = Decoder(self._weights(), self.load)
         layout = DecoderOnly(decoder.codec, self.max_tokens, self.max_new_tokens, decoder.window)
-        layout = ChatFormat(**vars(layout), prompts=self.chat) if self.chat else layout
-        return ContinuousEngine(decoder, layout, settings.engine)
+        return ContinuousEngine(decoder, with_chat(layout, self.chat), settings.engine)
 
     def _weights(self) -> Any:
         """By their content, so that a moved run and its export share one converted model."""
         files = sorted(self.adapter.glob("*")) if self.adapter else []
         own = [path for path in files if path.suffix == ".safetensors" or path.name in _ADAPTER_CONFIGS]
         return identity(pin(self.base)), list(map(file_sha256, own))
-
-
-_ADAPTER_CONFIGS = ("adapter_config.json", "generator.json")
 
 
 def runs_in_8_bits(name: str, settings: Settings) -> bool:

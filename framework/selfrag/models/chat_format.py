@@ -95,5 +95,8 @@ def format_of(
     config: Any, codec: Codec, max_tokens: int, max_new_tokens: int, chat: ChatPrompts | None
 ) -> PromptFormat:
     """The chat format where a generator has ``chat`` prompts, and otherwise its family's own."""
-    layout = prompt_format_for(config, codec, max_tokens, max_new_tokens)
+    return with_chat(prompt_format_for(config, codec, max_tokens, max_new_tokens), chat)
+
+
+def with_chat(layout: PromptFormat, chat: ChatPrompts | None) -> PromptFormat:
     return ChatFormat(**vars(layout), prompts=chat) if chat and isinstance(layout, DecoderOnly) else layout

@@ -6,7 +6,6 @@ from math import tanh
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from selfrag.files import fingerprint
-from selfrag.inference.continuous import ContinuousEngine
 from selfrag.inference.llm_generator import LlmGenerator
 from selfrag.models.device import release_memory
 from selfrag.records import Case
@@ -48,6 +47,8 @@ class Models:
 
     def batches_continuously(self) -> bool:
         """Whether the generator is loaded, on an engine that any number of threads may call."""
+        from selfrag.inference.continuous import ContinuousEngine
+
         return "generator" in self._loaded and isinstance(self._loaded.get("engine"), ContinuousEngine)
 
     def base_engine(self) -> "Engine":
