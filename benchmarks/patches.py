@@ -50,7 +50,7 @@ def decoding(name, rows, patches):
     patched(backbone.model, patches)
     prompts = [f"{passage.content}\n\n{QUESTION}" for passage in passages(rows)]
     # A new engine each time, or its prefix cache would spare the prefill.
-    return lambda: reply(LocalEngine(backbone, EngineSettings(), "cpu"), prompts, (), "")
+    return lambda: reply(LocalEngine(backbone, EngineSettings(precision="float32"), "cpu"), prompts, (), "")
 
 
 def scoring(name, pair, patches):

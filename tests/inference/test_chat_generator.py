@@ -23,7 +23,7 @@ def chat_backbone(name, limit=6):
 
 
 def generator_of(backbone, **settings):
-    return ChatGenerator(LocalEngine(backbone, EngineSettings(**settings), "cpu"), backbone.layout)
+    return ChatGenerator(LocalEngine(backbone, EngineSettings(precision="float32", **settings), "cpu"), backbone.layout)
 
 
 @pytest.mark.parametrize("kind", ["granite", "llama"])
@@ -102,7 +102,9 @@ def test_relevance_starts_from_the_base_models_wish_to_refuse(architecture, requ
 
 @pytest.mark.parametrize("kind", ["flan", "llama"])
 def test_a_reply_begins_with_one_of_its_openings(kind, architecture):
-    model = LocalInstruct(LocalEngine(Backbone.load(architecture(kind), "cpu", 128, 12), EngineSettings(), "cpu"))
+    model = LocalInstruct(
+        LocalEngine(Backbone.load(architecture(kind), "cpu", 128, 12), EngineSettings(precision="float32"), "cpu")
+    )
     turns = [Turn("Ask.", "Owls hunt.", ("How many", "How do I"), (("a", "b"),)), Turn("Ask.", "Tax.", ("Why",))]
     first, second = model(turns, 10, "")
     assert first.startswith(("How many", "How do I")) and second.startswith("Why")
@@ -110,7 +112,10 @@ def test_a_reply_begins_with_one_of_its_openings(kind, architecture):
 
 def test_a_passage_that_isrel_leaves_no_chance_is_read_and_gets_no_answer(architecture, requests, assert_alike):
     backbone, asked = chat_backbone(architecture("llama")), [requests[0], requests[2]]
-    engine, whole = LocalEngine(backbone, EngineSettings(), "cpu"), generator_of(backbone).segments(asked)
+    engine, whole = (
+        LocalEngine(backbone, EngineSettings(precision="float32"), "cpu"),
+        generator_of(backbone).segments(asked),
+    )
     low, high = sorted(range(2), key=lambda index: whole[index].relevance[1])
     between = (whole[low].relevance[1] + whole[high].relevance[1]) / 2
     some = ChatGenerator(engine, backbone.layout, write_above=between).segments(asked)

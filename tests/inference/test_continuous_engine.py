@@ -34,7 +34,7 @@ def engines(architecture, monkeypatch):
                 weight.data += np.linspace(-0.3, 0.3, len(weight), dtype=np.float32)
         model = decoder.Decoder(("unrounded", kind), lambda: backbone)
         ours = ContinuousEngine(model, DecoderOnly(model.codec, 128, 6, model.window), EngineSettings(**settings))
-        return ours, LocalEngine(backbone, EngineSettings(), "cpu")
+        return ours, LocalEngine(backbone, EngineSettings(precision="float32"), "cpu")
 
     return make
 

@@ -7,6 +7,7 @@ from selfrag.inference.local import LocalEngine
 from selfrag.inference.plain import reply
 from selfrag.inference.prefix_cache import PrefixCache
 from selfrag.models.backbone import Backbone
+from selfrag.models.device import has_bfloat16
 from selfrag.models.packed_forward import packed_network
 from selfrag.settings.schema import EngineSettings
 
@@ -14,7 +15,7 @@ from selfrag.settings.schema import EngineSettings
 def engine_of(name, limit=6, **settings):
     backbone = Backbone.load(name, "cpu", 128, limit)
     backbone.add_reflection_tokens()
-    return backbone, LocalEngine(backbone, EngineSettings(**settings), "cpu")
+    return backbone, LocalEngine(backbone, EngineSettings(**{"precision": "float32"} | settings), "cpu")
 
 
 @pytest.mark.parametrize("kind", ["t5", "flan", "llama", "mistral", "qwen2", "qwen3", "granite"])
@@ -24,7 +25,10 @@ def test_packed_sequences_give_what_the_padded_pass_gives(kind, architecture, re
     backbone, engine = engine_of(architecture(kind))
     assert packed_network(backbone.model)
     monkeypatch.setattr(local, "packed_network", lambda _: None)
-    ours, padded = ReflectiveGenerator(engine), ReflectiveGenerator(LocalEngine(backbone, EngineSettings(), "cpu"))
+    ours, padded = (
+        ReflectiveGenerator(engine),
+        ReflectiveGenerator(LocalEngine(backbone, EngineSettings(precision="float32"), "cpu")),
+    )
     assert ours.gates(["What do owls hunt?"])[0] == pytest.approx(padded.gates(["What do owls hunt?"])[0], abs=1e-4)
     expected = padded.segments(requests)
     for _ in ("reading its prompts", "remembering them"):
@@ -35,7 +39,7 @@ def test_packed_sequences_give_what_the_padded_pass_gives(kind, architecture, re
 def test_a_batch_gives_what_each_row_gives_alone(kind, architecture, requests, assert_alike):
     backbone, engine = engine_of(architecture(kind))
     assert (packed_network(backbone.model) is None) == (kind in ("sliding", "gpt2"))
-    alone = ReflectiveGenerator(LocalEngine(backbone, EngineSettings(rows=1, cache_mb=1), "cpu"))
+    alone = ReflectiveGenerator(LocalEngine(backbone, EngineSettings(precision="float32", rows=1, cache_mb=1), "cpu"))
     batched = ReflectiveGenerator(engine).segments(requests)
     assert_alike(batched, alone.segments(requests), 1e-4)
     assert [sum(candidate.utility) for candidate in batched] == pytest.approx([1] * len(requests))
@@ -76,7 +80,7 @@ def test_speculative_decoding_saves_steps_and_writes_what_generate_does(name, mo
         made = backbone.model.generate(torch.tensor([prompt.source or prompt.target]), max_new_tokens=16)[0]
         expected.append(backbone.codec.tokenizer.decode(made[len(prompt.target) :], skip_special_tokens=True).strip())
     one_by_one = len(steps)
-    engine = LocalEngine(backbone, EngineSettings(), "cpu")
+    engine = LocalEngine(backbone, EngineSettings(precision="float32"), "cpu")
     fast = reply(engine, prompts, (), "")
     assert [answer.text for answer in fast] == expected
     assert len(steps) - one_by_one < 0.4 * one_by_one
@@ -95,5 +99,18 @@ def test_our_engine_answers_as_transformers_does():
     ]
     tokenizer = backbone.codec.tokenizer
     made = [backbone.model.generate(**tokenizer(p, return_tensors="pt"), max_new_tokens=16)[0] for p in prompts]
-    answer = reply(LocalEngine(backbone, EngineSettings(), "cpu"), prompts, (), "")
+    answer = reply(LocalEngine(backbone, EngineSettings(precision="float32"), "cpu"), prompts, (), "")
     assert [r.text for r in answer] == tokenizer.batch_decode(made, skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("patched", [True, False])
+def test_t5_takes_bfloat16_products_by_default_and_keeps_its_grades(patched, architecture, requests, monkeypatch):
+    monkeypatch.setattr(local, "has_bfloat16", lambda _: True)
+    if not (patched and has_bfloat16(torch.device("cpu"))):
+        monkeypatch.setattr(local, "pack_weights", lambda _: None)
+    (_, exact), (backbone, quick) = (engine_of(architecture("flan"), precision=each) for each in ("float32", "int8"))
+    assert backbone.model.lm_head.weight.dtype == torch.bfloat16
+    asked = [request for request in requests if request.passage]
+    grades = [ReflectiveGenerator(engine).grades(asked, ["Owls hunt mice."] * len(asked)) for engine in (exact, quick)]
+    flat = [[p for pair in each for group in pair for p in group] for each in grades]
+    assert flat[1] == pytest.approx(flat[0], abs=0.03) and flat[1] != flat[0]

@@ -99,7 +99,10 @@ def test_a_batch_decodes_as_the_stock_model_does_row_by_row(family, miniature, d
     monkeypatch.setattr("selfrag.inference.local.packed_network", lambda _: None)  # as on a GPU
     backbone = Backbone.load(miniature(family), "cpu", 64, 8)
     backbone.add_reflection_tokens()
-    engine, words = LocalEngine(backbone, EngineSettings(), device), backbone.codec.encode(CHOLERA.text * 3)
+    engine, words = (
+        LocalEngine(backbone, EngineSettings(precision="float32"), device),
+        backbone.codec.encode(CHOLERA.text * 3),
+    )
 
     def job(row):
         def script(scores):

@@ -167,7 +167,7 @@ def test_a_batch_scores_as_its_rows_do_alone(precision, tolerance, miniature, de
 
 def test_decoding_writes_the_tokens_of_stock_transformers_and_beats_its_loop(miniature, device, capsys):
     backbone, count = Backbone.load(miniature("granite"), "cpu", 256, 12), 12
-    engine, model = LocalEngine(backbone, EngineSettings(), device), backbone.model
+    engine, model = LocalEngine(backbone, EngineSettings(precision="float32"), device), backbone.model
     prompts = [engine.layout.plain(TEXT[: 3 * row + 3]) for row in range(16)]
     options = {"max_new_tokens": count, "do_sample": False, "suppress_tokens": sorted(backbone.codec.control)}
 

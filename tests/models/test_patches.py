@@ -58,7 +58,7 @@ def test_with_patches_off_decoding_calls_no_private_operator_and_gives_the_same_
     replies, packed = {}, {}
     for enabled in (True, False):
         switch.set_enabled(enabled)
-        engine = LocalEngine(Backbone.load(tiny[family], "cpu", 128, 6), EngineSettings(), "cpu")
+        engine = LocalEngine(Backbone.load(tiny[family], "cpu", 128, 6), EngineSettings(precision="float32"), "cpu")
         with torch.profiler.profile() as profile:
             replies[enabled] = reply(engine, ["What do owls hunt?", "Why?"], (), "")
         packed[enabled] = any(event.name == "mkldnn::_linear_pointwise" for event in profile.events())

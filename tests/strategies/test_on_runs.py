@@ -22,7 +22,7 @@ def indexed(finished, quick, tmp_path):
 
 @pytest.mark.parametrize("name", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_words_are_the_same_written_whole_in_parts_or_forced(name):
-    engine = LocalEngine(Backbone.load(name, "cpu", 64, 10), EngineSettings(), "cpu")
+    engine = LocalEngine(Backbone.load(name, "cpu", 64, 10), EngineSettings(precision="float32"), "cpu")
     write = WordWriter(engine, lambda cue: engine.layout.plain(cue.instruction))
     asked = "Translate to German: The old house is very small."
     whole, first = write([GenerationRequest(asked), GenerationRequest(asked, most=2)])

@@ -132,7 +132,7 @@ def test_a_pretrained_model_of_each_family_learns_the_whole_format(model, tmp_pa
     generator = {"model": model, "epochs": 36, "min_steps": 0, "learning_rate": 3e-3}
     report = train_generator(ROWS, Settings(generator=generator, device="cpu"), tmp_path)
     assert report.last_loss < report.first_loss / 5
-    adapted = ReflectiveGenerator(LocalEngine(load_adapted(tmp_path, 8), EngineSettings(), "cpu"))
+    adapted = ReflectiveGenerator(LocalEngine(load_adapted(tmp_path, 8), EngineSettings(precision="float32"), "cpu"))
     gates = [tokens.likeliest("retrieve", p) for p in adapted.gates(["What do owls hunt?", "Hello"])]
     assert gates == [tokens.RETRIEVAL, tokens.NO_RETRIEVAL]
     first, second, negative, greeting = adapted.segments(REQUESTS)

@@ -108,7 +108,7 @@ def test_a_real_small_generator_learns_to_beat_the_first_passage_on_unseen_quest
     answers = [replace(each, quality=float(each.text in each.question.answers)) for each in answers]
     rows = label_own_answers(answers, GoldOverride(Unasked()), False, random.Random(0))
     train_generator(gold, settings, tmp_path, candidates=[row for row in rows if row.listing], start=tmp_path / "warm")
-    engine = LocalEngine(load_adapted(tmp_path, 4), EngineSettings(), "cpu")
+    engine = LocalEngine(load_adapted(tmp_path, 4), EngineSettings(precision="float32"), "cpu")
     weights = DecodingSettings(k=2, threshold=0, depth=1, w_rank=2, w_sup=0, grounded=False)
     decoded = Decoder(ReflectiveGenerator(engine), Search()).decode([Query(q.text) for q, _ in HELD_OUT], weights)
     chosen = fmean(d.answer.segments[0].passage.id in q.gold for d, (q, _) in zip(decoded, HELD_OUT, strict=True))

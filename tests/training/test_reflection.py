@@ -46,14 +46,14 @@ def test_a_real_instruct_model_learns_the_gate_and_its_grades_and_still_writes_a
     requests = [asked(thing, about) for n, thing in enumerate(THINGS) for about in (thing, THINGS[n - 1])]
     base = Backbone.load(name, "cpu", 128, 12)
     base.chat = ChatPrompts.for_answers(AnswerSettings())
-    texts = write_answers(LocalEngine(base, EngineSettings(), "cpu"), (), requests)
+    texts = write_answers(LocalEngine(base, EngineSettings(precision="float32"), "cpu"), (), requests)
     idle, searching = no_retrieval_requests(48, rng), everyday_questions(48, rng)
     rows = rows_of(requests[:16], texts[:16]) + gates(idle[:36], tokens.NO_RETRIEVAL)
     rows += gates(searching[:36], tokens.RETRIEVAL)
     settings = Settings(generator={"model": name}, decoding={"max_new_tokens": 12}, training={"precision": "float32"})
     report = train_reflection(rows, settings, tmp_path)
     backbone = load_adapted(tmp_path, 12)
-    generator = ChatGenerator(LocalEngine(backbone, EngineSettings(), "cpu"), backbone.layout)
+    generator = ChatGenerator(LocalEngine(backbone, EngineSettings(precision="float32"), "cpu"), backbone.layout)
     unseen = generator.segments(requests[16:])
     assert report.text_kept > 95
     assert sum(candidate.step.text == text for candidate, text in zip(unseen, texts[16:], strict=True)) >= 7

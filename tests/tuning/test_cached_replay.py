@@ -56,7 +56,11 @@ def test_replay_equals_live_decoding_with_a_real_model(family, tiny, make_world,
     head = backbone.model.get_output_embeddings()
     head.bias = torch.nn.Parameter(torch.zeros(len(head.weight)))
     head.bias.data[[backbone.codec.token(token) for token in tokens.GROUPS["retrieve"]]] = 3
-    model, world, depths = ReflectiveGenerator(LocalEngine(backbone, EngineSettings(), "cpu")), make_world(), set()
+    model, world, depths = (
+        ReflectiveGenerator(LocalEngine(backbone, EngineSettings(precision="float32"), "cpu")),
+        make_world(),
+        set(),
+    )
     segments = model.segments
     model.segments = lambda requests: (depths.update(len(r.prefix) for r in requests), segments(requests))[1]
     warm = stored(tmp_path / "store", lambda: model, world)

@@ -43,7 +43,8 @@ class _LocalModel:
         if not runs_in_8_bits(self.base, settings):
             from selfrag.inference.local import LocalEngine
 
-            config = settings.training_engine if training else settings.engine
+            quick = uses_int8(settings.engine.precision, settings.device) and load_config(self.base).is_encoder_decoder
+            config = settings.training_engine if training and not quick else settings.engine
             return LocalEngine(self.load(), config, settings.device)
         decoder = Decoder(self._weights(), self.load)
         layout = DecoderOnly(decoder.codec, self.max_tokens, self.max_new_tokens, decoder.window)

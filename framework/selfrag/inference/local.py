@@ -12,7 +12,8 @@ from selfrag.inference.protocol import Job
 from selfrag.inference.rows import Row, Vocabulary, draft_limit
 from selfrag.models.backbone import Backbone
 from selfrag.models.batching import map_batches
-from selfrag.models.device import flush_denormals, prepare_for_inference, require_finite
+from selfrag.models.bfloat16_products import use_bfloat16_products
+from selfrag.models.device import flush_denormals, has_bfloat16, prepare_for_inference, require_finite
 from selfrag.models.packed_forward import packed_network
 from selfrag.patches.packed_weights import pack_weights
 from selfrag.settings.schema import EngineSettings
@@ -27,10 +28,12 @@ class LocalEngine:
 
     def __init__(self, backbone: Backbone, settings: EngineSettings, device: str) -> None:
         prepare_for_inference(backbone.model, settings.precision, device)
+        self._network = packed_network(backbone.model)
+        if self._network and settings.precision == "int8" and has_bfloat16(backbone.model.device):
+            use_bfloat16_products(backbone.model, sorted(backbone.codec.control))
         pack_weights(backbone.model)
         self.layout = backbone.layout
         self._backbone, self._rows, self._dtype = backbone, settings.rows, backbone.model.dtype
-        self._network = packed_network(backbone.model)
         self._vocabulary = Vocabulary(backbone.codec)
         self._cached_tokens = settings.cache_mb * 2**20 // _kv_bytes_per_token(backbone)
         self._prefixes = PrefixCache(int(SHARE_OF_MEMORY * self._cached_tokens), torch.clone)

@@ -123,7 +123,7 @@ def tune_process() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # oneDNN, and torch above it, keep a kernel for each of 1,024 shapes, and nearly every batch has a new shape.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "64")
+        os.environ.setdefault(name, "256")
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large activation is mapped, zeroed and unmapped anew.
         libc = ctypes.CDLL(None)

@@ -210,6 +210,9 @@ def load_model(name: str, auto_class: str, device: str, weights: Weights = "floa
         if weights == "4bit":
             options |= {"quantization_config": _four_bits(transformers), "device_map": {"": target}}
         model = getattr(transformers, auto_class).from_pretrained(folder, weights_only=True, **options)
+    for path, module in list(model.named_modules()):
+        if isinstance(module, transformers.activations.NewGELUActivation):
+            model.set_submodule(path, torch.nn.GELU("tanh"))  # the same function, in one pass for eight
     for path, module in model.named_modules() if half else ():
         in_block = isinstance(module, torch.nn.Linear) and any(map(str.isdecimal, path.split(".")))
         for weight in module.parameters(recurse=False):

@@ -113,6 +113,11 @@ class _SelfAttention:
         return _attend(queries, self.counts, pairs, self._masks, self._scale)
 
 
+def _cast_once(x: torch.Tensor) -> torch.Tensor:
+    """Autocast would cast it again for each projection and each adapter that reads it."""
+    return x.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else x
+
+
 def _pack(rows: Sequence[Sequence[int]]) -> torch.Tensor:
     return torch.tensor([token for row in rows for token in row])
 
@@ -127,11 +132,11 @@ class _T5:
         masks = [bias[..., :count, :count].contiguous() for count in counts]
         x = encoder.embed_tokens(_pack(sources))
         for self_attention, feed_forward in (block.layer for block in encoder.block):
-            attention, normed = self_attention.SelfAttention, self_attention.layer_norm(x)
+            attention, normed = self_attention.SelfAttention, _cast_once(self_attention.layer_norm(x))
             pairs = self._keys_and_values(attention, normed, counts)
             x = x + attention.o(_attend(attention.q(normed).view(self._shape), counts, pairs, masks, 1.0))
             x = feed_forward(x)
-        x = encoder.final_layer_norm(x)
+        x = _cast_once(encoder.final_layer_norm(x))
         layers = [self._keys_and_values(b.layer[1].EncDecAttention, x, counts) for b in self._model.decoder.block]
         return [list(cross_kv) for cross_kv in zip(*layers, strict=True)]
 
@@ -145,14 +150,14 @@ class _T5:
         attend = _SelfAttention(sequences, masks, 1.0)
         x = decoder.embed_tokens(_pack([sequence.ids for sequence in sequences]))
         for layer, (self_attention, cross, feed_forward) in enumerate(block.layer for block in decoder.block):
-            attention, normed = self_attention.SelfAttention, self_attention.layer_norm(x)
+            attention, normed = self_attention.SelfAttention, _cast_once(self_attention.layer_norm(x))
             heads = (project(normed).view(self._shape) for project in (attention.q, attention.k, attention.v))
             x = x + attention.o(attend(layer, *heads))
             attention, cross_kvs = (
                 cross.EncDecAttention,
                 [sequence.cross_kv[layer] for sequence in sequences if sequence.cross_kv],
             )
-            queries = attention.q(cross.layer_norm(x)).view(self._shape)
+            queries = attention.q(_cast_once(cross.layer_norm(x))).view(self._shape)
             x = feed_forward(x + attention.o(_attend(queries, attend.counts, cross_kvs, [None] * len(sequences), 1.0)))
         return decoder.final_layer_norm(x)
 

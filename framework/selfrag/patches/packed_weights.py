@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from selfrag.models.bfloat16_products import Bfloat16Linear
 from selfrag.patches.switch import is_enabled
 
 # The packed weights are a second copy, which a large model cannot afford.
@@ -29,6 +30,9 @@ def pack_weights(model: Any) -> None:
         if type(module) is torch.nn.Linear:
             packed = kernels._reorder_linear_weight(module.weight.detach(), _TYPICAL_ROWS)
             vars(module)["forward"] = partial(_linear, packed, module.weight, module.bias)
+        elif isinstance(module, Bfloat16Linear):
+            packed = kernels._reorder_linear_weight(module.weight, _TYPICAL_ROWS)
+            module.product = partial(_linear, packed, module.weight, None)
 
 
 def _linear(packed: torch.Tensor, weight: torch.Tensor, bias: Any, inputs: torch.Tensor) -> torch.Tensor:

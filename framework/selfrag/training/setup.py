@@ -68,6 +68,8 @@ class TrainingSetup:
             layer.compute_dtype = getattr(torch, self.precision)
             # In evaluation mode, bitsandbytes repacks the layer on some CPUs for a kernel that cannot train.
             layer.train()
+        for layer in [module for module in model.modules() if hasattr(module, "cast_input_dtype_enabled")]:
+            layer.cast_input_dtype_enabled = not self.mixed  # autocast would only undo PEFT's cast
         for block in [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]:
             if self.settings.training.checkpointing:
                 # Transformers' own switch works only in training mode, which would turn dropout on.
