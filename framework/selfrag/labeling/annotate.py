@@ -11,9 +11,11 @@ from selfrag.labeling.examples import FLAWED_UTILITY, AnswerExample
 from selfrag.labeling.gold_override import Critic
 from selfrag.records import Case, Passage
 from selfrag.segments import Annotated, Step
+from selfrag.text.perturb import perturbations
 
 NEGATIVE_ANSWER_SHARE = 0.5
 UNANSWERABLE_NEGATIVES = 2
+FALSIFIED_COPIES = 2
 
 
 def annotate(
@@ -34,6 +36,18 @@ def annotate(
         if not example.segments or rng.random() < negatives:
             coroutines.append(_irrelevant_passages(critic, cases, 1 if example.segments else UNANSWERABLE_NEGATIVES))
     return [row for rows in run_batched(coroutines) for row in rows]
+
+
+def falsified_copies(rows: Sequence[Annotated], rng: random.Random) -> list[Annotated]:
+    """Each supported answer's first segment with one fact changed, in up to ``FALSIFIED_COPIES`` ways."""
+    firsts = [(row, step, step.passage) for row in rows if not row.decoy and (step := row.steps[0]).passage]
+    elsewhere, copies = " ".join(passage.text for _, _, passage in firsts[:50]), []
+    for row, step, passage in firsts:
+        changed = perturbations(step.text, passage.content, elsewhere, rng) if step.support == tokens.FULLY else {}
+        for kind in rng.sample(list(changed), min(len(changed), FALSIFIED_COPIES)):
+            steps = (replace(step, text=changed[kind], support=tokens.NO_SUPPORT),)
+            copies.append(Annotated(f"{row.id}/{kind}", row.instruction, steps, tokens.UTILITY[0], decoy=True))
+    return copies
 
 
 def gate_rows(cases: Sequence[Case], critic: Critic) -> list[Annotated]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Protocol
 
 from selfrag import tokens
@@ -34,6 +35,7 @@ class RestrictedTarget:
     position: int
     token: str
     allowed: tuple[str, ...]
+    weight: float = 1.0
 
 
 @dataclass(slots=True)
@@ -51,14 +53,26 @@ class TokenizedExample:
     penalized: range = range(0)
     penalty: float = 0.0
     listing: Listing | None = None  # for the listwise loss
+    text: range = range(0)  # the positions of its last segment's text
+    support: str = ""  # that text's IsSup token
 
     def add(self, ids: Sequence[int], weight: float) -> None:
         self.target += ids
         self.weights += [weight] * len(ids)
 
+    def add_text(self, ids: Sequence[int], weight: float, support: str | None) -> None:
+        self.text, self.support = range(len(self.target), len(self.target) + len(ids)), support or ""
+        self.add(ids, weight)
+
     def add_restricted(self, token: str, allowed: tuple[str, ...]) -> None:
         """Label the next position with ``token``, in a softmax over ``allowed``. No id is appended."""
         self.restricted.append(RestrictedTarget(len(self.target), token, allowed))
+
+
+def shared_prefix(examples: Sequence[TokenizedExample]) -> int:
+    """How many tokens their targets all begin with."""
+    columns = zip(*(example.target for example in examples), strict=False)
+    return sum(1 for _ in takewhile(lambda ids: len(set(ids)) == 1, columns))
 
 
 class PromptFormat(Protocol):
@@ -126,7 +140,7 @@ def _add_text(example: TokenizedExample, codec: Codec, step: Step, limit: int, w
     """
     ids = codec.encode(step.text)[:limit]
     # A text of one token, such as "yes", is the whole answer, and must not count for less than its IsSup token.
-    example.add(ids, 0.0 if negative else max(weight, 1.0) if len(ids) == 1 else 1.0)
+    example.add_text(ids, 0.0 if negative else max(weight, 1.0) if len(ids) == 1 else 1.0, step.support)
     if step.support and (negative or not step.written_support):
         example.add_restricted(step.support, tokens.GROUPS["support"])
     if step.written_support:

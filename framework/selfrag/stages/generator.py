@@ -122,6 +122,7 @@ _RECIPE = (
     "training.reflection",
     "training.linear_probe",
     "training.listwise",
+    "training.changed_words",
     "run.candidate_lists",
 )
 STAGE = Stage("generator", _train, _inputs, _summary, after=("annotate",), recipe=_RECIPE)

@@ -10,7 +10,7 @@ from selfrag.files import read_json
 from selfrag.inference.chat_generator import write_answers
 from selfrag.inference.factory import open_local_engine, open_writing_engine
 from selfrag.inference.generator import ReflectiveGenerator
-from selfrag.labeling.annotate import annotate, gate_rows, unless_truncated
+from selfrag.labeling.annotate import annotate, falsified_copies, gate_rows, unless_truncated
 from selfrag.labeling.examples import AnswerExample
 from selfrag.labeling.gold_override import GoldOverride, LabelSources
 from selfrag.labeling.own_answers import OwnAnswer, label_own_answers
@@ -66,6 +66,7 @@ def annotate_examples(
     judge = GoldOverride(shared_critic(labellers.critic, settings, distributed), closed, settings.annotate)
     source = labellers.under_rubric(judge, settings)
     rows = annotate(examples, source, settings.annotate.negatives, closed, rng) + gate_rows(gates, source)
+    rows += [] if closed else falsified_copies(rows, rng)
     return _within_the_limit(rows, settings), judge.sources(rng)
 
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 
@@ -14,9 +13,10 @@ from selfrag import tokens
 from selfrag.errors import DataError
 from selfrag.models.adapter import GeneratorAdapter
 from selfrag.models.backbone import Backbone
-from selfrag.models.prompt_format import PromptFormat, TokenizedExample
+from selfrag.models.prompt_format import PromptFormat, TokenizedExample, shared_prefix
 from selfrag.segments import Annotated, Contradicting, Request
 from selfrag.settings.schema import Settings
+from selfrag.training.changed_words import label_changed_words
 from selfrag.training.distributed import DistributedState
 from selfrag.training.loss import ExampleGroup, batch_loss
 from selfrag.training.setup import TrainingSetup
@@ -120,6 +120,8 @@ def group_examples(
         groups.setdefault(example.source or (row.instruction, first and first.id), []).append(example)
     for each, example in negatives:
         groups.setdefault(example.source or (each.instruction, each.passage.id), []).append(example)
+    for group in groups.values():
+        label_changed_words(group)
     return list(groups.values())
 
 
@@ -154,7 +156,8 @@ def candidate_example(row: Annotated, layout: PromptFormat) -> TokenizedExample:
     example.add(prompt.target, 0.0)
     if step.relevance:
         example.add_restricted(step.relevance, tokens.GROUPS["relevance"])
-    example.add([codec.token(tokens.RELEVANT), *codec.encode(step.text)[: layout.max_new_tokens]], 0.0)
+    example.add([codec.token(tokens.RELEVANT)], 0.0)
+    example.add_text(codec.encode(step.text)[: layout.max_new_tokens], 0.0, step.support)
     for label in filter(None, (step.support, row.utility)):
         example.add_restricted(label, tokens.GROUPS[tokens.group_of(label)])
         example.add([codec.token(label)], 0.0)
@@ -163,8 +166,7 @@ def candidate_example(row: Annotated, layout: PromptFormat) -> TokenizedExample:
 
 def tokens_in(group: ExampleGroup) -> int:
     """About how many tokens a pass over the group reads. What its examples share is read once."""
-    columns = zip(*(example.target for example in group), strict=False)
-    shared = sum(1 for _ in takewhile(lambda ids: len(set(ids)) == 1, columns))
+    shared = shared_prefix(group)
     return len(group[0].source) + shared + sum(len(example.target) - shared for example in group)
 
 
@@ -190,4 +192,5 @@ def unlikelihood_example(wrong: Contradicting, layout: PromptFormat, weight: flo
 
 def total_weight(groups: Sequence[ExampleGroup], reflection_weight: float) -> float:
     """The sum of the loss weights of all labelled tokens."""
-    return sum(sum(each.weights) + reflection_weight * len(each.restricted) for group in groups for each in group)
+    examples = [example for group in groups for example in group]
+    return sum(sum(e.weights) + reflection_weight * sum(label.weight for label in e.restricted) for e in examples)

@@ -53,7 +53,8 @@ def batch_loss(
         mask = logits.new_tensor(allowed, dtype=torch.bool)
         masked = restricted_logits[:, backbone.token_ids].where(mask, -torch.inf)
         gold = labels.new_tensor([tokens.ALL_TOKENS.index(target.token) for _, target in restricted])
-        loss = loss + reflection_weight * cross_entropy(masked, gold, reduction="sum")
+        shares = logits.new_tensor([target.weight for _, target in restricted])
+        loss = loss + reflection_weight * (cross_entropy(masked, gold, reduction="none") * shares).sum()
         if listwise:
             loss = loss + listwise * choice_loss(examples, masked)
     if penalized:
