@@ -129,6 +129,7 @@ class Hit:
     score: float
     rank_score: float = 0.0  # ``score`` scaled to 0-1 over everything that the retriever considered
     conflict: Conflict | None = None
+    first_stage_score: float | None = None  # where the critic reranked it
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,10 +59,21 @@ def test_a_model_that_cannot_refuse_gets_a_threshold(model):
     assert rag.with_threshold(rag.choose(DEV, (1,))[0], DEV).threshold == pytest.approx(0.55)
 
 
-def test_with_no_cost_the_plain_prompts_and_the_smaller_k_are_chosen_on_all_of_dev():
-    rag, seen = baselines(lambda _: RIGHT, wrong_cost=0, setup=2)
+@pytest.mark.parametrize(("finetuned", "asked"), [(False, 2), (True, 4)])
+def test_with_no_cost_ties_go_to_the_smaller_k_and_a_trained_baseline_gets_all_of_dev(finetuned, asked):
+    rag, seen = baselines(lambda _: RIGHT, wrong_cost=0, setup=2, finetuned=finetuned)
     assert rag.with_threshold(rag.choose(DEV, (1, 3))[0], DEV) == Recipe("context-first", 1)
-    assert len({reading.question for reading in seen}) == 4
+    assert len({reading.question for reading in seen}) == asked
+
+
+def test_a_baseline_may_abstain_by_the_first_stage_where_the_critic_reranks():
+    def retrieve(queries, k):
+        return [[Hit(Passage("p", "doc", "", "red"), 1.0, first_stage_score=9 * ("Colour" in q.text))] for q in queries]
+
+    rag, _ = baselines(lambda _: RIGHT, wrong_cost=0)
+    rag._retriever, dev = SimpleNamespace(retrieve=retrieve), [*DEV, Question("absent", "Size?")]
+    assert rag.with_threshold(Recipe("context-first", 1), dev) == Recipe("context-first", 1, "first-stage", 4.5)
+    assert rag.top_passage_threshold(dev) == ("first-stage", 4.5)
 
 
 def test_with_no_dev_questions_nothing_is_generated():

@@ -13,11 +13,12 @@ from selfrag.text.words import stems, terms
 Features = dict[str, float]
 
 # The features on the retriever's scale, which another reranker or index would change.
-RETRIEVER_FEATURES = ("search", "lead", "evidence")
+RETRIEVER_FEATURES = ("search", "first_stage", "lead", "evidence")
 # The features that tell whether the documents hold an answer at all.
-ANSWERABLE_FEATURES = ("search", "evidence", "overlap", "term_overlap", "relevance")
+ANSWERABLE_FEATURES = ("search", "first_stage", "evidence", "overlap", "term_overlap", "relevance")
 # Synthetic questions echo their passage, so a calibration that learnt these from them would refuse real ones.
 ECHO_FEATURES = ("term_overlap",)
+LEADING = 3
 _EPSILON = 1e-3
 
 
@@ -37,6 +38,7 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
     overlap, analyser = ("term_overlap", terms) if alignments else ("overlap", stems)
     return {
         "search": hits[0].score,
+        **({} if (first_stage := first_stage_score(hits)) is None else {"first_stage": first_stage}),
         "lead": cited_score - max([hit.score for hit in hits if hit.passage.id != passages[0].id], default=cited_score),
         overlap: _overlap(question, " ".join([passage.content for passage in passages]), analyser),
         "relevance": _logit(sum([node.relevance or 0.0 for node in cited]) / len(cited)),
@@ -46,6 +48,11 @@ def features_of(question: str, path: Path, hits: Sequence[Hit]) -> Features | No
         **({"alignment": sum(alignments) / len(alignments)} if alignments else {}),
         **({"evidence": review.evidence.score, "agreement": review.agreement} if review else {}),
     }
+
+
+def first_stage_score(hits: Sequence[Hit]) -> float | None:
+    """The first stage's best score among the leading hits, where the critic reranked them."""
+    return max((hit.first_stage_score for hit in hits[:LEADING] if hit.first_stage_score is not None), default=None)
 
 
 @lru_cache(maxsize=16384)

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Literal, get_args
 
+from selfrag.decoding.confidence import LEADING, first_stage_score
 from selfrag.decoding.protocols import Retriever
 from selfrag.evaluation.llm_reader import LlmReader
 from selfrag.evaluation.plain_rag import (
@@ -23,6 +24,7 @@ from selfrag.records import Hit, Query, Question
 from selfrag.text.refusals import is_refusal
 
 Read = Callable[[Sequence[Reading]], list[Reply]]
+Signal = Literal["probability", "retriever", "first-stage"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Recipe:
 
     prompt: str
     k: int
-    signal: Literal["probability", "retriever"] = "probability"
+    signal: Signal = "probability"
     threshold: float | None = None
 
     @property
@@ -59,6 +61,7 @@ class Baselines:
         self, read: Read, reader: Reader | LlmReader, retriever: Retriever, rule: SetupRule, *, finetuned: bool = False
     ) -> None:
         self._read, self._reader, self._retriever, self._rule = read, reader, retriever, rule
+        self._finetuned = finetuned
         self._chat = bool(rule.wrong_cost) and reader.is_chat
         self.refuses = self._chat and not finetuned and not reader.choices
 
@@ -74,7 +77,8 @@ class Baselines:
         prompts = [prompt] if prompt else list(chat if self._chat else plain)
         if not dev or (self._rule.wrong_cost and len(prompts) == len(ks) == 1):
             return Recipe(prompts[0], max(ks)), {}
-        questions, scores = self._rule.sample(dev), {}
+        # Self-RAG's own k is chosen on all of dev.
+        questions, scores = dev if self._finetuned else self._rule.sample(dev), {}
 
         @cache
         def merit(recipe: Recipe) -> float:
@@ -90,8 +94,9 @@ class Baselines:
         if self.refuses or not self._rule.abstains(dev):
             return recipe
         predictions, options = self.predict(recipe, dev), []
-        for each in [recipe, replace(recipe, signal="retriever")][: 2 if recipe.k else 1]:
-            threshold, merit = self._rule.threshold(self._with_confidence(each, predictions, dev), dev)
+        signals: tuple[Signal, ...] = get_args(Signal) if recipe.k else ("probability",)
+        for each in (replace(recipe, signal=signal) for signal in signals):
+            threshold, merit = self._rule.threshold(self._with_confidence(each.signal, predictions, dev), dev)
             options.append((merit, replace(each, threshold=threshold)))
         return max(options, key=lambda option: option[0])[1]
 
@@ -111,23 +116,35 @@ class Baselines:
             )
             for reply, reading in zip(self._read(readings), readings, strict=True)
         ]
-        return self._with_confidence(recipe, predictions, questions)
+        return self._with_confidence(recipe.signal, predictions, questions)
 
-    def top_passage(self, questions: Sequence[Question]) -> list[Prediction]:
+    def top_passage(self, questions: Sequence[Question], signal: Signal = "retriever") -> list[Prediction]:
         """The retrieval-only baseline: the best passage, copied whole."""
+
+        def copied(hits: list[Hit]) -> Prediction:
+            passage, earlier = hits[0].passage, first_stage_score(hits) if signal == "first-stage" else None
+            confidence = hits[0].score if earlier is None else earlier
+            return Prediction(passage.text, confidence, ((passage.text, (passage,)),), True)
+
         return [
-            Prediction(hits[0].passage.text, hits[0].score, ((hits[0].passage.text, (hits[0].passage,)),), True)
-            if hits
-            else Prediction("", -1e9, searched=True)
-            for hits in self._hits(questions, 1)
+            copied(hits) if hits else Prediction("", -1e9, searched=True) for hits in self._hits(questions, LEADING)
         ]
 
+    def top_passage_threshold(self, dev: Sequence[Question]) -> tuple[Signal, float | None]:
+        """The search's score, and the abstention threshold on it, that do best on dev."""
+        if not self._rule.abstains(dev):
+            return "retriever", None
+        signals: tuple[Signal, ...] = ("retriever", "first-stage")
+        options = {signal: self._rule.threshold(self.top_passage(dev, signal), dev) for signal in signals}
+        best = max(signals, key=lambda signal: options[signal][1])
+        return best, options[best][0]
+
     def _with_confidence(
-        self, recipe: Recipe, predictions: list[Prediction], questions: Sequence[Question]
+        self, signal: Signal, predictions: list[Prediction], questions: Sequence[Question]
     ) -> list[Prediction]:
-        if recipe.signal == "probability":
+        if signal == "probability":
             return predictions
-        tops = self.top_passage(questions)
+        tops = self.top_passage(questions, signal)
         return [
             replace(prediction, confidence=top.confidence) for prediction, top in zip(predictions, tops, strict=True)
         ]

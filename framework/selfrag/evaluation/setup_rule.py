@@ -23,7 +23,7 @@ class SetupRule:
 
     def sample(self, dev: Sequence[Question]) -> Sequence[Question]:
         """The questions on which a baseline's prompt and k are chosen."""
-        return dev[: self.settings.eval.setup_questions or None] if self.wrong_cost else dev
+        return dev[: self.settings.eval.setup_questions or None]
 
     def score(self, predictions: Sequence[Prediction], questions: Sequence[Question]) -> float:
         """The answer metric on the answerable questions, from 0 to 100."""

@@ -103,8 +103,8 @@ class Comparison:
     def baselines_on_dev(self) -> dict[str, float]:
         """The scores of the untrained model's best recipes, with no threshold."""
         baselines, ks = self._baselines("base", None), {"closed-book": (0,), "rag": self._settings.eval.rag_k}
-        chosen = {name: baselines.choose(self._dev, ks[name]) for name in ks}
-        return {name: scores[recipe.name] for name, (recipe, scores) in chosen.items() if scores}
+        chosen = {name: baselines.choose(self._dev, ks[name])[0] for name in ks if self._dev}
+        return {name: self._rule.score(baselines.predict(each, self._dev), self._dev) for name, each in chosen.items()}
 
     def add_rag(self) -> None:
         """The one baseline that ``metrics`` needs."""
@@ -118,10 +118,8 @@ class Comparison:
             if self._dev:
                 self.systems["majority"] = majority(self._run.questions("train"), self.questions)
             return
-        threshold = None
-        if self._rule.abstains(self._dev):
-            threshold, _ = self._rule.threshold(baselines.top_passage(self._dev), self._dev)
-        self.systems["top-passage"] = System(baselines.top_passage(self._standalone(self.questions)), threshold)
+        signal, threshold = baselines.top_passage_threshold(self._dev)
+        self.systems["top-passage"] = System(baselines.top_passage(self._standalone(self.questions), signal), threshold)
 
     @property
     def _adapter(self) -> Path:

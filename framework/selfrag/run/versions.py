@@ -16,6 +16,7 @@ PROMPT_FORMAT = 1
 FACT_CHECKING = 6
 WORD_LEVEL = 1
 QUOTING = 2
+CRITIC_RERANKING = 1
 
 
 def weights(run: StoredRun) -> tuple[str, Any]:
@@ -43,7 +44,7 @@ def generator(run: StoredRun) -> str:
 
 def search(run: StoredRun) -> str:
     index, reranker = run.documents.finished("index").output, identity(run.settings.search.reranker)
-    adapted = [_output(run, "critic")] if reranking_choice(run) else []
+    adapted = [_output(run, "critic"), CRITIC_RERANKING] if reranking_choice(run) else []
     settings = stable(run.settings, "search", exclude=("adapt",))
     return fingerprint(index, settings, reranker, run.task.hooks.identity(), *adapted, *rounding(run))
 

@@ -64,8 +64,12 @@ class Retriever:
         if (self._adapted or self._reranker_name) and any(rankings):
             pairs = [(q.text, h) for q, hits in zip(queries, rankings, strict=True) for h in _with_rank_scores(hits)]
             scores = iter((self._adapted or self._rerank)(pairs))
-            rankings = [best([Hit(hit.passage, next(scores)) for hit in hits], len(hits)) for hits in rankings]
+            rankings = [best([self._rescored(hit, next(scores)) for hit in hits], len(hits)) for hits in rankings]
         return [_with_rank_scores(hits)[: max(k, 0)] for hits in rankings]
+
+    def _rescored(self, hit: Hit, score: float) -> Hit:
+        """The critic learnt to order one question's hits, so the first stage still says best whether any is good."""
+        return Hit(hit.passage, score, first_stage_score=hit.score if self._adapted else None)
 
     def _expanded(self, query: Query) -> Query:
         expand = self._task.hooks.get("expand_query") if self._task.settings.index.hooks else None

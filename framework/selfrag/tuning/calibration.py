@@ -50,7 +50,7 @@ def _fit(
     rows: Sequence[Features], names: Sequence[str], labels: Sequence[bool], ceilings: np.ndarray, prior: Prior
 ) -> Logistic:
     """The logistic function which, times ``ceilings``, best predicts the labels."""
-    names = [name for name in names if name in rows[0]]
+    names = [name for name in names if all(name in row for row in rows)]
     x = np.array([[row[name] for name in names] for row in rows])
     mean, std = x.mean(0), np.maximum(x.std(0), 0.05)
     x = (x - mean) / std
