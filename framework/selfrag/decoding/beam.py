@@ -39,7 +39,8 @@ class Decoded:
     """An answer with its costs.
 
     ``path`` is the best path, even if the answer abstains. ``hits`` are those of the first search. ``tokens`` counts
-    the prompt and generated tokens of all candidates, the rejected ones too.
+    the prompt and generated tokens of all candidates, the rejected ones too. ``choices`` are the finished paths, if
+    one search gave them all, and so no weight had a say in which there are.
     """
 
     answer: Answer
@@ -48,6 +49,7 @@ class Decoded:
     question: str
     path: Path | None = None
     hits: Sequence[Hit] = ()
+    choices: Sequence[Path] | None = None
 
     @property
     def features(self) -> Features | None:
@@ -62,6 +64,7 @@ class _Beam:
     finished: list[Path] = field(default_factory=list)
     tokens: int = 0
     searches: int = 0
+    expansions: int = 0
     hits: Sequence[Hit] = ()
 
     @property
@@ -198,7 +201,8 @@ class Decoder:
             events.append(Event("abstain", f"Abstained: {why if path else 'no candidate is left'}."))
         search = beam.log is not None and trace_of(beam.log, beam.finished, paths[0] if paths else None, w, added)
         answer = replace(answer, trace=(*beam.asked.events, *search, *events) if search else ())
-        return Decoded(answer, beam.tokens, beam.searches, question, path, beam.hits)
+        choices = beam.finished if alone and beam.expansions == beam.searches == 1 else None
+        return Decoded(answer, beam.tokens, beam.searches, question, path, beam.hits, choices)
 
     def _neighbours(self, query: Query, passage: Passage) -> list[Passage]:
         (hits,) = (self.first_stage or self.retriever).retrieve([Query(passage.heading, query.filter)], NEIGHBOURS)
@@ -215,6 +219,7 @@ class Decoder:
         results = iter(self._search([fork.query for fork in forks if fork.mode == tokens.RETRIEVAL], w))
         branches = []
         for fork in forks:
+            fork.beam.expansions += 1
             steps, demoted, expanded = fork.path.steps, list[Hit](), list[tuple[Path, str]]()
             options = [(steps[-1].passage if fork.mode == tokens.CONTINUE else None, 0.0)]
             if fork.mode == tokens.RETRIEVAL:

@@ -84,7 +84,7 @@ class Composition:
         lead, form = self.lead, form_of(self.question)
         self.segments = [lead.segment(lead.text, lead.node.shown_support)]
         quotable = not (lead.is_quote or lead.node.candidate.external or is_table_row(lead.evidence.sentence))
-        if quotable and self._is_unsupported(lead) and self.permits(lead.evidence.quote, lead.passage):
+        if quotable and is_unsupported(lead.node, self.w) and self.permits(lead.evidence.quote, lead.passage):
             self.segments = [lead.segment(lead.evidence.quote, 1.0)]
             note = f'Quoted the passage in place of "{lead.text}": its support is too low for this w_sup.'
             self.events.append(Event("quote", note, drafted=lead.text, corrected=lead.evidence.quote))
@@ -113,9 +113,6 @@ class Composition:
             self.segments.append(Segment(rests[0][0], True, last.relevance, 1.0, rests[0][1]))
             self._note(f"The steps go on in the next passage of {last.passage.doc}.")
 
-    def _is_unsupported(self, source: Source) -> bool:
-        return self.w.w_sup * (1 - (source.node.support or 0.0)) > SUPPORT_AT_STAKE
-
     def _is_on_the_subject(self, rival: Source) -> bool:
         """It answers about as well, and lacks nothing that the question and the first passage's heading both name."""
         asked, ours, theirs = terms(self.question), self.lead.passage, rival.passage
@@ -138,7 +135,7 @@ class Composition:
         if polarity != split_polarity(self.lead.text)[0] and (polarity or rival.node.candidate.external):
             return
         support = rival.node.support
-        if not (rival.is_quote or self._is_unsupported(rival)):
+        if not (rival.is_quote or is_unsupported(rival.node, self.w)):
             text = self._unsaid(reply[:1].upper() + reply[1:] if polarity else reply)
         elif rival.node.candidate.external:
             return
@@ -193,6 +190,10 @@ class Composition:
 
     def _note(self, note: str) -> None:
         self.events.append(Event("add-passage", note, segment=len(self.segments) - 1))
+
+
+def is_unsupported(node: Node, w: DecodingSettings) -> bool:
+    return w.w_sup * (1 - (node.support or 0.0)) > SUPPORT_AT_STAKE
 
 
 @lru_cache(maxsize=65536)

@@ -2,12 +2,14 @@
 
 import copy
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from optuna.distributions import distribution_to_json
 from optuna.storages import RDBStorage
 from optuna.storages._rdb import models
 from optuna.trial import FrozenTrial
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from selfrag.patches.switch import is_enabled
 
@@ -22,6 +24,18 @@ class BulkInsertStorage(RDBStorage):
 
     A study's name covers its space, so there is nothing to check. The rows are those that Optuna would write.
     """
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """One commit for all that is stored meanwhile: waiting for the disk takes longer than a trial, too."""
+        own = self.scoped_session
+        with self.engine.begin() as connection:
+            self.scoped_session = scoped_session(sessionmaker(bind=connection))
+            try:
+                yield
+            finally:
+                self.scoped_session.remove()
+                self.scoped_session = own
 
     def _get_prepared_new_trial(
         self, study_id: int, template_trial: FrozenTrial | None, session: Session

@@ -21,6 +21,7 @@ _STOP_WORDS = frozenset(
 )
 
 
+@lru_cache(maxsize=16384)
 def normalise(text: str) -> str:
     """SQuAD's normal form, with Unicode punctuation dropped too. A text of articles alone, such as "A", is kept."""
     folded = unicodedata.normalize("NFKC", text).lower()

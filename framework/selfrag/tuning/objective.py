@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from selfrag.segments import Candidate, Probs, Request
 from selfrag.settings.schema import DecodingSettings
 from selfrag.tuning.costs import Costs
 from selfrag.tuning.criteria import METRICS
+from selfrag.tuning.replay import Replay
 
 Metric = Callable[[Answer, Question], float]
 
@@ -58,6 +58,11 @@ class Objective:
     def __post_init__(self) -> None:
         self._queries = [question.query for question in self.questions]
         self._graded: dict[Hashable, dict[str, float]] = {}
+        self.calibrate(self.calibration)
+
+    def calibrate(self, calibration: Calibration | None) -> None:
+        self.calibration = calibration
+        self._replay = Replay(len(self.questions), self._columns, closed=self.decoder.closed)
 
     @cached_property
     def metric_names(self) -> tuple[str, ...]:
@@ -89,22 +94,27 @@ class Objective:
 
     def measure(self, weights: DecodingSettings) -> np.ndarray:
         """A matrix with a row for each metric and a column for each question; NaN where a metric does not apply."""
-        decoded = self.decode(weights)
-        keys: list[tuple[Any, ...]] = [
-            (index, *[(s.text, s.passage and s.passage.id) for s in d.answer.segments])
-            for index, d in enumerate(decoded)
+        return np.array(self._replay.results(weights), dtype=np.float32).T
+
+    def _columns(self, places: Sequence[int], weights: DecodingSettings) -> list[tuple[Decoded, list[float]]]:
+        questions = [self.questions[place] for place in places]
+        decoded = self.decoder.decode([self._queries[place] for place in places], weights, self.calibration)
+        keys = [
+            (place, *[(s.text, s.passage and s.passage.id) for s in d.answer.segments])
+            for place, d in zip(places, decoded, strict=True)
         ]
-        self._grade({key: (decoded[key[0]].answer, self.questions[key[0]]) for key in keys if key not in self._graded})
+        rows = list(zip(keys, decoded, questions, strict=True))
+        self._grade({key: (d.answer, question) for key, d, question in rows if key not in self._graded})
         columns = []
-        for key, d, question in zip(keys, decoded, self.questions, strict=True):
+        for key, d, question in rows:
             values = {**self._graded[key], "retrieval_rate": 100 * bool(d.searches), "cost": d.tokens}
             values["searches"] = d.searches
             if d.path and not d.answer.abstained:
                 values["fluency"] = 100 * d.path.fluency
             for name, measure in self.plugin_metrics.items():
                 values[name] = 100 * _share(name, measure(d.answer, question))
-            columns.append([values.get(name, math.nan) for name in self.metric_names])
-        return np.array(columns, dtype=np.float32).T
+            columns.append((d, [values.get(name, math.nan) for name in self.metric_names]))
+        return columns
 
     def prepare(self, widest: Sequence[DecodingSettings]) -> bool:
         """Cache every first segment of these settings, in full batches, and return whether any answer goes on from one.

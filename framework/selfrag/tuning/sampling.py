@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.space import Params, Space
-from selfrag.tuning.storage import Trial, frozen, key_of, table_of
+from selfrag.tuning.storage import Trial, frozen, table_of
 
 ROUND = 25
 # A sampler sees this many trials of the front and as many of the latest, so a long study does not slow down.
@@ -37,13 +37,13 @@ def propose(trials: Sequence[Trial], space: Space, criteria: Criteria, sampler: 
     study = optuna.create_study(directions=criteria.directions, sampler=_sampler(sampler, seed, len(trials)))
     for trial in _history(trials, criteria):
         study.add_trial(frozen(space.clipped(trial.point), trial.metrics, space.distributions, criteria))
-    tried, points = {key_of(space.completed(trial.point)) for trial in trials}, list[Params]()
+    tried, points = {space.key(trial.point) for trial in trials}, list[Params]()
     for draw in range(MAX_DRAWS):
         if draw == GUIDED_DRAWS:
             study.sampler = RandomSampler(seed)
         point = space.completed(study.ask(space.searched).params)
-        if key_of(point) not in tried:
-            tried.add(key_of(point))
+        if space.key(point) not in tried:
+            tried.add(space.key(point))
             points.append(point)
         if len(points) == ROUND:
             break

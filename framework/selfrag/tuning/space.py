@@ -103,13 +103,27 @@ class Space:
         defaults: Params = self.clipped(self._configured) | ({"selector": "weights"} if self.narrow else {})
         point = defaults | {name: value for name, value in values.items() if name in self.searched}
         ignored = inactive(point)
-        if self.gates and self._decisions(point["threshold"]) == self._decisions(self.base.threshold):
+        if self.gates and self._decisions(point["threshold"]) == self._configured_decisions:
             ignored.add("threshold")
         return {name: defaults[name] if name in ignored else value for name, value in point.items()}
+
+    def key(self, point: Params) -> tuple[Any, ...]:
+        """The same for points that have the same effect. Every round asks it of every trial, so it is remembered."""
+        if (items := tuple(point.items())) not in self._keys:
+            self._keys[items] = tuple(sorted(self.completed(point).items()))
+        return self._keys[items]
+
+    @cached_property
+    def _keys(self) -> dict[tuple[Any, ...], tuple[Any, ...]]:
+        return {}
 
     def _decisions(self, threshold: float) -> tuple[bool, list[str]]:
         """Whether a failed closed-book answer is retried with a search, and each question's Retrieve token."""
         return threshold < 1, [retrieve_token(gate, threshold, has_passage=False) for gate in self.gates]
+
+    @cached_property
+    def _configured_decisions(self) -> tuple[bool, list[str]]:
+        return self._decisions(self.base.threshold)
 
     @cached_property
     def _configured(self) -> Params:

@@ -7,7 +7,7 @@ import time
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -32,6 +32,7 @@ from selfrag.tuning.space import Params, Space
 
 FORMAT = 1
 OUTCOME = "selfrag:outcome"
+WAIT = 0.5
 _ATTEMPTS = 4
 
 
@@ -54,7 +55,7 @@ def key_of(point: Params) -> tuple[Any, ...]:
 
 
 class TrialStorage:
-    """A trial is stored only once it is complete. So a kill loses no finished one, and leaves none running."""
+    """A trial is stored only once it is complete. So a kill leaves none running, and loses ``WAIT`` seconds at most."""
 
     def __init__(self, storage: RDBStorage, name: str, criteria: Criteria, metric_names: Sequence[str]) -> None:
         self._study = optuna.create_study(
@@ -68,6 +69,18 @@ class TrialStorage:
             raise RunError(f'The study "{name}" has format {stored_format!r}, not {FORMAT}. Upgrade selfrag.')
         self.name, self._metric_names = name, metric_names
         self._cache: dict[int, Trial] = {}
+        self._transaction = getattr(storage, "transaction", nullcontext)
+        self._waiting: list[FrozenTrial] | None = None
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Quick trials that are added meanwhile are stored several at a time."""
+        self._waiting = waiting = list[FrozenTrial]()
+        try:
+            yield
+        finally:
+            self._waiting = None
+            self._store(waiting)
 
     def trials(self) -> list[Trial]:
         """The completed trials of all workers, without repeats of a point or trials that other programs added."""
@@ -86,7 +99,17 @@ class TrialStorage:
         trial.set_user_attr("figures", {name: round(value, 2) for name, value in metrics.items()})
         trial.system_attrs[OUTCOME] = base64.b64encode(zlib.compress(outcome.astype("<f4").tobytes(), 1)).decode()
         trial.datetime_start = started
-        self._study.add_trial(trial)
+        if self._waiting is None:
+            self._study.add_trial(trial)
+            return
+        self._waiting.append(trial)
+        if (datetime.now() - (self._waiting[0].datetime_start or started)).total_seconds() > WAIT:
+            self._store(self._waiting)
+
+    def _store(self, waiting: list[FrozenTrial]) -> None:
+        trials, waiting[:] = list(waiting), []
+        with self._transaction():
+            self._study.add_trials(trials)
 
     def _decoded(self, stored: FrozenTrial) -> Trial:
         packed = zlib.decompress(base64.b64decode(stored.system_attrs[OUTCOME]))

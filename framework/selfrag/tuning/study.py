@@ -55,7 +55,7 @@ class Study:
         gates = [] if any(continues) else decoder.generator.gates([question.text for question in objective.questions])
         reference = space.weights(space.anchors["retriever-first" if space.narrow else "with-retriever"])
         for each in self._objectives.values():
-            each.calibration = fit_confidence(each, reference)
+            each.calibrate(fit_confidence(each, reference))
         self.space = replace(space, abstention=threshold_range(objective, reference, min_coverage), gates=gates)
         self.anchors = {
             name: point | {"abstain_below": thresholds(self.objective_at(point), space.weights(point), min_coverage)[0]}
@@ -105,15 +105,16 @@ class Study:
                 trials = self.storage.trials()
                 start = len(trials) - len(trials) % ROUND
                 seed = int(fingerprint(self.settings.seed, worker, start), 16) % 2**32
-                tried = {key_of(self.space.completed(trial.point)) for trial in trials[start:]}
+                tried = {self.space.key(trial.point) for trial in trials[start:]}
                 proposed = propose(trials[:start], self.space, self.criteria, sampler, seed)
-                if not (points := [point for point in proposed if key_of(point) not in tried]):
+                if not (points := [point for point in proposed if self.space.key(point) not in tried]):
                     note(f"The study stops at {len(trials)} trials: it finds no other settings that have an effect.")
                     break
-                for point in points[: min(count - added, start + ROUND - len(trials))]:
-                    self._run_trial(point)
-                    added += 1
-                    advance(1)
+                with self.storage.together():
+                    for point in points[: min(count - added, start + ROUND - len(trials))]:
+                        self._run_trial(point)
+                        added += 1
+                        advance(1)
         return added
 
     def _measure(self, point: Params) -> np.ndarray:
