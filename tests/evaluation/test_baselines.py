@@ -85,3 +85,11 @@ def test_a_dearer_wrong_answer_raises_the_threshold():
     confidences, grades = [1, 2, 3, 4, 5], ["wrong", "right", "right", "wrong", "right"]
     assert cheapest_threshold(confidences, grades, 2) == (1.5, 3)
     assert cheapest_threshold(confidences, grades, 5) == (4.5, 4)
+
+
+def test_a_verbatim_domain_mends_a_baselines_copying_too():
+    rag, _ = baselines(lambda _: "the sky is red at")
+    passage = Passage("p", "doc", "", "It rains. The sky is red at dusk. It clears.")
+    rag._retriever = SimpleNamespace(retrieve=lambda queries, k: [[Hit(passage, 1.0)] for _ in queries])
+    rag._rule = SetupRule(rag._rule.grader, Settings.model_validate({"decoding": {"verbatim": True}}))
+    assert rag.predict(Recipe("context-first", 1), DEV[:1])[0].text == "The sky is red at dusk."

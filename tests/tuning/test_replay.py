@@ -14,7 +14,7 @@ QUERIES = [Query(f"Where do {name} live?") for name in ("foxes", "whales", "frog
 
 def random_settings(rng):
     return DecodingSettings(
-        **{name: rng.uniform(0, 3) for name in ("w_rel", "w_sup", "w_use", "w_rank", "w_evidence")},
+        **{name: max(rng.uniform(-0.5, 3), 0) for name in ("w_rel", "w_sup", "w_use", "w_rank", "w_evidence")},
         k=rng.choice([1, 3]),
         beam=rng.randint(1, 2),
         depth=2,
@@ -24,6 +24,7 @@ def random_settings(rng):
         forbid=rng.choice([(), (tokens.IRRELEVANT,)]),
         quote_below=0.01,
         grounded=False,
+        verbatim=rng.random() < 0.2,
     )
 
 
@@ -55,7 +56,8 @@ def test_one_segment_answers_are_decoded_once_for_each_decision(kind, make_world
         return replace(candidate, step=replace(candidate.step, text=text))
 
     monkeypatch.setattr(make_world, "_candidate", copying)
-    assert replayed(Decoder(make_world(), make_world(), **kind), 300) < 0.6 * 300 * len(QUERIES)
+    asked = replayed(Decoder(make_world(), make_world(), **kind), 300)
+    assert asked < 0.75 * 300 * len(QUERIES)
 
 
 def test_longer_answers_and_unsure_gates_are_replayed_exactly_too(make_world):

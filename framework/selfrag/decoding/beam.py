@@ -20,6 +20,7 @@ from selfrag.decoding.quoting import Review, fitted, relative_scores, reviewed
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_needed, passages_to_read, ranked, survivors, winners, with_suggested
 from selfrag.decoding.tracing import Expansion, trace_of
+from selfrag.decoding.verbatim import verbatim
 from selfrag.records import Answer, Conflict, Event, Hit, Passage, Query, user_filter
 from selfrag.segments import Candidate, Probs, Request, Step
 from selfrag.settings.schema import DecodingSettings
@@ -196,6 +197,10 @@ class Decoder:
                 segments, events = tuple(composition.segments), composition.events
                 added = {segment.passage.id for segment in segments[1:] if segment.passage}
                 answer = replace(answer, answer=joined([segment.text for segment in segments]), segments=segments)
+        elif path and w.verbatim and not (answer.abstained or self.closed):
+            whole = bool(w.w_use) and path.utility < 0
+            segments, events = verbatim(answer.segments, partial(self._permits, question, w), whole=whole)
+            answer = replace(answer, answer=joined([segment.text for segment in segments]), segments=segments)
         if answer.abstained and not answer.clarification:
             why = f"confidence {answer.confidence:.3f} is under {w.abstain_below:.3f}"
             events.append(Event("abstain", f"Abstained: {why if path else 'no candidate is left'}."))

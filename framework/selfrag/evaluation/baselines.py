@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from selfrag.decoding.confidence import LEADING, first_stage_score
 from selfrag.decoding.protocols import Retriever
+from selfrag.decoding.verbatim import sentences_behind
 from selfrag.evaluation.llm_reader import LlmReader
 from selfrag.evaluation.plain_rag import (
     CHAT_CLOSED_BOOK_PROMPTS,
@@ -22,6 +23,7 @@ from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.inference.plain import Reply
 from selfrag.records import Hit, Query, Question
 from selfrag.text.refusals import is_refusal
+from selfrag.text.words import coverage
 
 Read = Callable[[Sequence[Reading]], list[Reply]]
 Signal = Literal["probability", "retriever", "first-stage"]
@@ -114,9 +116,16 @@ class Baselines:
                 bool(recipe.k),
                 self._reader.count(reading, reply.text),
             )
-            for reply, reading in zip(self._read(readings), readings, strict=True)
+            for reply, reading in zip(map(self._verbatim, self._read(readings), readings), readings, strict=True)
         ]
         return self._with_confidence(recipe.signal, predictions, questions)
+
+    def _verbatim(self, reply: Reply, reading: Reading) -> Reply:
+        """A baseline's copying is mended as Self-RAG's is."""
+        if not (self._rule.settings.decoding.verbatim and reading.passages) or self._reader.choices:
+            return reply
+        source = max(reading.passages, key=lambda passage: coverage(reply.text, passage.text))
+        return replace(reply, text=sentences_behind(reply.text, source.text) or reply.text)
 
     def top_passage(self, questions: Sequence[Question], signal: Signal = "retriever") -> list[Prediction]:
         """The retrieval-only baseline: the best passage, copied whole."""

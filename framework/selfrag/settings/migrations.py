@@ -72,6 +72,7 @@ MIGRATIONS: tuple[Migration, ...] = (
             "tune.max_k": 0,
             "eval.setup_questions": 0,
             "engine.write_above": 0.0,
+            "decoding.verbatim": False,
             "feedback.corrections": True,
             "feedback.reworded": True,
             "feedback.similarity": 0.7,

@@ -322,6 +322,7 @@ class DecodingSettings(Table):
     max_new_tokens: PositiveInt = 96
     grounded: bool = True  # whether a number, date or name that the cited passage lacks makes a segment unsupported
     quote_below: Share = 0.8  # an instruct model's less likely reply gives way to a quote; 0 never quotes
+    verbatim: bool = False  # whether a generator that learnt gold answers answers in its passage's own sentences
     max_passages: PositiveInt = 3  # for each part of a question; 1 also turns off parts, and length by question
     clarify: bool = True  # whether to ask which is meant, where documents on different things answer alike
     small_talk: bool = True  # whether greetings, thanks and complaints get a fixed reply

@@ -69,5 +69,5 @@ class Replay(Generic[R]):
         # The front's other answers are each shown or not by their own confidence.
         shown = w.abstain_below if len(best) > 1 else None
         if not any(path.nodes[0].review for path in paths):
-            return *best, shown
-        return *best, shown, *((id(path), is_unsupported(path.nodes[0], w)) for path in ranked(paths, w))
+            return *best, shown, w.verbatim and bool(w.w_use)
+        return *best, shown, bool(w.w_use), *((id(path), is_unsupported(path.nodes[0], w)) for path in ranked(paths, w))
