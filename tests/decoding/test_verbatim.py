@@ -1,7 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
+from selfrag import tokens
+from selfrag.decoding.beam import Decoder
 from selfrag.decoding.verbatim import verbatim
-from selfrag.records import Passage, Segment
+from selfrag.records import Hit, Passage, Query, Segment
+from selfrag.segments import Candidate, Step
+from selfrag.settings.schema import DecodingSettings
 
 SENTENCES = [
     "You can tune the sound.",
@@ -41,3 +47,18 @@ def test_a_doubted_answer_quotes_its_first_passage_whole():
 
 def test_a_quote_that_contradicts_a_fact_is_not_given():
     assert texts((GARBLED, PASSAGE), whole=True, permits=lambda *_: False) == ([GARBLED], 0)
+
+
+def test_the_plugins_rules_read_the_quote_and_a_low_isuse_counts_only_under_its_weight():
+    def segments(requests):
+        step = Step(tokens.RETRIEVAL, GARBLED, PASSAGE, tokens.RELEVANT, tokens.FULLY)
+        return [Candidate(step, -0.1, (0.1, 0.9), (1, 0, 0), (0.6, 0, 0, 0, 0.4), None) for _ in requests]
+
+    generator = SimpleNamespace(gates=lambda texts: [(0, 1, 0)] * len(texts), segments=segments)
+    retriever = SimpleNamespace(retrieve=lambda queries, k: [[Hit(PASSAGE, 1.0, 1.0)] for _ in queries])
+    decoder = Decoder(generator, retriever, verify=lambda text, _: ["no such menu"] * ("Speaker" in text))
+
+    def answer(**settings):
+        return decoder.decode([Query("How do I pick a sound mode?")], DecodingSettings(**settings))[0].answer.answer
+
+    assert (answer(), answer(verbatim=True, w_use=0), answer(verbatim=True)) == ("", SENTENCES[1], PASSAGE.text)

@@ -20,7 +20,7 @@ from selfrag.decoding.quoting import Review, fitted, relative_scores, reviewed
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_needed, passages_to_read, ranked, survivors, winners, with_suggested
 from selfrag.decoding.tracing import Expansion, trace_of
-from selfrag.decoding.verbatim import verbatim
+from selfrag.decoding.verbatim import as_quoted, verbatim
 from selfrag.records import Answer, Conflict, Event, Hit, Passage, Query, user_filter
 from selfrag.segments import Candidate, Probs, Request, Step
 from selfrag.settings.schema import DecodingSettings
@@ -251,9 +251,11 @@ class Decoder:
         conflicts = self._conflicts(requests, candidates, w)
         for (fork, _, rank, expanded), (candidate, review), conflict in zip(branches, reviews, conflicts, strict=True):
             fork.beam.tokens += candidate.tokens
-            ungrounded, aligned = self._grounding(fork.beam.query.text, candidate.step, w)
+            # The hard constraints are on what a reader will get.
+            given = as_quoted(candidate) if w.verbatim and not (self.closed or review) else candidate
+            ungrounded, aligned = self._grounding(fork.beam.query.text, given.step, w)
             child = fork.path.extended(candidate, rank, conflict, ungrounded, aligned, review)
-            violation = self._violation(fork.path, candidate, ungrounded, w)
+            violation = self._violation(fork.path, given, ungrounded, w)
             if (said := fork.beam.asked.said) and repeats(candidate.step.text, said, ""):
                 violation = violation or "it repeats the last answer"
             expanded.append((child, violation))

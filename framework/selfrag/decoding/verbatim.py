@@ -11,6 +11,7 @@ from itertools import groupby
 
 from selfrag.decoding.facts import FACT_TITLE
 from selfrag.records import Event, Passage, Segment
+from selfrag.segments import Candidate
 from selfrag.text.quotes import quotable_spans
 from selfrag.text.words import coverage
 
@@ -38,6 +39,12 @@ def verbatim(
                 note = f'In place of "{written}", quoted {what}.'
                 events.append(Event("quote", note, segment=len(results) - 1, drafted=written, corrected=quote))
     return tuple(results), events
+
+
+def as_quoted(candidate: Candidate) -> Candidate:
+    step = candidate.step
+    quote = step.passage and step.passage.title != FACT_TITLE and sentences_behind(step.text, step.passage.text)
+    return replace(candidate, step=replace(step, text=quote)) if quote else candidate
 
 
 @lru_cache(maxsize=16384)

@@ -34,13 +34,14 @@ class ReflectiveGenerator:
 
     def grades(self, requests: Sequence[Request], texts: Sequence[str]) -> list[tuple[Probs, Probs]]:
         """IsRel of each request's passage, and IsSup of the given text, which is teacher-forced."""
-        pairs = zip(requests, texts, strict=True)
-        jobs = [Job(self._layout.prompt(request), partial(self._grade, text)) for request, text in pairs]
+        relevant, limit = self._codec.token(tokens.RELEVANT), self._layout.max_new_tokens
+        pairs = zip(requests, ((relevant, *self._codec.encode(text)[:limit]) for text in texts), strict=True)
+        jobs = [Job(self._layout.prompt(request), partial(self._grade, ids), ids) for request, ids in pairs]
         return self._engine.run(jobs, "grading given answers")
 
-    def _grade(self, text: str, scores: Scores) -> Script[tuple[Probs, Probs]]:
-        codec, relevance = self._codec, self._group_probs("relevance", scores)
-        for token in (codec.token(tokens.RELEVANT), *codec.encode(text)[: self._layout.max_new_tokens]):
+    def _grade(self, ids: Sequence[int], scores: Scores) -> Script[tuple[Probs, Probs]]:
+        relevance = self._group_probs("relevance", scores)
+        for token in ids:
             scores = yield token
         return relevance, self._group_probs("support", scores)
 

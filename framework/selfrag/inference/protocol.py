@@ -33,6 +33,7 @@ Script = Generator[int, Scores, R]
 class Job(Generic[R]):
     prompt: Prompt
     script: Callable[[Scores], Script[R]]
+    forced: tuple[int, ...] = ()  # the tokens that the script will yield, if they are known: an engine may read ahead
 
 
 class Engine(Protocol):

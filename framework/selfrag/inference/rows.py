@@ -12,6 +12,7 @@ from selfrag.models.tokenizer import Codec
 R = TypeVar("R")
 
 MIN_DRAFT_TOKENS, MAX_DRAFT_TOKENS, MAX_NGRAM = 4, 16, 6
+FORCED_TOKENS = 24  # read in one step; each takes a row of logits
 
 
 def draft_limit(free_tokens: int, rows: int) -> int:
@@ -66,7 +67,8 @@ class Row(Generic[R]):
 
     def next_tokens(self, limit: int) -> list[int]:
         """What the model reads in the next step: the last token, and up to ``limit`` draft tokens."""
-        self._draft = self._lookup(limit)
+        forced = self._job.forced[len(self.ids) - len(self._job.prompt) :]
+        self._draft = list(forced[:FORCED_TOKENS]) if limit and self._job.forced else self._lookup(limit)
         return [self.ids[-1], *self._draft]
 
     def feed(self, logits: np.ndarray) -> int:

@@ -31,7 +31,7 @@ HARD_CONSTRAINTS = {
 BASELINES = ("paper", "first-passage", "pareto", "geometric")
 # ``accurate`` falls back on the best of these. Earlier ones win ties: a dev set too small to tell them apart also
 # means a weak IsRel, so the retriever leads.
-DEFAULTS = ("retriever-first", "with-retriever", "configured", "first-passage")
+DEFAULTS = ("retriever-first", "with-retriever", "configured", "first-passage", "one-segment")
 
 
 @dataclass(frozen=True)
@@ -157,6 +157,8 @@ class Space:
             "geometric": configured | {"selector": "geometric"},
             **{" ".join(each.values()): weighted | leading | each for each in self.alternatives.searches[1:]},
             **({"most passages": weighted | leading | {"k": self.max_k}} if self.max_k > self.base.k else {}),
+            # A weak model that goes on to a second passage often spoils a good answer.
+            "one-segment": weighted | leading | ({"depth": 1} if self.long and not self.gates else {}),
         }
 
     def params(self, point: Mapping[str, Any]) -> Params:

@@ -59,7 +59,7 @@ class Study:
         self.space = replace(space, abstention=threshold_range(objective, reference, min_coverage), gates=gates)
         self.anchors = {
             name: point | {"abstain_below": thresholds(self.objective_at(point), space.weights(point), min_coverage)[0]}
-            for name, point in space.anchors.items()
+            for name, point in self.space.anchors.items()
         }
         self.criteria = criteria
         if objective.costs:
