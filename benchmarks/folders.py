@@ -108,7 +108,8 @@ def table(measured: dict[str, dict[str, Any]]) -> list[list[str]]:
         for r in measured.values()
     ]
     recipes = ["{prompt}, k={k}".format(**results["baselines"]["rag"]) for results in measured.values()]
-    return [*rows, ["median words: selfrag / rag", *words, ""], ["rag's prompt and k", *recipes, ""]]
+    rows += [["median words: selfrag / rag", *words, ""], ["rag's prompt and k", *recipes, ""]]
+    return rows if len(measured) > 1 else [row[:-1] for row in rows]
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 python benchmarks/study.py runs/biomedical --trials 1000 --again --one
 python benchmarks/study.py runs/support --trials 200 --live 3
+python benchmarks/study.py runs/biomedical --more 1000    # on top of the run's own study and cache
 """
 
 import argparse
@@ -77,12 +78,16 @@ if __name__ == "__main__":
     parser.add_argument("run", type=Path)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--again", action="store_true", help="add as many trials once more")
+    parser.add_argument("--more", type=int, help="only add this many to a whole copy of the run")
     parser.add_argument("--one", action="store_true", help="time one dev evaluation")
     parser.add_argument("--live", type=int, default=0, help="time this many of the trials with no store")
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the tuned copy")
     options = parser.parse_args()
     tune_process()
     with tempfile.TemporaryDirectory() as scratch:
+        if options.more:
+            tune(shutil.copytree(options.run, Path(scratch, "study")), options.more)
+            raise SystemExit
         copy = empty_copy(options.run, options.keep or Path(scratch, "study"))
         first = tune(copy, options.trials)
         if options.one:

@@ -42,7 +42,9 @@ def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, t
     trials = {trial["number"]: trial for trial in details["trials"]}
     best = optuna.load_study(study_name="s", storage=f"sqlite:///{tmp_path / 'studies.db'}").best_trials
     ours = {tuple(round(trials[n]["figures"][name], 3) for name in summary["objectives"]) for n in details["front"]}
-    assert ours == {tuple(round(value, 3) for value in trial.values) for trial in best}
+    theirs = {tuple(round(value, 3) for value in trial.values) for trial in best}
+    # Optuna also keeps a trial whose only lead is a rounding error.
+    assert ours <= theirs and all(any(q >= t[0] and s >= t[1] and c <= t[2] for q, s, c in ours) for t in theirs)
     assert not all(trial["feasible"] for trial in trials.values())
     for name in ("accurate", "faithful", "fast", "balanced"):
         metrics = summary["dev"][name]["figures"]
