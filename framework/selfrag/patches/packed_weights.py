@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from selfrag.models.bfloat16_products import Bfloat16Linear
 from selfrag.patches.switch import is_enabled
 
 # The packed weights are a second copy, which a large model cannot afford.
@@ -30,7 +29,7 @@ def pack_weights(model: Any) -> None:
         if type(module) is torch.nn.Linear:
             packed = kernels._reorder_linear_weight(module.weight.detach(), _TYPICAL_ROWS)
             vars(module)["forward"] = partial(_linear, packed, module.weight, module.bias)
-        elif isinstance(module, Bfloat16Linear):
+        elif hasattr(module, "product"):  # a layer of ``models.bfloat16_products``
             packed = kernels._reorder_linear_weight(module.weight, _TYPICAL_ROWS)
             module.product = partial(_linear, packed, module.weight, None)
 
