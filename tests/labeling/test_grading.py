@@ -101,9 +101,11 @@ def test_the_unsupported_words_are_marked(answer, marks):
         ("Owls swallow beetles, lizards and frogs whole.", (0.1, 0.8, 0.1), tokens.NO_SUPPORT),
         ("Owls hunt mice at night in barns.", (0.1, 0.8, 0.1), tokens.PARTIALLY),
         ("Nocturnal raptors catch small rodents.", (0.8, 0.1, 0.1), tokens.FULLY),
+        ("Owls hunt mice at night in barns.", (0.1, 0.2, 0.7), tokens.PARTIALLY),
+        ("Mice hunt owls at night.", (0.0, 0.05, 0.95), tokens.NO_SUPPORT),
     ],
 )
-def test_a_doubted_sentence_that_is_mostly_new_has_no_support(answer, support, label):
+def test_a_doubted_sentence_has_no_support_if_it_is_mostly_new_or_the_critic_is_sure(answer, support, label):
     def critic(cases):
         return [{"relevance": (0, 1), "support": support}.get(case.group, (0, 0, 0, 1, 0)) for case in cases]
 

@@ -13,12 +13,13 @@ from selfrag.segments import Probs
 from selfrag.text.alterations import alterations
 from selfrag.text.claims import Claim, parsed_claims
 from selfrag.text.marks import Mark
-from selfrag.text.novelty import is_mostly_new, new_words
+from selfrag.text.novelty import is_mostly_new, may_be_a_paraphrase, new_words
 from selfrag.text.sentences import claims_in, evidence_window, rough_sentences, standalone_claim
 from selfrag.text.words import terms, words
 
 CHUNK_WORDS = 120
 MAX_CHUNKS = 8
+SURE = 0.9  # the probability from which the critic alone finds a sentence unsupported
 
 Probabilities = Callable[[Sequence[Case]], list[Probs]]
 
@@ -132,6 +133,10 @@ def _sentence(claim: Claim, p: Probs, sample: Sample, verify: Verify | None, gro
         # As in the teacher's labels: a sentence that breaks a rule is at best partly supported.
         p = (0.0, p[0] + p[1], p[2])
     label = tokens.likeliest("support", p)
+    unsure = grounded and label == tokens.NO_SUPPORT and p[2] < SURE
+    if unsure and may_be_a_paraphrase(claim.asserted, sample.passage, sample.question):
+        # The critic reads a few sentences of a long passage, and doubts whatever draws on the rest.
+        label = tokens.PARTIALLY
     marks = () if label == tokens.FULLY else _unsupported_words(claim, sample)
     return SentenceGrade(claim.text, s_sup(p), label, broken, marks)
 

@@ -35,10 +35,18 @@ def new_words(sentence: str, passage: str, question: str) -> list[tuple[int, int
     return spans
 
 
+def may_be_a_paraphrase(sentence: str, passage: str, question: str) -> bool:
+    return _count_new(sentence, passage, question) < MIN_NEW_WORDS
+
+
 def is_mostly_new(sentence: str, passage: str, question: str) -> bool:
     """Whether several of its content words are new, and over half of them."""
-    new = sum(len(_WORD.findall(sentence[start:end])) for start, end in new_words(sentence, passage, question))
+    new = _count_new(sentence, passage, question)
     return new >= MIN_NEW_WORDS and 2 * new > sum(bool(_content(word)) for word in _WORD.findall(sentence))
+
+
+def _count_new(sentence: str, passage: str, question: str) -> int:
+    return sum(len(_WORD.findall(sentence[start:end])) for start, end in new_words(sentence, passage, question))
 
 
 @lru_cache(maxsize=65536)
