@@ -10,9 +10,11 @@ from selfrag.files import read_json
 from selfrag.reporting.tables import markdown, spread
 from selfrag.run.folder import STUDY_DETAILS, RunFolder
 
-BUNDLED = {"COVID-QA": "covid-qa", "CUAD": "cuad", "E-Manual": "e-manual"}
+CARDS = {"biomedical": "covid-qa", "legal": "cuad", "support": "e-manual"}  # each bundled domain's run
+SEEDS = (1, 2)
+BUNDLED = dict(zip(("COVID-QA", "CUAD", "E-Manual"), CARDS.values(), strict=True))
 LABELLED = BUNDLED | {"SleepQA": "sleepqa-labelled"}
-SEEDS = {"seed 0": "sleepqa-labelled", "seed 1": "sleepqa-seed-1", "seed 2": "sleepqa-seed-2"}
+SEEDED = {"seed 0": LABELLED["SleepQA"]} | {f"seed {seed}": f"sleepqa-seed-{seed}" for seed in SEEDS}
 CRITICS = {"retrieve": "Retrieve", "relevance": "IsRel", "support": "IsSup", "utility": "IsUse"}
 SIDES = {
     "peer": "plain RAG on llama.cpp",
@@ -87,7 +89,7 @@ def speed(name: str, out: Path) -> str:
 TABLES: dict[str, Callable[[Path], str]] = {
     "setups": setups,
     "labelled": partial(compared, LABELLED),
-    "seeds": partial(compared, SEEDS, seeds=True),
+    "seeds": partial(compared, SEEDED, seeds=True),
     "critics": critics,
     "trade-off": trade_off,
     **{name: partial(speed, name) for name in ("speed", "speed-t5")},

@@ -13,13 +13,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from result_tables import TABLES
+from result_tables import CARDS, SEEDS, TABLES
 from selfrag.files import write_text
 
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
-CARDS = {"biomedical": "covid-qa", "legal": "cuad", "support": "e-manual"}
-SEEDS = (1, 2)
 
 # The answer metric needs no judge, which would take as long again for the ablations' answers.
 UNJUDGED = "--set eval.judged=0"

@@ -26,8 +26,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     tune_process()
     own, changed = (open_run(locate_run(arguments.run), False, nest(parse_overrides(s))) for s in ([], arguments.set))
-    questions, preset, answers = read_question_file(arguments.file, own)[: arguments.questions], Presets(own)[None], []
-    for run in (own, changed):
+    questions, answers = read_question_file(arguments.file, own)[: arguments.questions], []
+    decoding = nest(parse_overrides(arguments.set)).get("decoding", {})
+    for run, preset in ((own, Presets(own)[None]), (changed, Presets(changed, decoding)[None])):
         with closing(Components.of(run)) as components:
             decoded = components.decoder().decode([q.query for q in questions], preset.weights, preset.calibration)
         answers.append([each.answer.answer for each in decoded])

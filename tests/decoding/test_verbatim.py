@@ -5,6 +5,7 @@ import pytest
 from selfrag import tokens
 from selfrag.decoding.beam import Decoder
 from selfrag.decoding.verbatim import verbatim
+from selfrag.evaluation.candidates import choices
 from selfrag.records import Hit, Passage, Query, Segment
 from selfrag.segments import Candidate, Step
 from selfrag.settings.schema import DecodingSettings
@@ -62,3 +63,5 @@ def test_the_plugins_rules_read_the_quote_and_a_low_isuse_counts_only_under_its_
         return decoder.decode([Query("How do I pick a sound mode?")], DecodingSettings(**settings))[0].answer.answer
 
     assert (answer(), answer(verbatim=True, w_use=0), answer(verbatim=True)) == ("", SENTENCES[1], PASSAGE.text)
+    (choice,) = choices(decoder, [Query("How do I pick a sound mode?")], DecodingSettings(verbatim=True, w_use=0))
+    assert choice.text(choice.chosen) == choice.text(choice.candidates[0]) == SENTENCES[1]

@@ -18,7 +18,8 @@ from selfrag.training.distributed import DistributedState
 from selfrag.training.generator import group_examples, train_generator
 from selfrag.training.loss import batch_loss
 from selfrag.training.setup import TrainingSetup
-from selfrag.training.trainer import TrainingPlan, fit
+from selfrag.training.text_examples import EMPHASIS, text_examples
+from selfrag.training.trainer import TrainingPlan, fit, interleaved
 
 OWLS, TAX = Passage("1", "d", "Owls", "Owls hunt mice at night."), Passage("2", "d", "Tax", "Forms are due in May.")
 FIRST = Step(tokens.RETRIEVAL, "mice", OWLS, tokens.RELEVANT, tokens.FULLY)
@@ -113,6 +114,27 @@ def test_an_answer_and_its_decoy_read_their_passage_once(tiny):
     apart = batch_loss(backbone, [[example] for example in group], 3.0)
     assert batch_loss(backbone, [group], 3.0).item() == pytest.approx(apart.item(), rel=1e-5)
     assert read[0] - read[1] == len(backbone.layout.prompt(REQUESTS[0])) + 1
+
+
+@pytest.mark.parametrize("family", ["t5", "llama"])
+def test_a_text_example_teaches_a_gold_segment_and_its_end_and_no_grade(tiny, family):
+    backbone = Backbone.load(tiny[family], "cpu", 128, 8)
+    backbone.add_reflection_tokens()
+    examples = text_examples([*ROWS, DECOY], backbone.layout, 2.0, 3.0)
+    taught = [backbone.codec.decode([t for t, w in zip(e.target, e.weights, strict=True) if w][:-1]) for e in examples]
+    assert taught == [step.text for row in ROWS for step in row.steps if step.text]
+    assert sum(sum(each.weights) for each in examples) == pytest.approx(EMPHASIS * 2.0 * len(examples))
+    outputs = []
+    backbone.model.get_output_embeddings().register_forward_hook(lambda *call: outputs.append(call[2]))
+    loss = batch_loss(backbone, [examples[:1]], 3.0)
+    *words, end, _ = outputs[0].log_softmax(1)
+    ids = examples[0].target[-len(words) - 1 : -1]
+    likelihood = sum(row[token] for row, token in zip(words, ids, strict=True)) + end[backbone.token_ids].logsumexp(0)
+    assert loss.item() == pytest.approx(-examples[0].weights[-1] * likelihood.item(), rel=1e-4)
+
+
+def test_interleaved_plans_keep_their_order_and_end_together():
+    assert interleaved([[1], [2], [3], [4]], [["a"], ["b"]]) == [[1], ["a"], [2], [3], ["b"], [4]]
 
 
 def test_a_diverging_loss_names_the_fix(tmp_path):

@@ -8,8 +8,7 @@ from selfrag.settings.schema import DecodingSettings, Settings
 from selfrag.tuning.alternatives import Alternatives
 from selfrag.tuning.conditions import inactive
 from selfrag.tuning.costs import Costs
-from selfrag.tuning.space import Space
-from selfrag.tuning.storage import key_of
+from selfrag.tuning.space import Space, key_of
 
 OTHER_WEIGHTS = {"w_rel": 0, "w_sup": 3, "w_use": 3, "w_rank": 6, "w_align": 3, "w_evidence": 12}
 OTHER_VALUES = OTHER_WEIGHTS | {"selector": "pareto", "beam": 1}

@@ -6,7 +6,8 @@ import pytest
 
 from selfrag.errors import SettingsError
 from selfrag.tuning.sampling import propose
-from selfrag.tuning.storage import Trial, key_of
+from selfrag.tuning.space import key_of
+from selfrag.tuning.storage import Trial
 from selfrag.tuning.summary import summarise
 
 

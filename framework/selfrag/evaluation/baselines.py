@@ -95,12 +95,10 @@ class Baselines:
         """The same, with the confidence signal and the abstention threshold that do best on dev."""
         if self.refuses or not self._rule.abstains(dev):
             return recipe
-        predictions, options = self.predict(recipe, dev), []
+        predictions = self.predict(recipe, dev)
         signals: tuple[Signal, ...] = get_args(Signal) if recipe.k else ("probability",)
-        for each in (replace(recipe, signal=signal) for signal in signals):
-            threshold, merit = self._rule.threshold(self._with_confidence(each.signal, predictions, dev), dev)
-            options.append((merit, replace(each, threshold=threshold)))
-        return max(options, key=lambda option: option[0])[1]
+        signal, threshold = self._best_signal({s: self._with_confidence(s, predictions, dev) for s in signals}, dev)
+        return replace(recipe, signal=signal, threshold=threshold)
 
     def predict(self, recipe: Recipe, questions: Sequence[Question]) -> list[Prediction]:
         """An answer is taken to cite every passage that its model read."""
@@ -144,8 +142,13 @@ class Baselines:
         if not self._rule.abstains(dev):
             return "retriever", None
         signals: tuple[Signal, ...] = ("retriever", "first-stage")
-        options = {signal: self._rule.threshold(self.top_passage(dev, signal), dev) for signal in signals}
-        best = max(signals, key=lambda signal: options[signal][1])
+        return self._best_signal({signal: self.top_passage(dev, signal) for signal in signals}, dev)
+
+    def _best_signal(
+        self, predictions: dict[Signal, list[Prediction]], dev: Sequence[Question]
+    ) -> tuple[Signal, float | None]:
+        options = {signal: self._rule.threshold(each, dev) for signal, each in predictions.items()}
+        best = max(options, key=lambda signal: options[signal][1])
         return best, options[best][0]
 
     def _with_confidence(

@@ -18,6 +18,11 @@ class Choice:
 
     chosen: Path | None
     candidates: tuple[Path | None, ...]
+    verbatim: Sequence[Decoded] = ()  # the decodings whose answer is a quote in place of their path's text
+
+    def text(self, path: Path | None) -> str:
+        """What a reader would get."""
+        return next((each.answer.answer for each in self.verbatim if each.path is path), path.text) if path else ""
 
 
 def choices(decoder: Decoder, queries: Sequence[Query], w: DecodingSettings) -> list[Choice]:
@@ -30,7 +35,7 @@ def choices(decoder: Decoder, queries: Sequence[Query], w: DecodingSettings) -> 
     decoder = replace(decoder, respell=list)  # hits are pinned by their query
     decoded = decoder.decode(queries, w, abstain=False)
     read = [_first_hits(each, w) for each in decoded]
-    candidates = [[each.path] * max(len(hits), 1) for each, hits in zip(decoded, read, strict=True)]
+    candidates = [[each] * max(len(hits), 1) for each, hits in zip(decoded, read, strict=True)]
     search = VerifiedRetriever(decoder.retriever, decoder.facts, w) if decoder.facts and w.beta else decoder.retriever
     greedy = w.model_copy(update={"beam": 1, "beta": 0.0})
     for rank in range(w.k):
@@ -38,8 +43,11 @@ def choices(decoder: Decoder, queries: Sequence[Query], w: DecodingSettings) -> 
         pinned = replace(decoder, retriever=_Pinned({_key(queries[i]): hit for i, hit in losers.items()}, search))
         replayed = pinned.decode([queries[index] for index in losers], greedy, abstain=False) if losers else []
         for index, each in zip(losers, replayed, strict=True):
-            candidates[index][rank] = each.path
-    return [Choice(each.path, tuple(paths)) for each, paths in zip(decoded, candidates, strict=True)]
+            candidates[index][rank] = each
+    return [
+        Choice(chosen.path, tuple(each.path for each in options), [chosen, *options] if w.verbatim else ())
+        for chosen, options in zip(decoded, candidates, strict=True)
+    ]
 
 
 def _first_hits(decoded: Decoded, w: DecodingSettings) -> Sequence[Hit]:

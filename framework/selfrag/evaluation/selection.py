@@ -54,12 +54,8 @@ def selection_metrics(
     return {"k": w.k, "n": len(questions), "answers": answers, "pairwise_accuracy": pairwise, "compared": pairs}
 
 
-def _text(path: Path | None) -> str:
-    return path.text if path else ""
-
-
 def _merits(choices: Sequence[Choice], questions: Sequence[Question], grader: Grader) -> dict[str, Merits]:
-    texts = [dict.fromkeys(map(_text, choice.candidates)) for choice in choices]
+    texts = [dict.fromkeys(map(choice.text, choice.candidates)) for choice in choices]
     asked = [question for question, each in zip(questions, texts, strict=True) for _ in each]
     grades = iter(grader.grade([text for each in texts for text in each], asked))
     return {
@@ -70,7 +66,7 @@ def _merits(choices: Sequence[Choice], questions: Sequence[Question], grader: Gr
 
 def _picks(choices: Sequence[Choice], merits: Merits) -> dict[str, np.ndarray]:
     rows = [
-        (merit[_text(choice.candidates[0])], merit[_text(choice.chosen)], max(merit.values()))
+        (merit[choice.text(choice.candidates[0])], merit[choice.text(choice.chosen)], max(merit.values()))
         for choice, merit in zip(choices, merits, strict=True)
     ]
     return dict(zip(("first_passage", "chosen", "best_of_k"), np.array(rows).T, strict=True))
@@ -79,7 +75,9 @@ def _picks(choices: Sequence[Choice], merits: Merits) -> dict[str, np.ndarray]:
 def _ordered_pairs(choice: Choice, merit: dict[str, float]) -> list[tuple[Path, Path]]:
     """Each (better, worse). A rejected candidate was never ranked, so it is in no pair."""
     ranked = [path for path in choice.candidates if path]
-    return [(better, worse) for better, worse in permutations(ranked, 2) if merit[better.text] > merit[worse.text]]
+    return [
+        (one, other) for one, other in permutations(ranked, 2) if merit[choice.text(one)] > merit[choice.text(other)]
+    ]
 
 
 def _win(value: Value, better: Path, worse: Path) -> float:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 import torch
 
 from selfrag.inference.prefix_cache import PrefixCache
 from selfrag.models.packed_forward import CrossAttentionKV, PackedModel, PackedSequence
-from selfrag.models.prompt_format import Prompt
+from selfrag.models.prompt_format import Prompt, shared_prefix
 
 # Chunked prefill: this many tokens at a time, whose activations stay in the processor's cache.
 PREFILL_TOKENS = 768
@@ -62,8 +61,7 @@ class PackedBatch:
 
     def _cache_shared_prefix(self) -> None:
         """Prefill once what all rows begin with, such as a system message."""
-        columns = zip(*(prompt.target[:-1] for prompt in self._prompts), strict=False)
-        shared = tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
+        shared = self._prompts[0].target[: shared_prefix(prompt.target[:-1] for prompt in self._prompts)]
         cached = self._prefixes.longest(shared)
         missing = len(shared) - (0 if cached is None else cached.shape[1])
         if missing * (len(self._prompts) - 1) >= SHARED_PREFILL_TOKENS and not self._prompts[0].source:

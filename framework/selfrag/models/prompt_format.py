@@ -1,6 +1,6 @@
 """How each family of generator lays out prompts and training examples. No other module knows the difference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Protocol
@@ -69,10 +69,9 @@ class TokenizedExample:
         self.restricted.append(RestrictedTarget(len(self.target), token, allowed))
 
 
-def shared_prefix(examples: Sequence[TokenizedExample]) -> int:
-    """How many tokens their targets all begin with."""
-    columns = zip(*(example.target for example in examples), strict=False)
-    return sum(1 for _ in takewhile(lambda ids: len(set(ids)) == 1, columns))
+def shared_prefix(sequences: Iterable[Sequence[int]]) -> int:
+    """How many tokens they all begin with."""
+    return sum(1 for _ in takewhile(lambda ids: len(set(ids)) == 1, zip(*sequences, strict=False)))
 
 
 class PromptFormat(Protocol):

@@ -17,7 +17,7 @@ def label_changed_words(group: Sequence[TokenizedExample]) -> None:
     """Add those labels to the examples of one prompt, in place."""
     true = [example for example in group if example.support == tokens.FULLY]
     for wrong in (example for example in group if true and example.support == tokens.NO_SUPPORT):
-        shared = [shared_prefix([each, wrong]) for each in true]
+        shared = [shared_prefix([each.target, wrong.target]) for each in true]
         change = max(shared)
         right = true[shared.index(change)]
         # A text that differs from its first word is another answer, and may go wrong anywhere.

@@ -20,7 +20,8 @@ from selfrag.training.changed_words import label_changed_words
 from selfrag.training.distributed import DistributedState
 from selfrag.training.loss import ExampleGroup, batch_loss
 from selfrag.training.setup import TrainingSetup
-from selfrag.training.trainer import TrainingPlan, fit, plan_batches
+from selfrag.training.text_examples import text_examples
+from selfrag.training.trainer import TrainingPlan, fit, interleaved, plan_batches
 
 # A second pass, on lists, takes this share of the first one's learning rate, and half as many questions in a batch.
 CONTINUED_RATE = 0.6
@@ -37,6 +38,7 @@ class GeneratorReport:
     first_loss: float
     last_loss: float
     tokens: int  # those that it read, over all steps
+    text_tokens: int = 0  # those of them in steps that teach the text alone
 
 
 def train_generator(
@@ -49,12 +51,13 @@ def train_generator(
     wrong: Sequence[Contradicting] = (),
     candidates: Sequence[Annotated] = (),
     start: Path | None = None,
+    answers: Sequence[Annotated] = (),
 ) -> GeneratorReport:
     """Train the LoRA adapter and the reflection tokens on ``rows``, and write them into ``folder``.
 
     ``wrong`` are answers that contradict a fact, for the unlikelihood penalty. ``watch`` is called between steps with
     the model and the share of steps done. ``candidates`` are the labelled segments that the adapter in ``start`` wrote:
-    training then goes on from that adapter, listwise.
+    training then goes on from that adapter, listwise. The texts of ``answers`` are learnt in steps of their own too.
     """
     config, setup = settings.generator, TrainingSetup(settings, distributed or DistributedState())
     limits = config.max_tokens, settings.decoding.max_new_tokens
@@ -83,7 +86,11 @@ def train_generator(
             / scale
         )
 
-    batches = plan_batches(items, lambda item: len(item[0][0].source or item[0][0].target), config, settings.seed)
+    batches = plan_batches(items, _length, config, settings.seed)
+    schedule = settings.generator.model_copy(update={"epochs": config.epochs})
+    texts = text_examples(answers, backbone.layout, scale / schedule.batch_size, config.reflection_weight)
+    text_batches = plan_batches([[[text]] for text in texts], _length, schedule, settings.seed) if texts else []
+    batches = interleaved(batches, text_batches)
     plan = TrainingPlan(
         batches, loss_of, config.learning_rate, "training the choice" if start else "training the generator"
     )
@@ -98,8 +105,15 @@ def train_generator(
         sum(parameter.numel() for parameter in parameters),
         fmean(losses[:tenth]),
         fmean(losses[-tenth:]),
-        sum(tokens_in(group) for batch in batches for item in batch for group in item),
+        *(
+            sum(tokens_in(group) for batch in each for item in batch for group in item)
+            for each in (batches, text_batches)
+        ),
     )
+
+
+def _length(item: Item) -> int:
+    return len(item[0][0].source or item[0][0].target)
 
 
 def group_examples(
@@ -166,7 +180,7 @@ def candidate_example(row: Annotated, layout: PromptFormat) -> TokenizedExample:
 
 def tokens_in(group: ExampleGroup) -> int:
     """About how many tokens a pass over the group reads. What its examples share is read once."""
-    shared = shared_prefix(group)
+    shared = shared_prefix(example.target for example in group)
     return len(group[0].source) + shared + sum(len(example.target) - shared for example in group)
 
 

@@ -42,6 +42,12 @@ def plan_batches(items: Sequence[T], length: Callable[[T], int], settings: Lora,
     return batches
 
 
+def interleaved(*plans: Sequence[list[T]]) -> list[list[T]]:
+    """The batches of all plans, each plan's spread evenly and in its own order."""
+    placed = [((index + 0.5) / len(plan), batch) for plan in plans for index, batch in enumerate(plan)]
+    return [batch for _, batch in sorted(placed, key=lambda each: each[0])]
+
+
 @dataclass(frozen=True)
 class TrainingPlan(Generic[T]):
     """The batches of all epochs, in order, and their loss.

@@ -34,6 +34,10 @@ BASELINES = ("paper", "first-passage", "pareto", "geometric")
 DEFAULTS = ("retriever-first", "with-retriever", "configured", "first-passage", "one-segment")
 
 
+def key_of(point: Params) -> tuple[Any, ...]:
+    return tuple(sorted(point.items()))
+
+
 @dataclass(frozen=True)
 class Space:
     """A point holds a trial's Optuna parameters: decoding settings, with ``forbid`` as a category, and its search.
@@ -110,7 +114,7 @@ class Space:
     def key(self, point: Params) -> tuple[Any, ...]:
         """The same for points that have the same effect. Every round asks it of every trial, so it is remembered."""
         if (items := tuple(point.items())) not in self._keys:
-            self._keys[items] = tuple(sorted(self.completed(point).items()))
+            self._keys[items] = key_of(self.completed(point))
         return self._keys[items]
 
     @cached_property

@@ -28,7 +28,7 @@ from selfrag.errors import RunError, SettingsError
 from selfrag.patches.optuna_storage import storage_class
 from selfrag.tuning.criteria import Criteria, Table
 from selfrag.tuning.objective import means
-from selfrag.tuning.space import Params, Space
+from selfrag.tuning.space import Params, Space, key_of
 
 FORMAT = 1
 OUTCOME = "selfrag:outcome"
@@ -48,10 +48,6 @@ class Trial:
 
 def table_of(trials: Sequence[Trial]) -> Table:
     return {name: np.array([trial.metrics[name] for trial in trials]) for name in trials[0].metrics}
-
-
-def key_of(point: Params) -> tuple[Any, ...]:
-    return tuple(sorted(point.items()))
 
 
 class TrialStorage:

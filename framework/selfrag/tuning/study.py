@@ -17,8 +17,8 @@ from selfrag.tuning.alternatives import Alternatives
 from selfrag.tuning.criteria import Criteria
 from selfrag.tuning.objective import Objective, means
 from selfrag.tuning.sampling import ROUND, propose
-from selfrag.tuning.space import DEFAULTS, Params, Space
-from selfrag.tuning.storage import TrialStorage, key_of
+from selfrag.tuning.space import DEFAULTS, Params, Space, key_of
+from selfrag.tuning.storage import TrialStorage
 
 
 class Study:

@@ -10,8 +10,8 @@ from selfrag.decoding.confidence import Calibration
 from selfrag.tuning import sensitivity
 from selfrag.tuning.alternatives import RERANKER
 from selfrag.tuning.preset_selection import choose_presets
-from selfrag.tuning.space import BASELINES, DEFAULTS, Params
-from selfrag.tuning.storage import Trial, key_of, table_of
+from selfrag.tuning.space import BASELINES, DEFAULTS, Params, key_of
+from selfrag.tuning.storage import Trial, table_of
 from selfrag.tuning.study import Study
 
 CHANGES_SHOWN = 30
