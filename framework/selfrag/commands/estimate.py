@@ -94,10 +94,9 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
         elif learns_from_own_answers(s):
             work.append(_learning_reflection(s, generator, train, pair, answer))
         else:
-            listed = lists if s.listwise.weight else 0
-            read = pair * (segments + s.annotate.negatives)
-            work.append(generator.training(train - listed, read, 1.8 * answer, s.generator))
-            work.append((1 + bool(listed)) * generator.training(train, pair * segments, answer, s.generator))
+            work.append(generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator))
+            texts = train * s.generator.text_epochs * (2 if s.listwise.weight else 1)
+            work.append(generator.training(texts, pair * segments, answer, Lora(min_steps=0)))
     return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * matrix_rate(s.device))
 
 

@@ -73,6 +73,7 @@ MIGRATIONS: tuple[Migration, ...] = (
             "eval.setup_questions": 0,
             "engine.write_above": 0.0,
             "decoding.verbatim": False,
+            "generator.text_epochs": 0,
             "feedback.corrections": True,
             "feedback.reworded": True,
             "feedback.similarity": 0.7,

@@ -238,6 +238,7 @@ class GeneratorSettings(Lora):
     min_steps: NonNegativeInt = 96
     max_tokens: int = Field(default=384, ge=64)
     reflection_weight: PositiveFloat = 3.0
+    text_epochs: NonNegativeInt = 0  # more passes over the gold answers, which teach their text alone
     # False takes a model that already writes reflection tokens as it is.
     train: bool = True
 

@@ -52,9 +52,7 @@ def _train(components: Components, out: Path, distributed: DistributedState) -> 
     if settings.listwise.weight:
         metrics = _train_the_choice(components, rows, wrong, out, distributed)
     else:
-        metrics = asdict(
-            distributed.run_on_all(partial(train_generator, wrong=wrong, answers=rows), rows, settings, out)
-        )
+        metrics = asdict(distributed.run_on_all(partial(train_generator, wrong=wrong), rows, settings, out))
     return metrics | ({"contradicting": len(wrong)} if against_facts else {})
 
 
@@ -68,12 +66,11 @@ def _train_the_choice(
     run, settings, warm = components.run, components.run.settings, out / WARM_START
     questions = run.questions("train", min(settings.listwise.questions, settings.annotate.questions))
     listed = {question.text for question in questions}
+    # A list takes the place of its question's hard negatives, which have no text.
+    rows = [row for row in rows if row.instruction not in listed or row.is_gate or row.steps[0].text]
     if not (warm / REPORT).exists():
         warm.mkdir(exist_ok=True)
-        # A listed question's reflection tokens wait for its list, which takes the place of its hard negatives.
-        others = [row for row in rows if row.instruction not in listed or row.is_gate]
-        train = partial(train_generator, wrong=wrong, answers=rows)
-        write_json(warm / REPORT, distributed.run_on_all(train, others, settings, warm))
+        write_json(warm / REPORT, distributed.run_on_all(partial(train_generator, wrong=wrong), rows, settings, warm))
     version = fingerprint(file_sha256(warm / "adapter_model.safetensors"), settings.decoding.max_new_tokens)
     write, scorer = partial(distributed.run_on_all, partial(write_sharded, warm, settings)), Scorer.of(run.task)
     answers = own_answers(components, questions, write, version, rows)
@@ -81,7 +78,7 @@ def _train_the_choice(
     arguments = labelling_arguments(run, "candidates")
     candidates, sources = distributed.run_on_all(annotate_own_answers, answers, [], *arguments)
     # Every other request for the gate comes along, or the gate would drift.
-    again = [row for row in rows if row.instruction in listed and (row.is_gate or row.steps[0].text)] + [
+    again = [row for row in rows if row.instruction in listed] + [
         row for row in rows if row.is_gate and row.instruction not in listed
     ][::2]
     wrong = [each for each in wrong if each.instruction in listed]
@@ -126,7 +123,6 @@ _RECIPE = (
     "training.linear_probe",
     "training.listwise",
     "training.changed_words",
-    "training.text_examples",
     "run.candidate_lists",
 )
 STAGE = Stage("generator", _train, _inputs, _summary, after=("annotate",), recipe=_RECIPE)

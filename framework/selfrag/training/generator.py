@@ -57,7 +57,7 @@ def train_generator(
 
     ``wrong`` are answers that contradict a fact, for the unlikelihood penalty. ``watch`` is called between steps with
     the model and the share of steps done. ``candidates`` are the labelled segments that the adapter in ``start`` wrote:
-    training then goes on from that adapter, listwise. The texts of ``answers`` are learnt in steps of their own too.
+    training then goes on from that adapter, listwise. ``generator.text_epochs`` go over ``answers``, or else ``rows``.
     """
     config, setup = settings.generator, TrainingSetup(settings, distributed or DistributedState())
     limits = config.max_tokens, settings.decoding.max_new_tokens
@@ -87,8 +87,9 @@ def train_generator(
         )
 
     batches = plan_batches(items, _length, config, settings.seed)
-    schedule = settings.generator.model_copy(update={"epochs": config.epochs})
-    texts = text_examples(answers, backbone.layout, scale / schedule.batch_size, config.reflection_weight)
+    schedule = settings.generator.model_copy(update={"epochs": config.text_epochs, "min_steps": 0})
+    gold = (answers or rows) if config.text_epochs else ()
+    texts = text_examples(gold, backbone.layout, scale / schedule.batch_size, config.reflection_weight)
     text_batches = plan_batches([[[text]] for text in texts], _length, schedule, settings.seed) if texts else []
     batches = interleaved(batches, text_batches)
     plan = TrainingPlan(
