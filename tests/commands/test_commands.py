@@ -53,7 +53,7 @@ def test_a_scaffold_is_checked_searched_and_run_unedited(cli, quick, tmp_path):
     cli("new", "mine")
     checked = cli("check", "mine", *flags(quick))
     assert "a run will take about" in checked
-    assert "does not read prompts/" in checked
+    assert "reads the rules and examples that you add to prompts/" in checked
     hits = json.loads(cli("search", "mine", 'title:(the OR C++ " days', "-k", "2", "--json", *flags(quick)))
     assert len(hits) == 2
     assert {"id", "doc", "title", "text", "score"} <= set(hits[0])

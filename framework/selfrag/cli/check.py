@@ -82,7 +82,10 @@ def _show(findings: "Findings") -> None:
     if findings.teacher_tokens:
         say(f"the teacher follows prompts/, and will use up to about {findings.teacher_tokens:,} tokens")
     elif findings.questions and findings.trains and not findings.teacher_reads_prompts:
-        say("the teacher is gold data and small classifiers: it does not read prompts/. Set teacher.model to use them")
+        say(
+            "the teacher is gold data and small classifiers. Under teacher.rubric it reads the rules and examples that "
+            "you add to prompts/"
+        )
     for sent in findings.sent:
         size = f": about {sent.tokens:,} tokens" if sent.tokens else ""
         say(f"sent to {f'{sent.model} at ' * bool(sent.model)}{sent.url}: {sent.what}{size}")
