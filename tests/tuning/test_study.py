@@ -6,7 +6,7 @@ import pytest
 
 from selfrag.errors import SettingsError
 from selfrag.tuning.sampling import propose
-from selfrag.tuning.space import key_of
+from selfrag.tuning.space import DEFAULTS, key_of
 from selfrag.tuning.storage import Trial
 from selfrag.tuning.summary import summarise
 
@@ -58,6 +58,18 @@ def test_the_front_is_optunas_and_every_preset_is_a_feasible_trial(open_study, t
     rates = [row["retrieval_rate"] for row in details["by_threshold"]]
     assert rates == sorted(rates, reverse=True) and (rates[0], rates[-1]) == (100, 0) and len(set(rates)) > 3
     assert details["importances"]["cost"]["k"] > details["importances"]["cost"]["w_use"]
+
+
+def test_no_preset_gains_by_answering_more_unanswerable_questions_than_the_best_default(open_study, dev):
+    dev += [replace(each, id=f"absent-{each.id}", text=f"Who is {each.id}?", answers=()) for each in dev]
+    options = {"dev": dev, "min_coverage": 0, "decoding": {"abstain_below": 0.3}}
+    study = open_study(**options)
+    best = max((study.evaluate(study.anchors[name]) for name in DEFAULTS), key=lambda each: each["quality"])
+    table = {name: np.array([value, value]) for name, value in best.items()}
+    table["refusals"] = table["refusals"] - [0, 5]
+    assert best["refusals"] > 5 and study.criteria.feasible(table).tolist() == [True, False]
+    chosen = open_study(name="own", constraints=["cost < 900"], **options)
+    assert chosen.criteria.feasible(table).all()
 
 
 def test_support_is_the_judges_and_an_uncited_answer_has_none(open_study):

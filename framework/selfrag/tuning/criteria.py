@@ -88,11 +88,11 @@ class Criteria:
     def directions(self) -> list[Literal["minimize", "maximize"]]:
         return ["minimize" if name in MINIMISED else "maximize" for name in self.objectives]
 
-    def with_floor(self, coverage: float) -> "Criteria":
-        """Add a minimum coverage, so that no trial wins by abstaining. The user's own minimum takes precedence."""
-        if not coverage or any(bound.metric == "coverage" and ">" in bound.sign for bound in self.constraints):
+    def with_floor(self, coverage: float, metric: str = "coverage") -> "Criteria":
+        """Add a minimum share, so that no trial wins by how often it abstains. The user's own takes precedence."""
+        if not coverage or any(bound.metric == metric and ">" in bound.sign for bound in self.constraints):
             return self
-        return Criteria(self.objectives, (*self.constraints, Constraint("coverage", ">=", coverage)))
+        return Criteria(self.objectives, (*self.constraints, Constraint(metric, ">=", coverage)))
 
     def feasible(self, table: Table) -> np.ndarray:
         met = np.ones(len(table["quality"]), dtype=bool)

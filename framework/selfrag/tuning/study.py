@@ -1,7 +1,7 @@
 """A multi-objective study of the decoder's settings."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -19,6 +19,8 @@ from selfrag.tuning.objective import Objective, means
 from selfrag.tuning.sampling import ROUND, propose
 from selfrag.tuning.space import DEFAULTS, Params, Space, key_of
 from selfrag.tuning.storage import TrialStorage
+
+_ROUNDING = 0.01
 
 
 class Study:
@@ -67,7 +69,13 @@ class Study:
         # The paper's decoder abstains only where dev shows that some questions have no answer.
         if "refusals" not in objective.metric_names:
             self.anchors["paper"] = space.anchors["paper"]
-        self.criteria = criteria.with_floor(self._reachable_coverage(100 * min_coverage))
+        defaults = [self.evaluate(self.anchors[name]) for name in DEFAULTS]
+        coverage = _reachable_coverage(defaults, 100 * min_coverage)
+        self.criteria = criteria.with_floor(coverage)
+        # Quality counts answerable questions alone, so a trial could also win by answering the others.
+        if "refusals" in objective.metric_names and not criteria.constraints:
+            best = max(defaults, key=lambda each: (each["coverage"] + _ROUNDING >= coverage, each["quality"]))
+            self.criteria = self.criteria.with_floor(math.floor(best["refusals"]), "refusals")
 
     def objective_at(self, point: Params) -> Objective:
         """The objective with that point's search and its calibration."""
@@ -124,12 +132,11 @@ class Study:
         started = datetime.now()
         self.storage.add(point, self._measure(point), self.space, self.criteria, started)
 
-    def _reachable_coverage(self, minimum: float) -> float:
-        """Lower the minimum coverage if no default reaches it, as hard constraints or empty searches may cause."""
-        best = max(self.evaluate(self.anchors[name])["coverage"] for name in DEFAULTS)
-        if best + 0.01 >= minimum:
-            return round(minimum, 6)
-        warn(
-            f"The default settings answer only {best:.0f}% of dev, so that is the minimum coverage, not {minimum:.0f}%."
-        )
-        return math.floor(best)
+
+def _reachable_coverage(defaults: Sequence[dict[str, float]], minimum: float) -> float:
+    """Lower the minimum coverage if no default reaches it, as hard constraints or empty searches may cause."""
+    best = max(each["coverage"] for each in defaults)
+    if best + _ROUNDING >= minimum:
+        return round(minimum, 6)
+    warn(f"The default settings answer only {best:.0f}% of dev, so that is the minimum coverage, not {minimum:.0f}%.")
+    return math.floor(best)
