@@ -47,7 +47,7 @@ def setups(out: Path) -> str:
                 title,
                 folder.finished("generator").parsed_settings().generator.model.partition("@")[0],
                 f"{stage(out, run, 'annotate')['questions']:,}",
-                str(stage(out, run, "generator")["listwise"]["questions"]),
+                str(stage(out, run, "generator").get("listwise", {}).get("questions", 0)),
                 f"{reranking['before']:.1f} and {reranking['critic']:.1f}" if reranking else "not adapted",
                 f"{folder.finished('generator').seconds / 60:.0f}",
             ]
@@ -57,8 +57,8 @@ def setups(out: Path) -> str:
 
 def critics(out: Path) -> str:
     def cell(run: str, group: str) -> str:
-        uses = stage(out, run, "annotate")["critics"], stage(out, run, "generator")["listwise"]["critics"]
-        found = [each[group] for each in uses if group in each]
+        uses = stage(out, run, "annotate"), stage(out, run, "generator").get("listwise", {})
+        found = [each["critics"][group] for each in uses if group in each.get("critics", ())]
         labelled, checked = (sum(use[key] for use in found) for key in ("labelled", "checked"))
         agreed, commonest = (sum(u[key] * u["checked"] for u in found) / checked for key in ("agreement", "majority"))
         return f"{labelled}; {agreed:.0f}% ({commonest:.0f}%)"
