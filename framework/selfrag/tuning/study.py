@@ -69,13 +69,20 @@ class Study:
         # The paper's decoder abstains only where dev shows that some questions have no answer.
         if "refusals" not in objective.metric_names:
             self.anchors["paper"] = space.anchors["paper"]
-        defaults = [self.evaluate(self.anchors[name]) for name in DEFAULTS]
-        coverage = _reachable_coverage(defaults, 100 * min_coverage)
+        defaults = {name: self.evaluate(self.anchors[name]) for name in DEFAULTS}
+        coverage = _reachable_coverage(list(defaults.values()), 100 * min_coverage)
         self.criteria = criteria.with_floor(coverage)
-        # Quality counts answerable questions alone, so a trial could also win by answering the others.
         if "refusals" in objective.metric_names and not criteria.constraints:
-            best = max(defaults, key=lambda each: (each["coverage"] + _ROUNDING >= coverage, each["quality"]))
-            self.criteria = self.criteria.with_floor(math.floor(best["refusals"]), "refusals")
+            best = max(
+                DEFAULTS, key=lambda n: (defaults[n]["coverage"] + _ROUNDING >= coverage, defaults[n]["quality"])
+            )
+            self._keep_refusals(self.anchors[best], defaults[best]["refusals"])
+
+    def _keep_refusals(self, point: Params, share: float) -> None:
+        """Quality counts answerable questions alone, so a trial could win by answering more of the others."""
+        self.criteria, (low, high) = self.criteria.with_floor(math.floor(share), "refusals"), self.space.abstention
+        _, its_high = thresholds(self.objective_at(point), self.space.weights(point), self.settings.tune.min_coverage)
+        self.space = replace(self.space, abstention=(low, max(high, its_high)))
 
     def objective_at(self, point: Params) -> Objective:
         """The objective with that point's search and its calibration."""
