@@ -75,7 +75,7 @@ def test_an_untrained_run_follows_its_documents_and_explains_what_it_cannot_sear
     assert model.ask("Where do visitors park?", strategy="one-step").segments[0].passage.doc == "parking.md"
     with pytest.raises(selfrag.SelfRAGError, match="A filter is a dict"):
         model.ask(QUESTION, strategy="one-step", filter="doc=parking.md")
-    assert "The search found no passage" in cli("ask", run.path, "Zyxxy?", "--strategy=one-step")
+    assert "found no passage. Try other words." in cli("ask", run.path, "Zyxxy?", "--strategy=one-step")
     assert "built with another index.mode." in cli("ask", run.path, QUESTION, "--set=index.mode=hybrid", code=2)
     assert "put it in brackets" in cli("check", domain, "--set=teacher.labels=labels.csv", code=2)
 

@@ -9,9 +9,9 @@ from selfrag.text.highlight import supporting_spans
 from selfrag.text.quotes import joined
 
 
-def show(answer: Answer, settings: Settings | None = None, *, trace: bool = False) -> None:
+def show(answer: Answer, settings: Settings | None = None, *, trace: bool = False, filtered: bool = True) -> None:
     if answer.abstained and not answer.clarification:
-        say_wrapped(f"{I_DO_NOT_KNOW} {caveat(answer, settings).text}")
+        say_wrapped(f"{I_DO_NOT_KNOW} {caveat(answer, settings, filtered=filtered).text}")
         for number, passage in enumerate(answer.nearest, 1):
             say()
             say_passage(number, passage, "among the nearest passages")

@@ -58,7 +58,7 @@ def ask(
         if as_json:
             print(printable_json(to_json({"question": text, **answer.to_dict()})))
         else:
-            show(answer, model.settings, trace=trace)
+            show(answer, model.settings, trace=trace, filtered=bool(chosen))
             say()
 
     if question is None and questions is None:
@@ -70,10 +70,10 @@ def ask(
         else:
             say_json(next(rows))
     else:
-        for text, answer in zip(texts, answers, strict=True):
+        for text, filters, answer in zip(texts, wanted, answers, strict=True):
             if questions:
                 say_wrapped(f"Q: {text}")
-            show(answer, model.settings, trace=trace)
+            show(answer, model.settings, trace=trace, filtered=bool(filters))
             if questions:
                 say()
             sys.stdout.flush()
