@@ -20,6 +20,7 @@ def abstention(confidence, *candidates, nearest=(CARE,), action="search"):
             "The best answer was withheld: its confidence (0.95)",
         ),
         (abstention(0.3), "The best answer was withheld: its confidence (0.30)"),
+        (abstention(0.4, Option("Wipe it.", CARE, relevance=0.1)), "The best answer was withheld"),
         (abstention(0.1, Option("Wipe it.", CARE, relevance=0.1)), "The documents do not seem to answer this."),
         (
             abstention(0.1, Option("Wipe it.", CARE, conflict=Conflict("Never wipe it.", "Memo", 0.9))),

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from transformers.modeling_utils import load_state_dict
 
+from selfrag.inference.factory import runs_in_8_bits
 from selfrag.labeling.rankings import HARD_NEGATIVES
 from selfrag.labeling.synthetic.questions import SHARES
 from selfrag.models.chat_cache import CHARACTERS_PER_TOKEN
@@ -22,6 +23,8 @@ from selfrag.settings.schema import Lora, Settings
 # The share of peak FLOP/s that whole stages reach, and the seconds spent loading libraries and
 # models. Both are fitted to the bundled domains' runs on two CPU cores.
 EFFICIENCY, OVERHEAD_SECONDS = 0.55, 70
+# Fitted to a folder's run with the default model, on two cores with AMX.
+EIGHT_BIT_SPEEDUP = 1.5
 # Token-by-token decoding is bound by memory and not by arithmetic.
 DECODING_PENALTY = 2.5
 # The shares of the synthetic questions tried that get an answer, and that are kept, with their unanswerable twins.
@@ -97,7 +100,8 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
             work.append(generator.training(train, pair * (segments + s.annotate.negatives), 1.8 * answer, s.generator))
             texts = train * s.generator.text_epochs * (2 if s.listwise.weight else 1)
             work.append(generator.training(texts, pair * segments, answer, Lora(min_steps=0)))
-    return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * matrix_rate(s.device))
+    speedup = EIGHT_BIT_SPEEDUP if not s.llm.writes and runs_in_8_bits(s.generator.model, s) else 1.0
+    return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * speedup * matrix_rate(s.device))
 
 
 def question_counts(run: StoredRun) -> dict[str, int]:

@@ -4,6 +4,8 @@ from selfrag.records import Answer, Option
 from selfrag.text.refusals import is_refusal
 
 IRRELEVANT_BELOW = 0.25
+# A small model finds good passages irrelevant too, so the confidence, which counts the search's score, must agree.
+UNANSWERED_BELOW = 0.2
 # Steps of a trace that settle the matter, whatever the search found.
 _DECIDED = {
     "feedback": "An accepted correction says that this question has no answer here.",
@@ -37,6 +39,6 @@ def _withheld(confidence: float, chosen: list[Option]) -> str:
     if conflict := next((o.conflict for o in chosen if o.conflict and o.conflict.chance >= 0.5), None):
         return f'The best answer was withheld: it may contradict the verified fact "{conflict.fact}", so {why}.'
     relevance = [option.relevance for option in chosen if option.relevance is not None]
-    if relevance and max(relevance) < IRRELEVANT_BELOW:
+    if relevance and max(relevance) < IRRELEVANT_BELOW and confidence < UNANSWERED_BELOW:
         return f"The documents do not seem to answer this. The best answer has no relevant passage, and {why}."
     return f"The best answer was withheld: {why}."
