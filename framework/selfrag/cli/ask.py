@@ -70,10 +70,10 @@ def ask(
         else:
             say_json(next(rows))
     else:
-        for text, filters, answer in zip(texts, wanted, answers, strict=True):
+        for text, within, answer in zip(texts, wanted, answers, strict=True):
             if questions:
                 say_wrapped(f"Q: {text}")
-            show(answer, model.settings, trace=trace, filtered=bool(filters))
+            show(answer, model.settings, trace=trace, filtered=bool(within))
             if questions:
                 say()
             sys.stdout.flush()

@@ -90,7 +90,8 @@ def train_generator(
     schedule = settings.generator.model_copy(update={"epochs": config.text_epochs, "min_steps": 0})
     gold = (answers or rows) if config.text_epochs else ()
     texts = text_examples(gold, backbone.layout, scale / schedule.batch_size, config.reflection_weight)
-    text_batches = plan_batches([[[text]] for text in texts], _length, schedule, settings.seed) if texts else []
+    alone: list[Item] = [[[text]] for text in texts]
+    text_batches = plan_batches(alone, _length, schedule, settings.seed) if texts else []
     batches = interleaved(batches, text_batches)
     plan = TrainingPlan(
         batches, loss_of, config.learning_rate, "training the choice" if start else "training the generator"
