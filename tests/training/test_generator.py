@@ -133,6 +133,16 @@ def test_a_text_example_teaches_a_gold_segment_and_its_end_and_no_grade(tiny, fa
     assert loss.item() == pytest.approx(-examples[0].weights[-1] * likelihood.item(), rel=1e-4)
 
 
+def test_each_text_epoch_adds_a_pass_over_the_gold_answers_and_counts_its_tokens(tiny, tmp_path):
+    def report(epochs):
+        generator = {"model": tiny["t5"], "min_steps": 0, "text_epochs": epochs}
+        return train_generator(ROWS, Settings(generator=generator, device="cpu"), tmp_path / str(epochs))
+
+    none, one, three = map(report, (0, 1, 3))
+    assert (one.steps - none.steps, three.steps - none.steps) == (1, 3)
+    assert three.tokens - none.tokens == three.text_tokens == 3 * one.text_tokens > none.text_tokens == 0
+
+
 def test_interleaved_plans_keep_their_order_and_end_together():
     assert interleaved([[1], [2], [3], [4]], [["a"], ["b"]]) == [[1], ["a"], [2], [3], ["b"], [4]]
 

@@ -123,6 +123,7 @@ _RECIPE = (
     "training.linear_probe",
     "training.listwise",
     "training.changed_words",
+    "training.text_examples",
     "run.candidate_lists",
 )
 STAGE = Stage("generator", _train, _inputs, _summary, after=("annotate",), recipe=_RECIPE)
