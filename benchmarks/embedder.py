@@ -10,9 +10,9 @@ import random
 from dataclasses import asdict
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import torch
 
+from recall import found
 from selfrag import load_domain
 from selfrag.commands.domain_index import indexed
 from selfrag.evaluation.intervals import interval, resample
@@ -63,25 +63,19 @@ def adapt(name: str, rows: list[tuple[str, str, str]], folder: str) -> None:
     tokenizer.save_pretrained(folder)
 
 
-def found(components: Components) -> np.ndarray:
-    """For each dev question, whether the reranked search has its evidence within each cutoff."""
-    questions = [question for question in components.run.corpus.questions("dev") if question.gold]
-    results = components.indexes.retriever().retrieve([Query(q.text, q.filter) for q in questions], max(CUTOFFS))
-    is_gold = [[hit.passage.id in q.gold for hit in hits] for q, hits in zip(questions, results, strict=True)]
-    return np.array([[any(row[:k]) for k in CUTOFFS] for row in is_gold], dtype=float)
-
-
 def measure(name: str) -> list[str]:
     domain, _, data = name.partition(":")
     with indexed(load_domain(domain).task(data, "laptop", {})) as components:
-        lexical, rows, embedder = found(components), triples(components), components.run.settings.index.embedder
-        draws = resample([question for question in components.run.corpus.questions("dev") if question.gold], 2000, 0)
+        dev = [question for question in components.run.corpus.questions("dev") if question.gold]
+        lexical = found(components.indexes.retriever(), dev, CUTOFFS)
+        rows, embedder = triples(components), components.run.settings.index.embedder
     with TemporaryDirectory() as folder:
         adapt(embedder, rows, folder)
         with indexed(
             load_domain(domain).task(data, "laptop", {"index.mode": "hybrid", "index.embedder": folder})
         ) as components:
-            hybrid = found(components)
+            hybrid = found(components.indexes.retriever(), dev, CUTOFFS)
+    draws = resample(dev, 2000, 0)
     cells = [" / ".join(f"{share:.1f}" for share in 100 * each.mean(0)) for each in (lexical, hybrid)]
     return [
         data,

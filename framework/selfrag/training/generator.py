@@ -86,13 +86,8 @@ def train_generator(
             / scale
         )
 
-    batches = plan_batches(items, _length, config, settings.seed)
-    schedule = settings.generator.model_copy(update={"epochs": config.text_epochs, "min_steps": 0})
-    gold = (answers or rows) if config.text_epochs else ()
-    texts = text_examples(gold, backbone.layout, scale / schedule.batch_size, config.reflection_weight)
-    alone: list[Item] = [[[text]] for text in texts]
-    text_batches = plan_batches(alone, _length, schedule, settings.seed) if texts else []
-    batches = interleaved(batches, text_batches)
+    text_batches = _text_batches(answers or rows, backbone.layout, scale, settings)
+    batches = interleaved(plan_batches(items, _length, config, settings.seed), text_batches)
     plan = TrainingPlan(
         batches, loss_of, config.learning_rate, "training the choice" if start else "training the generator"
     )
@@ -107,11 +102,26 @@ def train_generator(
         sum(parameter.numel() for parameter in parameters),
         fmean(losses[:tenth]),
         fmean(losses[-tenth:]),
-        *(
-            sum(tokens_in(group) for batch in each for item in batch for group in item)
-            for each in (batches, text_batches)
-        ),
+        _tokens_read(batches),
+        _tokens_read(text_batches),
     )
+
+
+def _text_batches(
+    answers: Sequence[Annotated], layout: PromptFormat, scale: float, settings: Settings
+) -> list[list[Item]]:
+    """The steps of ``generator.text_epochs``. ``scale`` divides a batch's loss."""
+    config = settings.generator
+    if not config.text_epochs:
+        return []
+    texts = text_examples(answers, layout, scale / config.batch_size, config.reflection_weight)
+    items: list[Item] = [[[text]] for text in texts]
+    schedule = config.model_copy(update={"epochs": config.text_epochs, "min_steps": 0})
+    return plan_batches(items, _length, schedule, settings.seed) if items else []
+
+
+def _tokens_read(batches: Sequence[Sequence[Item]]) -> int:
+    return sum(tokens_in(group) for batch in batches for item in batch for group in item)
 
 
 def _length(item: Item) -> int:

@@ -80,7 +80,8 @@ class Study:
 
     def _keep_refusals(self, point: Params, share: float) -> None:
         """Quality counts answerable questions alone, so a trial could win by answering more of the others."""
-        self.criteria, (low, high) = self.criteria.with_floor(math.floor(share), "refusals"), self.space.abstention
+        self.criteria = self.criteria.with_floor(math.floor(share), "refusals")
+        low, high = self.space.abstention
         _, its_high = thresholds(self.objective_at(point), self.space.weights(point), self.settings.tune.min_coverage)
         self.space = replace(self.space, abstention=(low, max(high, its_high)))
 
