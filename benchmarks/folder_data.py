@@ -1,9 +1,11 @@
-"""Write public data sets as a user's folder of Markdown, with their real questions in files beside it.
+"""Write public data sets as a user's folder of documents, with their questions in files beside it.
 
     python benchmarks/folder_data.py DATA OUT
 
-DATA holds the folders ``aws-docs``, ``sleepqa`` and ``clapnq``. Each set gets ``OUT/NAME/documents``, ``test.jsonl``
-and, but for aws-docs, ``dev.jsonl``. No run reads either: dev is for choosing a design, and test is only reported.
+DATA holds any of the folders ``aws-docs``, ``sleepqa`` and ``clapnq``, and two manuals as HTML, whose questions are
+model-written: ``cargo``, the Cargo Book of Rust 1.95, and ``python``, the documentation of Python 3.11. Each set gets
+``OUT/NAME/documents``, and ``dev.jsonl``, ``test.jsonl`` or both. No run reads either: dev is for choosing a design,
+and test is only reported.
 """
 
 import argparse
@@ -19,6 +21,7 @@ from selfrag.files import fingerprint, read_rows, write_rows, write_text
 
 Row = dict[str, Any]
 REMOVED_ARTICLES = 0.2
+MANUALS = Path(__file__).resolve().parent / "manuals"
 
 
 def aws_docs(data: Path, out: Path) -> dict[str, list[Row]]:
@@ -68,6 +71,21 @@ def clapnq(data: Path, out: Path) -> dict[str, list[Row]]:
     return splits
 
 
+def cargo(data: Path, out: Path) -> dict[str, list[Row]]:
+    _copy_pages(data, out, ("getting-started/*.html", "guide/*.html", "reference/*.html", "appendix/*.html", "faq.html"))
+    return {"dev": list(read_rows(MANUALS / "cargo.jsonl"))}
+
+
+def python(data: Path, out: Path) -> dict[str, list[Row]]:
+    _copy_pages(data, out, ("tutorial/*.html", "faq/*.html", "using/*.html"))
+    return {"test": list(read_rows(MANUALS / "python.jsonl"))}
+
+
+def _copy_pages(data: Path, out: Path, patterns: tuple[str, ...]) -> None:
+    for page in (page for pattern in patterns for page in data.glob(pattern)):
+        write_text(out / page.relative_to(data), page.read_text("utf-8"))
+
+
 def _uniform(text: str) -> float:
     return int(fingerprint(text), 16) / 16**16
 
@@ -80,6 +98,8 @@ SETS: dict[str, Callable[[Path, Path], dict[str, list[Row]]]] = {
     "aws-docs": aws_docs,
     "sleepqa": sleepqa,
     "clapnq": clapnq,
+    "cargo": cargo,
+    "python": python,
 }
 
 if __name__ == "__main__":
@@ -87,8 +107,8 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
-    for name, convert in SETS.items():
-        for split, rows in convert(arguments.data / name, arguments.out / name / "documents").items():
+    for name in (name for name in SETS if (arguments.data / name).is_dir()):
+        for split, rows in SETS[name](arguments.data / name, arguments.out / name / "documents").items():
             # In an order that owes nothing to the source's, so that any first part is a fair sample.
             write_rows(arguments.out / name / f"{split}.jsonl", sorted(rows, key=lambda r: fingerprint(r["question"])))
             print(name, split, len(rows), "questions,", sum(not row["answer"] for row in rows), "unanswerable")
