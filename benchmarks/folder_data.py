@@ -2,8 +2,8 @@
 
     python benchmarks/folder_data.py DATA OUT
 
-DATA holds any of the folders ``aws-docs``, ``sleepqa`` and ``clapnq``, and two manuals as HTML, whose questions are
-model-written: ``cargo``, the Cargo Book of Rust 1.95, and ``python``, the documentation of Python 3.11. Each set gets
+DATA holds any of the folders ``aws-docs``, ``sleepqa`` and ``clapnq``, and three manuals as HTML, whose questions are
+model-written: ``cargo`` (the Cargo Book of Rust 1.95), ``postgresql`` (15) and ``python`` (3.11). Each set gets
 ``OUT/NAME/documents``, and ``dev.jsonl``, ``test.jsonl`` or both. No run reads either: dev is for choosing a design,
 and test is only reported.
 """
@@ -14,6 +14,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,11 @@ from selfrag.files import fingerprint, read_rows, write_rows, write_text
 Row = dict[str, Any]
 REMOVED_ARTICLES = 0.2
 MANUALS = Path(__file__).resolve().parent / "manuals"
+POSTGRESQL_PAGES = (
+    "tutorial-* ddl-* dml-* indexes-* queries-limit using-explain populate creating-cluster server-start "
+    "server-shutdown upgrading runtime-config-* auth-* database-roles role-* manage-ag-* routine-* backup-dump "
+    "backup-file continuous-archiving limits"
+)
 
 
 def aws_docs(data: Path, out: Path) -> dict[str, list[Row]]:
@@ -71,19 +77,10 @@ def clapnq(data: Path, out: Path) -> dict[str, list[Row]]:
     return splits
 
 
-def cargo(data: Path, out: Path) -> dict[str, list[Row]]:
-    _copy_pages(data, out, ("getting-started/*.html", "guide/*.html", "reference/*.html", "appendix/*.html", "faq.html"))
-    return {"dev": list(read_rows(MANUALS / "cargo.jsonl"))}
-
-
-def python(data: Path, out: Path) -> dict[str, list[Row]]:
-    _copy_pages(data, out, ("tutorial/*.html", "faq/*.html", "using/*.html"))
-    return {"test": list(read_rows(MANUALS / "python.jsonl"))}
-
-
-def _copy_pages(data: Path, out: Path, patterns: tuple[str, ...]) -> None:
-    for page in (page for pattern in patterns for page in data.glob(pattern)):
+def manual(name: str, split: str, pages: str, data: Path, out: Path) -> dict[str, list[Row]]:
+    for page in (page for pattern in pages.split() for page in data.glob(f"{pattern}.html")):
         write_text(out / page.relative_to(data), page.read_text("utf-8"))
+    return {split: list(read_rows(MANUALS / f"{name}.jsonl"))}
 
 
 def _uniform(text: str) -> float:
@@ -98,8 +95,9 @@ SETS: dict[str, Callable[[Path, Path], dict[str, list[Row]]]] = {
     "aws-docs": aws_docs,
     "sleepqa": sleepqa,
     "clapnq": clapnq,
-    "cargo": cargo,
-    "python": python,
+    "cargo": partial(manual, "cargo", "dev", "getting-started/* guide/* reference/* appendix/* faq"),
+    "postgresql": partial(manual, "postgresql", "dev", POSTGRESQL_PAGES),
+    "python": partial(manual, "python", "test", "tutorial/* faq/* using/*"),
 }
 
 if __name__ == "__main__":
