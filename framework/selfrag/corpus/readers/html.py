@@ -4,6 +4,7 @@ import io
 import posixpath
 import re
 from html import escape
+from itertools import groupby
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,7 +25,7 @@ _NO_TEXT = {"head", "title", "script", "style", "template", "noscript", "nav", "
 _FURNITURE_ROLES = {"navigation", "banner", "contentinfo", "search", "dialog", "alertdialog", "doc-backlink"}
 _FURNITURE = re.compile(
     r"(?:^| )(?:cookies?|linenos?|linenodiv|line-number|ln|lnt|headerlink|breadcrumbs?|skip-link|copybtn|noprint"
-    r"|nav(?:igation|header|footer|bar)?|sphinxsidebar|site-(?:header|footer)"
+    r"|nav(?:igation|header|footer|bar)?|sphinxsidebar|toc|toctree-wrapper|site-(?:header|footer)"
     r"|footnote-back\w*|fn-bracket|navbox|catlinks|vector-(?:dropdown|page-toolbar)|mw-(?:portlet|editsection|jump-link"
     r"|cite-backlink)|interlanguage-link)(?: |$)|(?:cookie|consent|gdpr)[-_]*(?:banner|notice|bar\b|consent|popup)"
 )
@@ -32,6 +33,7 @@ _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s
 _HIDING_CLASSES = re.compile(r"(?:^| )(?:hidden|d-none)(?: |$)(?!.*(?::|d-\w\w-)(?:block|flex|inline|grid|table))")
 # What a click brings into view is part of the page.
 _FOLDED = re.compile(r"\btab|tab\b|accordion|collaps|expand|answer|faq|panel|until-found")
+_ADMONITION = re.compile(r"\W*(?:note|tip|hint|important|caution|warning|danger)\W*", re.IGNORECASE)
 _CHARSET = re.compile(rb"""(?:<meta[^<>]{0,200}?charset|<\?xml[^<>]{0,50}?encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _CDATA = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[).)*?)\]\]>", re.DOTALL)
 _TABS_AND_PANELS = etree.XPath(
@@ -224,10 +226,18 @@ class _Walk:
             self._flush()
         if label := element.get("data-tab"):
             self._outline.lead(f"{label}:")
-        if tag in _HEADINGS:
+        if tag in _HEADINGS and _titles_an_admonition(element):
+            self._outline.lead(f"{plain(self._flat(element, bare=True)).rstrip(':')}:")
+        elif tag in _HEADINGS:
             self._outline.heading(int(tag[1]), self._flat(element, bare=True))
         elif tag == "table" and not _is_layout(element):
             self._table(element)
+        elif tag in ("aside", "blockquote"):
+            with self._outline.inset():
+                self._children(element)
+                self._flush()
+        elif tag == "dl" or (tag == "div" and element.getparent().tag == "dl"):
+            self._definitions(element)
         elif tag in ("pre", "ac:plain-text-body"):
             self._outline.code(self._flat(element, bare=True, gap="\n"))
         else:
@@ -249,6 +259,26 @@ class _Walk:
                 self._outline.lead("")
             self._words.append(child.tail or "")
 
+    def _definitions(self, element: Any) -> None:
+        """Terms in a row share the definitions that follow them."""
+        self._words.append(element.text or "")
+        terms: list[str] = []
+        for tag, group in groupby(element, lambda child: child.tag):
+            children = list(group)
+            self._flush()
+            if tag == "dt":
+                terms = [term for child in children if (term := plain(self._flat(child) + (child.tail or "")))]
+                continue
+            words = sum(len("".join(child.itertext()).split()) for child in children if tag == "dd")
+            with self._outline.definition(", ".join(terms), words):
+                for child in children:
+                    self._visit(child)
+                    self._words.append(child.tail or "")
+                self._flush()
+            terms = []
+        for term in terms:
+            self._outline.paragraph(term)
+
     def _table(self, table: Any) -> None:
         for caption in table.iter("caption"):
             self._outline.paragraph(self._flat(caption))
@@ -267,6 +297,14 @@ class _Walk:
 def _count(element: Any, attribute: str, most: int, default: int = 1) -> int:
     value = element.get(attribute, "").strip()
     return min(max(int(value), 1), most) if re.fullmatch(r"[0-9]{1,9}", value) else default
+
+
+def _titles_an_admonition(heading: Any) -> bool:
+    """Such as "Note", in a box of its own. The text after that box is not under it."""
+    box, title = heading.getparent(), "".join(heading.itertext())
+    if not (box.tag in ("div", "aside", "blockquote") and _ADMONITION.fullmatch(title)):
+        return False
+    return len(list(box.iter(*_HEADINGS))) == 1 and "".join(box.itertext()).strip() != title.strip()
 
 
 def _is_layout(table: Any) -> bool:

@@ -3,7 +3,8 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -18,6 +19,8 @@ _HASH_AT_START = re.compile(r"(?:^|(?<=\f))#", re.MULTILINE)
 _QUANTITY = re.compile(r"(?!(?:19|20)\d\d$)[-+−$€£ ]*\d[\d.,:/ -]*[%$€£]?")
 _MAX_HEADER_WORDS = 15
 _BYTES_PER_CELL = 100
+_SHORT_DEFINITION = 25  # words
+_DEEPEST_HEADING = 6
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,19 +66,46 @@ class Outline:
         self.blocks: list[str] = []
         self._lead = ""
         self._size = 0
+        self._section = ""  # the heading that the next block belongs under
+        self._is_interrupted = False  # whether an inset's own heading has been written since
 
     def lead(self, words: str) -> None:
         """Set the number or label that opens the next block."""
-        if self._lead.endswith(": "):
+        if self._lead.endswith((": ", "? ")):
             self._add_lead()
         self._lead = f"{words} " if words else ""
 
     def heading(self, level: int, text: str) -> None:
         if 0 < len(line := plain(self._lead + text)) <= MAX_HEADING_CHARACTERS:
             self._lead = ""
-            self._add(f"{'#' * min(max(level, 1), 6)} {line}")
+            heading = f"{'#' * min(max(level, 1), _DEEPEST_HEADING)} {line}"
+            self._is_interrupted &= _level(heading) > _level(self._section)
+            self._add(heading)
+            self._section = heading
         else:
             self.paragraph(text)
+
+    @contextmanager
+    def inset(self) -> Iterator[None]:
+        """For blocks whose headings end with them: what follows is under the heading before."""
+        section = self._section
+        yield
+        if section and section is not self._section:
+            self._section, self._is_interrupted = section, True
+
+    @contextmanager
+    def definition(self, term: str, words: int) -> Iterator[None]:
+        """For the blocks that define a term. Many words are a subsection, so that each of their passages names it."""
+        term, level = plain(term), _level(self._section)
+        fits = 0 < level < _DEEPEST_HEADING and 0 < len(self._lead + term) <= MAX_HEADING_CHARACTERS
+        with self.inset():
+            if fits and words > _SHORT_DEFINITION:
+                self.heading(level + 1, term.rstrip(":"))
+            elif term:
+                self._lead += f"{term} " if term.endswith((":", "?")) else f"{term}: "
+            yield
+            if term:
+                self._add_lead()
 
     def paragraph(self, text: str) -> None:
         if text := plain(text):
@@ -135,8 +165,10 @@ class Outline:
         self.paragraph(lead)
 
     def _add(self, block: str) -> None:
-        self.grow(len(block))
-        self.blocks.append(block)
+        blocks = [self._section, block] if self._is_interrupted else [block]
+        self._is_interrupted = False
+        self.grow(sum(map(len, blocks)))
+        self.blocks += blocks
 
     def grow(self, size: int) -> None:
         self._size += size
@@ -166,6 +198,10 @@ class Outline:
     def document(self) -> Document:
         title = plain(self.title) or self.first_heading or title_from_name(self.name)
         return Document(self.name, self.text, title, self.url if re.match("https?://", self.url) else None)
+
+
+def _level(heading: str) -> int:
+    return len(heading.partition(" ")[0])
 
 
 def _is_banner(row: Sequence[Cell]) -> bool:

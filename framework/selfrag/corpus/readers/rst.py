@@ -16,6 +16,7 @@ _DIRECTIVE = re.compile(r"\.\. +([\w:.+-]+?) ?::(.*)\n?((?:[ \t]+:[^:\n]+:(?: .*
 _ROLE = re.compile(r":[\w:.+-]+:`[~!]?(.*?)(?:\s<[^<>]*>)?`", re.DOTALL)
 _CODE = {"code", "code-block", "sourcecode", "doctest", "testcode", "testoutput", "math", "productionlist"}
 _NO_TEXT = {"include", "literalinclude", "raw", "toctree", "index", "highlight", "currentmodule", "tabularcolumns"}
+_DEFINES = re.compile(r"(?:\w+:)?(?:function|method|attribute|data|exception|(?:cmd)?option|envvar|confval|describe)")
 _INVISIBLE = nodes.comment, nodes.substitution_definition, nodes.raw, nodes.pending
 
 
@@ -63,9 +64,14 @@ class _Walk:
         elif isinstance(node, nodes.tgroup):
             rows = [row for part in node.children for row in part.children if isinstance(row, nodes.row)]
             self.outline.table([list(map(self._cell, row.children)) for row in rows])
+        elif isinstance(node, nodes.definition_list_item | nodes.option_list_item):
+            *terms, definition = node.children
+            terms = terms[0].children if isinstance(node, nodes.option_list_item) else terms
+            with self.outline.definition(", ".join(map(self._text, terms)), len(definition.astext().split())):
+                self._visit(definition, level, depth + 1)
         elif isinstance(node, nodes.literal_block | nodes.doctest_block):
             self.outline.code(node.astext())
-        elif isinstance(node, nodes.TextElement | nodes.Text | nodes.image | nodes.field | nodes.option_list_item):
+        elif isinstance(node, nodes.TextElement | nodes.Text | nodes.image | nodes.field):
             self.outline.paragraph(self._text(node))
         else:
             for number, child in enumerate(node.children, node.get("start", 1)):
@@ -85,6 +91,9 @@ class _Walk:
             body = textwrap.dedent(source[directive.end() :])
             if directive[1] in _CODE:
                 self.outline.code(body)
+            elif _DEFINES.fullmatch(directive[1]):
+                with self.outline.definition(directive[2], len(body.split())):
+                    self.read(body, level, depth + 1)
             else:
                 self.outline.paragraph(_ROLE.sub(r"\1", directive[2]))
                 self.read(body, level, depth + 1)
