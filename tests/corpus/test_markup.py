@@ -62,6 +62,13 @@ CASES = {
         '!!! note\n\n    Bring **it**.[^g]\n\n    === "Sail"\n\n        1. Rig\n        2. Go\n\nEnd.\n\n[^g]: Any.',
         "Note: Bring it. (Any.)\nSail:\n1. Rig\n2. Go\nEnd.",
     ),
+    "terms.html": (
+        "<dl><dt>-q</dt><dt>--quiet</dt><dd><p>Say less.</dd><div><dt>Is it free?<dd>Yes.</div><dt>Hull:<dd>Oak"
+        "<dt>Mast</dt><dt>Keel</dl>",
+        "-q, --quiet: Say less.\nIs it free? Yes.\nHull: Oak\nMast\nKeel",
+    ),
+    "terms.rst": ("Hull\n   Oak.\n\n-q, --quiet  Say less.", "Hull: Oak.\n-q, --quiet: Say less."),
+    "contents.html": ('<div class="toc"><dl><dt><a href="#a">Oars</a></dl></div><p>An oar rows.', "An oar rows."),
     "fences.md": ("````\n```\n!!! note\n# kept\n```\n````", "````\n```\n!!! note\n# kept\n```\n````"),
 }
 
@@ -97,3 +104,60 @@ def test_long_code_is_cut_between_lines_and_stays_with_its_introduction(project,
     texts = [p.text for p in project.read("a.md", source, {"chunking.words": 20, "chunking.by": by})]
     assert texts[1].startswith("Run this:\n```\n# step 0\n") and all(text.count("```") == 2 for text in texts[1:])
     assert [line for text in texts for line in text.split("\n") if "#" in line] == code
+
+
+LONG = " ".join(f"Rule {n} holds all year." for n in range(6))
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("a.html", f"<h1>Locks</h1><h2>Keys</h2><dl><dt>wait<dd>{LONG}<dt>size<dd>{LONG} Or 2.</dl><p>That is all."),
+        (
+            "a.rst",
+            f"Locks\n=====\n\nKeys\n----\n\nwait\n   {LONG}\n\n.. option:: size\n\n   {LONG} Or 2.\n\nThat is all.",
+        ),
+    ],
+)
+def test_a_long_definition_is_a_subsection_that_ends_with_it(project, name, source):
+    assert [(p.section, p.text) for p in project.read(name, source)] == [
+        ("Keys > wait", LONG),
+        ("Keys > size", f"{LONG} Or 2."),
+        ("Keys", "That is all."),
+    ]
+
+
+def test_definitions_nest_and_a_later_heading_is_not_under_one(project):
+    source = f"<h1>Locks</h1><dl><dt>Gate<dd>{LONG}<dl><dt>open()<dd>{LONG} Go.</dl>Shut.</dl><h4>Fees</h4>Free."
+    assert [(p.section, p.text[-5:]) for p in project.read("a.html", source)] == [
+        ("Gate", "year."),
+        ("Gate > open()", ". Go."),
+        ("Gate", "Shut."),
+        ("Fees", "Free."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("a.html", "<h1>Locks</h1><h2>Fees</h2><div class=note><h3>Note</h3><p>Cash only.</div><p>Pay at the gate."),
+        ("a.md", "# Locks\n\n## Fees\n\n> #### Note\n> Cash only.\n\nPay at the gate."),
+    ],
+)
+def test_the_text_after_a_note_is_not_under_its_title(project, name, source):
+    assert [(p.section, p.text) for p in project.read(name, source)] == [("Fees", "Note: Cash only.\nPay at the gate.")]
+
+
+def test_the_heading_of_an_aside_ends_with_it(project):
+    source = "<h1>Locks</h1><h2>Fees</h2><aside><h3>In 1900</h3>A penny.</aside><p>A pound."
+    assert [(p.section, p.text) for p in project.read("a.html", source)] == [
+        ("Fees > In 1900", "A penny."),
+        ("Fees", "A pound."),
+    ]
+
+
+def test_a_label_stays_with_the_text_that_it_names(project):
+    first, second = (f"The {name} lock is open on all days but for Sundays in winter." for name in ("upper", "lower"))
+    source = f"**Upper lock**\n\n{first}\n\n**Lower lock**\n\n{second}"
+    texts = [p.text for p in project.read("a.md", source, {"chunking.words": 20})]
+    assert texts == [f"Upper lock\n{first}", f"Lower lock\n{second}"]

@@ -128,7 +128,7 @@ Basic 3
         ("Guide", "Call start in Pumpkit, see the notes."),
         (
             "Guide > Usage",
-            "start(speed)\nStarts the pump.\n2.0 Speed is new.\n```\n# comment\nrun\n```\nPlan: Basic | Price: 3",
+            "start(speed): Starts the pump.\n2.0 Speed is new.\n```\n# comment\nrun\n```\nPlan: Basic | Price: 3",
         ),
     ]
 

@@ -11,6 +11,7 @@ from selfrag.corpus.chunking.sections import code_of, fenced, paragraphs
 SentenceStarts = Callable[[str], list[int]]
 
 _CHARACTERS_PER_WORD = 20
+_LABEL_WORDS = 8
 _LONG_RUN = re.compile(rf"\S{{{_CHARACTERS_PER_WORD},}}")
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
@@ -60,14 +61,22 @@ def pack(source: str, limit: int, sentence_starts: SentenceStarts) -> list[str]:
             queue.extendleft(reversed(finer(span)))
         else:
             queue.appendleft(span)
-            last = chunks[-1][-1]
-            if len(chunks[-1]) > 1 and text[last.end - 1] == ":" and last.size + span.size <= limit:
-                queue.appendleft(chunks[-1].pop())  # it introduces what follows
+            if _ends_with_lead_in(text, chunks[-1]) and chunks[-1][-1].size + span.size <= limit:
+                queue.appendleft(chunks[-1].pop())
             chunks.append([])
             used = 0
     if len(chunks) > 1:
         _rebalance_tail(chunks[-2], chunks[-1], limit, finer)
     return [cut for chunk in chunks if chunk and (cut := text[chunk[0].start : chunk[-1].end].strip())]
+
+
+def _ends_with_lead_in(text: str, chunk: list[_Span]) -> bool:
+    """With a colon, or with a label: a short line with no full stop, after a sentence or a code block."""
+    if len(chunk) < 2:
+        return False
+    before, last = (text[span.start : span.end].rstrip() for span in chunk[-2:])
+    is_label = chunk[-1].grain == _PARAGRAPH and chunk[-1].size <= _LABEL_WORDS and not last.endswith((".", "!"))
+    return last.endswith(":") or (is_label and before.endswith((".", "```")))
 
 
 def _blocks(lines: list[str], limit: int, sentence_starts: SentenceStarts) -> Iterator[tuple[str, int]]:
