@@ -19,8 +19,9 @@ MIN_CONFIDENCE, MAX_ABSTENTION_RATE = 0.05, 0.03
 # A study tries thresholds up to the one that abstains this much more than the minimum coverage allows.
 COVERAGE_MARGIN = 0.05
 UNFILTERED = 64  # dev questions that are also asked without their filter
-# People's questions echo their passage less than synthetic ones, and get about this much lower a reranker logit.
-ECHO_LOGITS = 2.0
+# Typed questions echo their passage less than synthetic ones. Their right answers fall this far behind, on average
+# over the dev questions of four folders.
+ECHO = {"search": 2.0, "evidence": 2.5, "lead": 1.0, "utility": 0.7, "fluency": 0.05, "alignment": 0.14}
 DIGITS = 4  # so that workers on other machines find the same thresholds
 
 
@@ -59,7 +60,7 @@ def _as_if_typed(features: Features, question: Question) -> Features:
     """Only with ``evidence`` is the search's score known to be a reranker's logit."""
     if not (question.synthetic and "evidence" in features):
         return features
-    return features | {name: features[name] - ECHO_LOGITS for name in ("search", "evidence")}
+    return {name: value - ECHO.get(name, 0.0) for name, value in features.items()}
 
 
 def _unfiltered(question: Question) -> Query:
