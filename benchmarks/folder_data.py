@@ -97,7 +97,7 @@ SETS: dict[str, Callable[[Path, Path], dict[str, list[Row]]]] = {
     "clapnq": clapnq,
     "cargo": partial(manual, "cargo", "dev", "getting-started/* guide/* reference/* appendix/* faq"),
     "postgresql": partial(manual, "postgresql", "dev", POSTGRESQL_PAGES),
-    "python": partial(manual, "python", "test", "tutorial/* faq/* using/*"),
+    "python": partial(manual, "python", "dev", "tutorial/* faq/* using/*"),
 }
 
 if __name__ == "__main__":

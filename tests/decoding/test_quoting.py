@@ -10,6 +10,7 @@ from selfrag.records import Hit, Passage, Query
 from selfrag.search.evidence import find_evidence
 from selfrag.segments import Candidate, Step
 from selfrag.settings.schema import DecodingSettings
+from selfrag.text.entries import entry_name
 from selfrag.text.polarity import asks_yes_or_no
 from selfrag.text.quotes import SHORT
 from selfrag.text.words import terms
@@ -31,7 +32,7 @@ class Replies:
     p: float = 0.95
     support: tuple = (0.9, 0.1, 0.0)
     yes: float = 0.0
-    reranked: list = field(default_factory=list)
+    sections: dict = field(default_factory=dict)
 
     def gates(self, instructions):
         return [(0.1, 0.9, 0.0)] * len(instructions)
@@ -42,7 +43,8 @@ class Replies:
         return [Candidate(step, math.log(self.p), *grades, None, yes_log_odds=self.yes) for step in steps]
 
     def retrieve(self, queries, k):
-        return [[Hit(Passage(text, "doc", "Page", text), 1.0) for text in self.replies][:k] for _ in queries]
+        passages = [Passage(text, "doc", "Page", text, section=self.sections.get(text)) for text in self.replies]
+        return [[Hit(passage, 1.0) for passage in passages][:k] for _ in queries]
 
     def decode(self, question, **weights):
         decoder = Decoder(self, self, find_evidence=partial(find_evidence, shared_terms, SHORT))
@@ -133,3 +135,55 @@ def test_quoting_can_be_turned_off():
     decoded = Replies({HIRE: "It depends."}, p=0.5).decode("What is the deposit?", quote_below=0.0)
     assert decoded.answer.answer == "It depends."
     assert "evidence" not in decoded.features
+
+
+def test_the_quote_is_the_sentence_that_the_reply_draws_on_unless_another_is_far_better():
+    text = "A build is slow with no optimiser. Pass --release to get one."
+    replies = Replies({text: "You simply need to pass the handy --release flag."})
+    question = "How do I get a faster build?"
+    assert replies.decode(question).path.nodes[0].review.evidence.sentence == "Pass --release to get one."
+    assert replies.answer("Why is a build slow with no optimiser?").answer == "A build is slow with no optimiser."
+
+
+def test_prose_is_quoted_before_code_and_a_yes_never_shares_a_line_with_a_fence():
+    code = "```\ncache = true\n```"
+    asked = "Is there a cache?"
+    assert (
+        Replies({f"{code}\nA cache is built in.": "Yes."}, yes=4.0).answer(asked).answer == "Yes. A cache is built in."
+    )
+    assert Replies({code: "Yes."}, yes=4.0).answer(asked).answer == f"Yes.\n{code}"
+
+
+WAIT, LOCK_WAIT = "The default is 30 seconds.", "It limits the wait for a lock. The default is 2 seconds."
+ENTRIES = {WAIT: "Settings > idle_wait (integer)", LOCK_WAIT: "Settings > lock_wait (integer)"}
+
+
+def test_one_settings_value_is_never_given_as_anothers():
+    replies = Replies({WAIT: "The default wait for a lock is 30 seconds."}, sections=ENTRIES)
+    assert replies.answer("What is the default wait?").answer == f"idle_wait: {WAIT}"
+    replies = Replies({WAIT: "The default idle wait is 30 seconds."}, sections=ENTRIES)
+    assert replies.answer("What is the default wait?").answer == "The default idle wait is 30 seconds."
+
+
+def test_the_entry_that_a_question_names_answers_it_alone():
+    said = {WAIT: "The default idle_wait is 30 seconds.", LOCK_WAIT: "The default lock_wait is 2 seconds."}
+    answer = Replies(said, sections=ENTRIES).answer("What is the default lock_wait?", w_evidence=1.0)
+    assert (answer.answer, answer.clarification) == ("The default lock_wait is 2 seconds.", "")
+
+
+@pytest.mark.parametrize(
+    ("section", "name"),
+    [
+        ("Keys > term.color", "term.color"),
+        ("max_size (integer)", "max_size"),
+        ("Files > shutil.copy(src, dst)", "shutil.copy"),
+        ("Options > --jobs=N", "--jobs"),
+        ("CreateTable", "CreateTable"),
+        ("term.color > Examples", ""),
+        ("getting started", ""),
+        ("2024", ""),
+        (None, ""),
+    ],
+)
+def test_which_headings_name_an_entry(section, name):
+    assert entry_name(section) == name

@@ -16,7 +16,8 @@ from selfrag.decoding.non_answers import is_unfinished_sum, why_no_answer
 from selfrag.decoding.parts import merged, split
 from selfrag.decoding.paths import Path
 from selfrag.decoding.protocols import FindEvidence, Generator, Rerank, Respell, Retriever
-from selfrag.decoding.quoting import Review, fitted, relative_scores, reviewed
+from selfrag.decoding.quote_choice import after, guided, limits_for, relative_scores
+from selfrag.decoding.quoting import Review, reviewed
 from selfrag.decoding.scores import retrieve_token
 from selfrag.decoding.selectors import hits_needed, passages_to_read, ranked, survivors, winners, with_suggested
 from selfrag.decoding.tracing import Expansion, trace_of
@@ -26,7 +27,7 @@ from selfrag.segments import Candidate, Probs, Request, Step
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alignment import alignment
 from selfrag.text.grounding import Mention, lacking, unsupported_mentions
-from selfrag.text.quotes import joined, repeats
+from selfrag.text.quotes import SHORT, Limits, joined, repeats
 from selfrag.text.words import normalise, words
 
 Verify = Callable[[str, str], Sequence[str]]
@@ -106,6 +107,7 @@ class Decoder:
     respell: Respell = list
     first_stage: Retriever | None = None
     rerank: Rerank | None = None
+    quote_limits: Limits = SHORT
 
     def decode(
         self,
@@ -271,13 +273,18 @@ class Decoder:
             return results
         asked = {i: (forks[i].beam.query.text, r.step.passage) for i, r in enumerate(replies) if r.step.passage}
         found = dict(zip(asked, self.find_evidence(list(asked.values())), strict=True))
+        for i, (question, passage) in asked.items():
+            if evidence := found[i]:
+                limits = limits_for(question, self.quote_limits) if w.max_passages > 1 else self.quote_limits
+                said, reply = forks[i].beam.asked.said, replies[i].step.text
+                found[i] = (
+                    after(said, evidence, passage) if said else guided(evidence, passage, question, reply, limits)
+                )
         for _, group in groupby(asked, lambda i: id(forks[i])):
             rivals = list(group)
             for i, signal in zip(rivals, relative_scores([found[i] for i in rivals]), strict=True):
                 if evidence := found[i]:
-                    (question, passage), said = asked[i], forks[i].beam.asked.said
-                    evidence = fitted(evidence, passage, question, said) if w.max_passages > 1 or said else evidence
-                    results[i] = reviewed(question, replies[i], evidence, signal, w, said)
+                    results[i] = reviewed(asked[i][0], replies[i], evidence, signal, w, forks[i].beam.asked.said)
         return results
 
     def _search(self, queries: list[Query], w: DecodingSettings) -> list[tuple[list[Hit], list[Hit]]]:

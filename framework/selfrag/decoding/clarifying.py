@@ -47,7 +47,7 @@ def _answers_alike(question: str, lead: Source, rival: Source, ours: set[str], t
     """``ours`` and ``theirs`` are the terms of their subjects."""
     asked, sources = terms(question), (lead, rival)
     named = all(any(not term.isdigit() for term in subject) for subject in (ours, theirs))
-    if not named or ours == theirs or asked & (ours ^ theirs):
+    if not named or ours == theirs or asked & (ours ^ theirs) or lead.is_meant_over(rival, question):
         return False
     has = [asked & terms(f"{each.passage.heading} {each.evidence.sentence}") for each in sources]
     # A word of the question that only one of them has already tells them apart.

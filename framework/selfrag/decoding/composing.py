@@ -10,10 +10,11 @@ from functools import lru_cache
 
 from selfrag.decoding.facts import FACT_TITLE, LIKELY
 from selfrag.decoding.paths import Node, Path
-from selfrag.decoding.quoting import requoted
+from selfrag.decoding.quote_choice import requoted
 from selfrag.records import Event, Evidence, Passage, Segment
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alterations import alterations
+from selfrag.text.entries import names_entry
 from selfrag.text.grounding import ungrounded
 from selfrag.text.polarity import split_polarity
 from selfrag.text.question_forms import asks_for_several, form_of
@@ -57,6 +58,10 @@ class Source:
     @property
     def is_quote(self) -> bool:
         return bool(self.node.review and self.node.review.reason)
+
+    def is_meant_over(self, other: "Source", question: str) -> bool:
+        """The question names the entry that this one is from, and not the other's."""
+        return names_entry(question, self.passage.section) and not names_entry(question, other.passage.section)
 
     def segment(self, text: str, support: float | None) -> Segment:
         return Segment(text, True, self.node.relevance, support, self.passage)
@@ -119,6 +124,8 @@ class Composition:
         gap = self.lead.evidence.score - rival.evidence.score
         if {"and", "or"} & set(words(self.question)) and asked & terms(theirs.heading) - terms(ours.content):
             return gap <= max(MARGINS.values())  # the question names its subject as well
+        if self.lead.is_meant_over(rival, self.question):
+            return False
         has = asked & terms(theirs.content)
         on_topic = has and 2 * len(has) >= len(asked & terms(ours.content)) and asked & terms(ours.heading) <= has
         return bool(on_topic) and gap <= MARGINS[form_of(self.question)]

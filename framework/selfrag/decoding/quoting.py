@@ -1,31 +1,28 @@
 """Answering in the passage's own words, where the generator's reply cannot be trusted.
 
 A small model is right when it copies, and often wrong when it paraphrases or says yes or no. So its reply stands only
-if it is sure of its words and keeps to the passage. Otherwise the sentences that the reranker picks are the answer.
+if it is sure of its words and keeps to the passage. Otherwise a quote is the answer.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from selfrag import tokens
 from selfrag.decoding.non_answers import why_no_answer
-from selfrag.records import Evidence, Passage
-from selfrag.segments import Candidate
+from selfrag.records import Evidence
+from selfrag.segments import Candidate, Step
 from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alterations import alterations
+from selfrag.text.entries import omits_entry
 from selfrag.text.polarity import asks_yes_or_no, split_polarity, wording_log_odds
 from selfrag.text.question_forms import form_of
-from selfrag.text.quotes import LONG, SHORT, Limits, best_quote, has_lines, quotable_spans, repeats, unsaid
+from selfrag.text.quotes import has_lines, opened_with, repeats
 from selfrag.text.table_rows import from_another_column, is_table_row
 from selfrag.text.words import terms
 
 FROM_THE_PASSAGE = 0.8  # the share of the terms that a reply adds to its question, which its passage must have
 LONG_QUOTE = 60  # words; a longer one is no better an answer than an unsure reply
-SCALE = 8.0  # the signal falls from 1 to 0 over this many logits below the best passage's evidence
-# A question of any other form leaves the length to ``answer.style``.
-_LIMITS = {"fact": SHORT, "procedure": replace(SHORT, whole_lists=True), "broad": replace(LONG, whole_lists=True)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,33 +42,6 @@ class Review:
     support: float = 1.0
 
 
-def relative_scores(found: Sequence[Evidence | None]) -> list[float]:
-    best = max((evidence.score for evidence in found if evidence), default=0.0)
-    return [max(1 + (evidence.score - best) / SCALE, 0.0) if evidence else 0.0 for evidence in found]
-
-
-def fitted(evidence: Evidence, passage: Passage, question: str, said: str = "") -> Evidence:
-    """With a quote as long as the question calls for, around the best sentence that was not ``said`` before."""
-    limits = _LIMITS.get(form_of(question))
-    if said:
-        sentences = (passage.text[start:end] for start, end in quotable_spans(passage.text))
-        pairs = zip(sentences, evidence.scores, strict=True)
-        scores = tuple(score - 2 * SCALE * repeats(sentence, said, "") for sentence, score in pairs)
-        evidence = requoted(replace(evidence, scores=scores), passage, SHORT)
-        return replace(evidence, quote=unsaid(evidence.quote, said, "") or evidence.quote)
-    return requoted(evidence, passage, limits) if limits else evidence
-
-
-def requoted(evidence: Evidence, passage: Passage, limits: Limits) -> Evidence:
-    sentence, quote = _best_quote(passage.text, evidence.scores, limits)
-    return replace(evidence, sentence=sentence, quote=quote)
-
-
-@lru_cache(maxsize=65536)
-def _best_quote(text: str, scores: tuple[float, ...], limits: Limits) -> tuple[str, str]:
-    return best_quote(text, quotable_spans(text), scores, limits)
-
-
 def reviewed(
     question: str, candidate: Candidate, evidence: Evidence, signal: float, w: DecodingSettings, said: str = ""
 ) -> tuple[Candidate, Review]:
@@ -83,12 +53,13 @@ def reviewed(
         return candidate, review
     if candidate.yes_log_odds is not None and (asks_yes_or_no(question) or split_polarity(step.text)[0]):
         log_odds = candidate.yes_log_odds + wording_log_odds(question, heading, evidence.sentence)
-        text = f"{'Yes' if log_odds > 0 else 'No'}. {evidence.quote}"
+        text = opened_with("Yes." if log_odds > 0 else "No.", evidence.quote)
         certainty = 1 / (1 + math.exp(-abs(log_odds)))
         review = replace(review, reason="a yes or no takes its reason from the passage", support=certainty)
     elif (
         reason := why_no_answer(step)
         or _fault(question, step.text, content, evidence)
+        or _unnamed(step)
         or _doubt(candidate, evidence, w)
         or (_omission(question, step.text, evidence, said) if w.max_passages > 1 or said else "")
     ):
@@ -96,6 +67,12 @@ def reviewed(
     else:
         return candidate, review
     return replace(candidate, step=replace(step, text=text, support=tokens.FULLY)), review
+
+
+def _unnamed(step: Step) -> str:
+    """A small model gives one setting's value as that of whichever was asked for."""
+    omits = step.passage and omits_entry(step.text, step.passage.section)
+    return "it does not name the entry that it draws on" if omits else ""
 
 
 def _doubt(candidate: Candidate, evidence: Evidence, w: DecodingSettings) -> str:

@@ -39,7 +39,7 @@ from selfrag.run.stored_run import StoredRun
 from selfrag.search.evidence import find_evidence
 from selfrag.search.method import SearchMethod
 from selfrag.settings.servers import strategies_server
-from selfrag.text.quotes import LONG, SHORT
+from selfrag.text.quotes import LONG, SHORT, Limits
 
 if TYPE_CHECKING:
     from selfrag.facts.verifier import Verifier
@@ -91,7 +91,7 @@ class Components:
         rules = verify and lru_cache(16384)(verify)
         retriever, respell = retriever or self.retriever(), respeller(self.run, self.indexes, self.calls)
         optional = self._facts(), self._find_evidence(), respell, self.first_stage(), self._rerank()
-        return Decoder(generator, retriever, closed, rules, *optional)
+        return Decoder(generator, retriever, closed, rules, *optional, self._quote_limits())
 
     def with_search(self, decoder: Decoder, method: SearchMethod | None) -> Decoder:
         """The decoder on the search that a preset or a trial chose, if it chose one."""
@@ -156,8 +156,11 @@ class Components:
         is_chat = settings.llm.writes or (generator and generator.metrics.get("format") == "chat")
         if not (is_chat and settings.search.reranker) or settings.answer.style == "closed":
             return None
-        find = partial(find_evidence, self.models.rerank, LONG if settings.answer.style == "long" else SHORT)
+        find = partial(find_evidence, self.models.rerank, self._quote_limits())
         return self.calls.wrap(EVIDENCE, partial(versions.evidence, self.run), find)
+
+    def _quote_limits(self) -> Limits:
+        return LONG if self.run.settings.answer.style == "long" else SHORT
 
     def _searching(self, method: SearchMethod | None) -> tuple[StoredRun, str]:
         """The run with that method's reranker, and the variant under which its hits are cached."""

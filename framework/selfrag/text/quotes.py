@@ -79,7 +79,7 @@ def best_quote(text: str, spans: Sequence[Span], scores: Sequence[float], limits
 
     if limits.whole_lists and (whole := _list_around(text, spans, best)):
         return parts[best], _joined(text, spans, whole)
-    if _is_code(parts[best]):
+    if is_code(parts[best]):
         if best and parts[best - 1].endswith((".", ":")):
             add(best - 1)
     elif (_leads_in(parts[best]) or _STEP.match(parts[best])) and best + 1 < len(parts):
@@ -99,7 +99,7 @@ def best_quote(text: str, spans: Sequence[Span], scores: Sequence[float], limits
             if len(chosen) < limits.sentences and stands_alone and states and scores[best] - scores[index] < MARGIN:
                 add(index)
     if limits.whole_lists:
-        chosen |= {index + 1 for index in chosen if index + 1 < len(parts) and _is_code(parts[index + 1])}
+        chosen |= {index + 1 for index in chosen if index + 1 < len(parts) and is_code(parts[index + 1])}
     while len(chosen) > 2 and parts[max(chosen)].endswith((":", "?")):
         chosen.remove(max(chosen))
     steps_remain = any(_STEP.match(parts[i]) for i in chosen) and any(map(_STEP.match, parts[max(chosen) + 1 :]))
@@ -138,6 +138,11 @@ def joined(texts: Sequence[str]) -> str:
     return "".join(spaced(texts))
 
 
+def opened_with(words: str, quote: str) -> str:
+    """Code and steps keep their first line."""
+    return f"{words}\n{quote}" if quote.startswith("```") or _LIST_ITEM.match(quote) else f"{words} {quote}"
+
+
 def spaced(texts: Sequence[str]) -> list[str]:
     """Each segment after the white space that joins it on. One that has lines, or is a step, shares no line."""
     apart = [has_lines(text) or bool(_STEP.match(text)) for text in texts]
@@ -170,7 +175,7 @@ def _list_around(text: str, spans: Sequence[Span], index: int) -> list[int]:
         step = int(found[0][:-2]) if (found := _STEP.match(text, start)) and start == starts[i] else 0
         if step > 1 and step == last_step + 1:
             lists[-1] += range(lists[-1][-1] + 1, i + 1)
-        elif follows and step != 1 and (_LIST_ITEM.match(text, starts[i]) or _is_code(text[start:end])):
+        elif follows and step != 1 and (_LIST_ITEM.match(text, starts[i]) or is_code(text[start:end])):
             lists[-1].append(i)
         elif _LIST_ITEM.match(text, starts[i]):
             lists.append([i])
@@ -184,13 +189,13 @@ def _list_around(text: str, spans: Sequence[Span], index: int) -> list[int]:
     return []
 
 
-def _is_code(part: str) -> bool:
+def is_code(part: str) -> bool:
     return bool(_CODE.fullmatch(part))
 
 
 def _leads_in(part: str) -> bool:
     """A heading, a question or a line that ends in a colon: what follows it is the answer."""
-    is_whole = is_table_row(part) or _LIST_ITEM.match(part) or _is_code(part)
+    is_whole = is_table_row(part) or _LIST_ITEM.match(part) or is_code(part)
     return not (is_whole or part.rstrip("\"')”’ ").endswith((".", "!", "。", "！")))
 
 
@@ -212,6 +217,6 @@ def _joined(text: str, spans: Sequence[Span], indices: Sequence[int]) -> str:
         start, end = spans[index]
         new_line = index - 1 in indices and "\n" in text[spans[index - 1][1] : start]
         keeps_line = new_line and (_LIST_ITEM.match(text, start) or not quote.endswith((".", "!")))
-        keeps_line = keeps_line or _is_code(text[start:end]) or quote.endswith("```")
+        keeps_line = keeps_line or is_code(text[start:end]) or quote.endswith("```")
         quote += ("\n" if keeps_line else " ") * bool(quote) + text[start:end]
     return quote[:1].upper() + quote[1:] if text.islower() and quote.partition(" ")[0].isalpha() else quote

@@ -19,6 +19,8 @@ from selfrag.tuning.conditions import inactive
 Params = dict[str, Any]
 
 WIDEST_BEAM = 3
+# The defaults of a model that quotes. The first was chosen on four folders' dev questions.
+QUOTING_WEIGHTS = {"w_rel": 2.5, "w_rank": 3.0, "w_evidence": 4.0}, {"w_rank": 1.0, "w_evidence": 12.0}
 ALIGNMENT_WEIGHT = 2.0  # in the anchors that also weigh the retriever
 # Each adds to the run's own ``decoding.forbid``.
 HARD_CONSTRAINTS = {
@@ -150,7 +152,7 @@ class Space:
             weighted["w_align"] = ALIGNMENT_WEIGHT
         leading, following = ({"w_rank": weight} for weight in (3.0, 1.0))
         if self.quotes:
-            leading, following = ({"w_rank": 1.0, "w_evidence": weight} for weight in (12.0, 4.0))
+            leading, following = QUOTING_WEIGHTS
         return {
             "retriever-first": weighted | leading,
             "with-retriever": weighted | following,
