@@ -161,3 +161,8 @@ def test_a_label_stays_with_the_text_that_it_names(project):
     source = f"**Upper lock**\n\n{first}\n\n**Lower lock**\n\n{second}"
     texts = [p.text for p in project.read("a.md", source, {"chunking.words": 20})]
     assert texts == [f"Upper lock\n{first}", f"Lower lock\n{second}"]
+
+
+def test_a_heading_that_links_to_the_table_of_contents_is_read(project):
+    source = '<h1>FAQ</h1><h2><a class="toc-backref" href="#id2" role="doc-backlink">Is it free?</a></h2><p>Yes.'
+    assert [(p.section, p.text) for p in project.read("a.html", source)] == [("Is it free?", "Yes.")]

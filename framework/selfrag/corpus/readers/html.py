@@ -161,6 +161,8 @@ class _Walk:
         style = ""
         if element.attrib and tag not in ("html", "body", "main"):
             classes, key, role = (element.get(name, "").lower() for name in ("class", "id", "role"))
+            if role == "doc-backlink" and "toc-backref" in classes:
+                return None  # docutils links a heading's own words to the table of contents
             names = f"{classes} {key}" if tag == "div" and "section" not in classes else classes
             if role in _FURNITURE_ROLES or _FURNITURE.search(names) or (tag, classes) == ("sup", "reference"):
                 return ""
