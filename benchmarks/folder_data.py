@@ -2,10 +2,10 @@
 
     python benchmarks/folder_data.py DATA OUT
 
-DATA holds any of the folders ``aws-docs``, ``sleepqa`` and ``clapnq``, and three manuals as HTML, whose questions are
-model-written: ``cargo`` (the Cargo Book of Rust 1.95), ``postgresql`` (15) and ``python`` (3.11). Each set gets
-``OUT/NAME/documents``, and ``dev.jsonl``, ``test.jsonl`` or both. No run reads either: dev is for choosing a design,
-and test is only reported.
+DATA holds any of the folders ``aws-docs``, ``sleepqa`` and ``clapnq``, and four manuals as HTML, whose questions are
+model-written: ``cargo`` (the Cargo Book of Rust 1.95), ``postgresql`` (15), ``python`` (3.11) and ``django`` (3.2). Each
+set gets ``OUT/NAME/documents``, and ``dev.jsonl``, ``test.jsonl`` or both. No run reads either: dev is for choosing a
+design, and test is only reported.
 """
 
 import argparse
@@ -23,6 +23,12 @@ from selfrag.files import fingerprint, read_rows, write_rows, write_text
 Row = dict[str, Any]
 REMOVED_ARTICLES = 0.2
 MANUALS = Path(__file__).resolve().parent / "manuals"
+DJANGO_PAGES = (
+    "intro/tutorial0* faq/* topics/db/models topics/db/queries topics/db/transactions topics/db/sql topics/migrations "
+    "topics/auth/default topics/auth/passwords topics/http/sessions topics/http/file-uploads topics/http/shortcuts "
+    "topics/email topics/cache topics/settings topics/testing/overview topics/i18n/timezones howto/static-files/index "
+    "howto/deployment/checklist"
+)
 POSTGRESQL_PAGES = (
     "tutorial-* ddl-* dml-* indexes-* queries-limit using-explain populate creating-cluster server-start "
     "server-shutdown upgrading runtime-config-* auth-* database-roles role-* manage-ag-* routine-* backup-dump "
@@ -98,6 +104,7 @@ SETS: dict[str, Callable[[Path, Path], dict[str, list[Row]]]] = {
     "cargo": partial(manual, "cargo", "dev", "getting-started/* guide/* reference/* appendix/* faq"),
     "postgresql": partial(manual, "postgresql", "dev", POSTGRESQL_PAGES),
     "python": partial(manual, "python", "dev", "tutorial/* faq/* using/*"),
+    "django": partial(manual, "django", "test", DJANGO_PAGES),
 }
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ _CLAUSE_BREAK = re.compile(
     r"[;:] |[()]|\b(?:but|while|whereas|because|although|unless|if|when|provided|so|even)\b|, (?=and\b)", re.IGNORECASE
 )
 _DENIAL = re.compile(
-    r"\b(?:not(?! only)|no|never|nor|neither|cannot|\w+n['’]t|disabled|disallowed|forbid\w*|prohibit\w*|banned"
+    r"\b(?:(?<!or )not(?! only)|no|never|nor|neither|cannot|\w+n['’]t|disabled|disallowed|forbid\w*|prohibit\w*|banned"
     r"|exclud\w+|unsupported|unavailable|impossible|ineligible|optional|avoid\w*)\b",
     re.IGNORECASE,
 )
