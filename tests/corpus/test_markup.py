@@ -166,3 +166,9 @@ def test_a_label_stays_with_the_text_that_it_names(project):
 def test_a_heading_that_links_to_the_table_of_contents_is_read(project):
     source = '<h1>FAQ</h1><h2><a class="toc-backref" href="#id2" role="doc-backlink">Is it free?</a></h2><p>Yes.'
     assert [(p.section, p.text) for p in project.read("a.html", source)] == [("Is it free?", "Yes.")]
+
+
+def test_a_sites_name_and_a_link_to_the_source_are_in_no_heading(project):
+    entry = f'<dl><dt>shut(gate)<a href="m.html"><span class="viewcode-link">[source]</span></a></dt><dd>{LONG}</dl>'
+    page = f'<div><h1><a href="../index.html">Canal docs</a></h1></div><h1>Locks</h1>{entry}'
+    assert [passage.heading for passage in project.read("a.html", page)] == ["Locks > shut(gate)"]

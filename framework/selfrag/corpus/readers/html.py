@@ -25,8 +25,8 @@ _NO_TEXT = {"head", "title", "script", "style", "template", "noscript", "nav", "
 _FURNITURE_ROLES = {"navigation", "banner", "contentinfo", "search", "dialog", "alertdialog", "doc-backlink"}
 _FURNITURE = re.compile(
     r"(?:^| )(?:cookies?|linenos?|linenodiv|line-number|ln|lnt|headerlink|breadcrumbs?|skip-link|copybtn|noprint"
-    r"|nav(?:igation|header|footer|bar)?|sphinxsidebar|toc|toctree-wrapper|site-(?:header|footer)"
-    r"|footnote-back\w*|fn-bracket|navbox|catlinks|vector-(?:dropdown|page-toolbar)|mw-(?:portlet|editsection|jump-link"
+    r"|nav(?:igation|header|footer|bar)?|sphinxsidebar|site-(?:header|footer)|toc|toctree-wrapper"
+    r"|viewcode-link|footnote-back\w*|fn-bracket|navbox|catlinks|vector-(?:dropdown|page-toolbar)|mw-(?:portlet|editsection|jump-link"
     r"|cite-backlink)|interlanguage-link)(?: |$)|(?:cookie|consent|gdpr)[-_]*(?:banner|notice|bar\b|consent|popup)"
 )
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s*all")
@@ -39,6 +39,7 @@ _CDATA = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[).)*?)\]\]>", re.DOTALL)
 _TABS_AND_PANELS = etree.XPath(
     "//*[@role='tablist' or @role='tabpanel' or contains(@class, 'tabbed-labels') or contains(@class, 'tabbed-block')]"
 )
+_IS_A_LINK = "a[@href][not(contains(@href, '#'))][normalize-space() = normalize-space(..)]"
 _MAX_NOTE_USES = 20
 
 
@@ -96,6 +97,9 @@ def _content(root: Any) -> Any:
     outside = "[not(ancestor::article or ancestor::section or ancestor::blockquote)]"
     for part in root.xpath(f"(//footer | //header[.//a[not(starts-with(@href, '#'))] or //article]){outside}"):
         part.set("role", "banner")
+    # With no such markup, the site's name is a first heading that links home, above the page's own.
+    if len(tops := root.xpath("//h1")) > 1 and tops[0].xpath(_IS_A_LINK):
+        tops[0].set("role", "banner")
     return root
 
 
