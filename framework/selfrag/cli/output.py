@@ -57,7 +57,8 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 def say_passage(number: int, passage: Passage, detail: str, marks: Sequence[tuple[int, int]] = ()) -> None:
     say_wrapped(f"[{number}] {passage.heading}")
     say(f"    {passage.place} ({detail})")
-    say_wrapped(marked(passage.text, marks), "    | ")
+    for line in filter(str.strip, marked(passage.text, marks).split("\n")):
+        say_wrapped(line, "    | " + " " * (len(line) - len(line.lstrip(" "))))
 
 
 def marked(text: str, spans: Sequence[tuple[int, int]]) -> str:
