@@ -101,7 +101,7 @@ def estimate_seconds(run: StoredRun, human_labels: int) -> float:
             texts = train * s.generator.text_epochs * (2 if s.listwise.weight else 1)
             work.append(generator.training(texts, pair * segments, answer, Lora(min_steps=0)))
     speedup = EIGHT_BIT_SPEEDUP if not s.llm.writes and runs_in_8_bits(s.generator.model, s) else 1.0
-    return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * speedup * matrix_rate(s.device))
+    return OVERHEAD_SECONDS + sum(work) / (EFFICIENCY * speedup * matrix_rate(s.device, onednn=True))
 
 
 def question_counts(run: StoredRun) -> dict[str, int]:

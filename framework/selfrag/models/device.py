@@ -101,15 +101,21 @@ def require_finite(logits: "torch.Tensor", dtype: "torch.dtype") -> None:
         )
 
 
-def matrix_rate(device: str, dtype: "torch.dtype | None" = None, repeats: int = 8) -> float:
-    """The device's peak FLOP/s, measured on a large matrix product (float32 by default): the median of ``repeats``."""
+def matrix_rate(device: str, dtype: "torch.dtype | None" = None, repeats: int = 8, *, onednn: bool = False) -> float:
+    """The device's peak FLOP/s, measured on a large matrix product (float32 by default): the median of ``repeats``.
+
+    ``onednn`` takes that library on a CPU, as bfloat16 and 8-bit products do. On AMD's, MKL has under half its speed.
+    """
     import torch
 
     matrix = torch.arange(1024**2).sin().view(1024, 1024).to(pick_device(device), dtype or torch.float32)
+    if onednn and matrix.is_cpu and torch.backends.mkldnn.is_available():
+        matrix = matrix.to_mkldnn()
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        product = torch.nn.functional.linear(matrix, matrix) if matrix.is_mkldnn else matrix @ matrix
+        product.to_dense()[0, 0].item()
         times.append(time.perf_counter() - start)
     return 2 * 1024**3 / median(times)
 
