@@ -3,9 +3,9 @@
     python benchmarks/folder_data.py DATA OUT
 
 DATA holds any of the folders ``aws-docs``, ``sleepqa`` and ``clapnq``, and four manuals as HTML, whose questions are
-model-written: ``cargo`` (the Cargo Book of Rust 1.95), ``postgresql`` (15), ``python`` (3.11) and ``django`` (3.2). Each
-set gets ``OUT/NAME/documents``, and ``dev.jsonl``, ``test.jsonl`` or both. No run reads either: dev is for choosing a
-design, and test is only reported.
+model-written: ``cargo`` (the Cargo Book of Rust 1.95), ``postgresql`` (15), ``python`` (3.11) and ``django`` (3.2).
+Each set gets ``OUT/NAME/documents``, and ``dev.jsonl``, ``test.jsonl`` or both. No run reads either: dev is for
+choosing a design, and test is only reported.
 """
 
 import argparse

@@ -28,6 +28,7 @@ SLEEPQA = (
     "--set teacher.rows=100 --set annotate.questions=400 --set listwise.questions=200 --set tune.wrong_cost=0 "
     "--set tune.judged=0 --set eval.rag_k=[1,3] --set eval.setup_questions=40"
 )
+FOLDERS = "sleepqa", "aws-docs", "clapnq", "django"
 FOLDER, FOLDER_TEST = "runs/sleepqa", "folders/sleepqa/test.jsonl"
 SMALL_JUDGES = " ".join(f"cross-encoder/nli-{n}" for n in ("MiniLM2-L6-H768", "deberta-v3-xsmall", "deberta-v3-base"))
 
@@ -53,9 +54,9 @@ MEASUREMENTS = {
     },
     "folder": [
         "folder_data.py {data} folders",
-        "selfrag new sleepqa --docs folders/sleepqa/documents",
-        "selfrag run sleepqa",
-        f"folders.py folders {FOLDER} --questions 150",
+        *(f"selfrag new {name} --docs folders/{name}/documents" for name in FOLDERS),
+        *(f"selfrag run {name} --until tune" for name in FOLDERS),
+        f"folders.py folders {' '.join(f'runs/{name}' for name in FOLDERS)} --questions 150",
     ],
     "float32": [f"shortcuts.py {FOLDER} {FOLDER_TEST} --set engine.precision=float32 --questions 80"],
     "write-above": [f"shortcuts.py {FOLDER} {FOLDER_TEST} --set engine.write_above=0.05 --questions 80"],
