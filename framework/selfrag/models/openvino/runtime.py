@@ -21,8 +21,9 @@ _GRAPH, _COMPLETE = "model.xml", "complete.json"
 # Raise it when a conversion writes something else. Converted models are a cache, so none is migrated.
 CONVERSION = 2
 KEPT_BYTES = 4 * 2**30
-# Activations are rounded to 8 bits too, in groups of this many features of one token.
-ACTIVATION_GROUP = 128
+# Activations are rounded to 8 bits too, in groups of this many features of one token. Groups of 128 are no faster
+# and twice as noisy, and those of 16 are slower.
+ACTIVATION_GROUP = 32
 # Nearly every batch has a new shape, whose kernels take 5 MB. OpenVINO would keep 5,000 of them.
 KERNELS = "192"
 
