@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _FACTS = "cross_encoder.json"
 # Their traces hold for every shape, which the tests check. A decoder finds its last token in a way that does not.
-_TRACEABLE = ("bert", "roberta", "xlm-roberta", "electra", "deberta-v2")
+_TRACEABLE = ("bert", "roberta", "xlm-roberta", "electra", "deberta-v2", "bart")
 _WEIGHT_INPUT = {"MatMul": 1, "Gather": 0}
 BATCH = 4
 
