@@ -64,7 +64,7 @@ def scoring(name, pair, patches):
 def adding_trials(folder, patches):
     import optuna
 
-    from selfrag.patches.optuna_storage import BulkInsertStorage
+    from selfrag.patches.optuna_storage import BulkInsertStorage, add_trials
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     storage = (BulkInsertStorage if patches else optuna.storages.RDBStorage)(
@@ -79,7 +79,7 @@ def adding_trials(folder, patches):
         user_attrs={"figures": {"quality": 1.0}},
         system_attrs={"outcome": "x" * 2000},
     )
-    return lambda: study.add_trials([trial] * 10)
+    return lambda: add_trials(study, storage, [trial] * 10)
 
 
 def compare(job, build, patches, rounds):

@@ -1,15 +1,18 @@
-"""Optuna's relational storage, with a private method overridden to insert a finished trial's rows in bulk."""
+"""Optuna's relational storage, with finished trials inserted in bulk through its private tables, and not read back."""
 
 import copy
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import Any
 
+from optuna import Study
 from optuna.distributions import distribution_to_json
 from optuna.storages import RDBStorage
 from optuna.storages._rdb import models
-from optuna.trial import FrozenTrial
-from sqlalchemy.orm import Session, scoped_session, sessionmaker
+from optuna.storages._rdb.storage import _create_scoped_session
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import select
 
 from selfrag.patches.switch import is_enabled
 
@@ -19,36 +22,57 @@ def storage_class() -> type[RDBStorage]:
     return BulkInsertStorage if is_enabled() else RDBStorage
 
 
+def add_trials(study: Study, storage: RDBStorage, trials: Sequence[FrozenTrial]) -> None:
+    if not isinstance(storage, BulkInsertStorage):
+        study.add_trials(trials)
+    elif trials:
+        storage.insert(study._study_id, trials)
+
+
 class BulkInsertStorage(RDBStorage):
-    """Optuna checks each value of a new trial with queries of its own, which take longer than replaying the trial.
+    """Optuna commits each new trial, and checks its values with queries that take longer than replaying it.
 
     A study's name covers its space, so there is nothing to check. The rows are those that Optuna would write.
     """
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """One commit for all that is stored meanwhile: waiting for the disk takes longer than a trial, too."""
-        own = self.scoped_session
-        with self.engine.begin() as connection:
-            self.scoped_session = scoped_session(sessionmaker(bind=connection))
-            try:
-                yield
-            finally:
-                self.scoped_session.remove()
-                self.scoped_session = own
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._inserted: dict[int, FrozenTrial] = {}
 
-    def _get_prepared_new_trial(
-        self, study_id: int, template_trial: FrozenTrial | None, session: Session
-    ) -> models.TrialModel:
-        if template_trial is None:
-            return super()._get_prepared_new_trial(study_id, None, session)
-        bare = copy.copy(template_trial)
-        bare.params, bare.values, bare.user_attrs, bare.system_attrs = {}, None, {}, {}
-        row = super()._get_prepared_new_trial(study_id, bare, session)
-        for table, rows in _parts(template_trial).items():
-            if rows:
-                session.execute(table.__table__.insert(), [{"trial_id": row.trial_id, **part} for part in rows])
-        return row
+    def insert(self, study_id: int, trials: Sequence[FrozenTrial]) -> None:
+        stored, parts = list(map(copy.copy, trials)), defaultdict(list)
+        rows = [
+            models.TrialModel(
+                study_id=study_id, state=t.state, datetime_start=t.datetime_start, datetime_complete=t.datetime_complete
+            )
+            for t in trials
+        ]
+        with _create_scoped_session(self.scoped_session) as session:
+            # No other worker's trial comes between these: a server locks the study here, and SQLite at the flush.
+            models.StudyModel.find_or_raise_by_id(study_id, session, for_update=True)
+            session.add_all(rows)
+            session.flush()
+            for number, (row, trial) in enumerate(zip(rows, stored, strict=True), rows[0].count_past_trials(session)):
+                row.number, trial.number, trial._trial_id = number, number, row.trial_id
+                for table, own in _parts(trial).items():
+                    parts[table] += [{"trial_id": row.trial_id, **part} for part in own]
+            for table in filter(parts.get, parts):
+                session.execute(table.__table__.insert(), parts[table])
+        self._inserted |= {trial._trial_id: trial for trial in stored}
+
+    def _get_trials(
+        self,
+        study_id: int,
+        states: Container[TrialState] | None,
+        included_trial_ids: set[int],
+        trial_id_greater_than: int,
+    ) -> list[FrozenTrial]:
+        ids = select(models.TrialModel.trial_id).filter_by(study_id=study_id)
+        with _create_scoped_session(self.scoped_session) as session:
+            new = sorted(session.scalars(ids.where(models.TrialModel.trial_id > trial_id_greater_than)))
+        if new and states is None and not included_trial_ids and self._inserted.keys() >= set(new):
+            return [self._inserted[trial_id] for trial_id in new]
+        return super()._get_trials(study_id, states, included_trial_ids, trial_id_greater_than)
 
 
 def _parts(trial: FrozenTrial) -> dict[type[models.BaseModel], list[dict[str, object]]]:

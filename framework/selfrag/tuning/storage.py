@@ -7,7 +7,7 @@ import time
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -25,7 +25,7 @@ from sqlalchemy.exc import ArgumentError, IntegrityError, SQLAlchemyError
 from selfrag.cache import storing
 from selfrag.decoding.signals import with_default_weights
 from selfrag.errors import RunError, SettingsError
-from selfrag.patches.optuna_storage import storage_class
+from selfrag.patches.optuna_storage import add_trials, storage_class
 from selfrag.tuning.criteria import Criteria, Table
 from selfrag.tuning.objective import means
 from selfrag.tuning.space import Params, Space, key_of
@@ -63,9 +63,8 @@ class TrialStorage:
             self._study.set_user_attr("format", FORMAT)
         elif stored_format != FORMAT:
             raise RunError(f'The study "{name}" has format {stored_format!r}, not {FORMAT}. Upgrade selfrag.')
-        self.name, self._metric_names = name, metric_names
+        self.name, self._metric_names, self._storage = name, metric_names, storage
         self._cache: dict[int, Trial] = {}
-        self._transaction = getattr(storage, "transaction", nullcontext)
         self._waiting: list[FrozenTrial] | None = None
 
     @contextmanager
@@ -96,7 +95,7 @@ class TrialStorage:
         trial.system_attrs[OUTCOME] = base64.b64encode(zlib.compress(outcome.astype("<f4").tobytes(), 1)).decode()
         trial.datetime_start = started
         if self._waiting is None:
-            self._study.add_trial(trial)
+            self._store([trial])
             return
         self._waiting.append(trial)
         if (datetime.now() - (self._waiting[0].datetime_start or started)).total_seconds() > WAIT:
@@ -104,8 +103,7 @@ class TrialStorage:
 
     def _store(self, waiting: list[FrozenTrial]) -> None:
         trials, waiting[:] = list(waiting), []
-        with self._transaction():
-            self._study.add_trials(trials)
+        add_trials(self._study, self._storage, trials)
 
     def _decoded(self, stored: FrozenTrial) -> Trial:
         packed = zlib.decompress(base64.b64decode(stored.system_attrs[OUTCOME]))
