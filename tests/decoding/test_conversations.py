@@ -133,6 +133,33 @@ def test_the_model_asks_which_is_meant_and_reads_the_reply(reply, years):
     assert years in answer.answer and len(answer.segments) == 1
 
 
+@pytest.mark.parametrize(
+    ("question", "replies", "asks"),
+    [
+        ("How long does the warranty last?", ("The warranty lasts for 2 years.",) * 2, False),
+        ("How long does the warranty last?", ("The warranty lasts for 2 years.", "It lasts for 90 days."), True),
+        ("Does the warranty last for years?", ("Yes. It lasts for 2 years.", "Yes. Or for 90 days."), False),
+    ],
+)
+def test_the_model_asks_which_is_meant_only_if_its_replies_differ(question, replies, asks):
+    lasts = "The warranty lasts for 2 years, or for {} days in a shop."
+    pages = [("Kettle", lasts.format(30)), ("Toaster", lasts.format(90))]
+    world = World(pages, {title: (reply, 1.0) for (title, _), reply in zip(pages, replies, strict=True)})
+    assert bool(world.ask(question).clarification) == asks
+
+
+@pytest.mark.parametrize(
+    ("texts", "joins"),
+    [
+        (("The limit on queues is 500.", "The limit on queues is 100."), False),
+        (("The limit on queues in tier 1 is 500.", "The limit on queues in tier 2 is 100."), True),
+    ],
+)
+def test_the_same_sentence_does_not_join_with_another_number(texts, joins):
+    answer = World([("Quotas", text) for text in texts]).ask("What is the limit on queues?")
+    assert answer.answer == " ".join(texts[: 1 + joins])
+
+
 def test_passages_that_agree_need_no_clarification_and_are_both_cited():
     pages = [("Kettle", "The warranty lasts for two years."), ("Toaster", "The warranty lasts for two years. It hums.")]
     answer = World(pages).ask("How long does the warranty last?")

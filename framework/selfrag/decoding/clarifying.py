@@ -8,6 +8,7 @@ from selfrag.decoding.composing import Source
 from selfrag.decoding.follow_ups import ASKING
 from selfrag.records import Answer, Event, Passage
 from selfrag.text.numbers import stated_values
+from selfrag.text.polarity import split_polarity
 from selfrag.text.question_forms import asks_for_several
 from selfrag.text.words import terms
 
@@ -25,7 +26,7 @@ def clarification(question: str, lead: Source, rivals: Sequence[Source], utility
     choices: dict[str, Passage] = {}
     for rival in rivals:
         ours, theirs = _subjects(lead.passage, rival.passage)
-        if _answers_alike(question, lead, rival, terms(ours), terms(theirs)):
+        if _answers_alike(question, lead, rival, terms(ours), terms(theirs)) and not _agree(question, lead, rival):
             choices.setdefault(ours, lead.passage)
             choices.setdefault(theirs, rival.passage)
     if not choices:
@@ -41,6 +42,13 @@ def _subjects(one: Passage, other: Passage) -> tuple[str, str]:
     """The first level at which their headings differ."""
     levels = zip_longest(one.heading.split(" > "), other.heading.split(" > "), fillvalue="")
     return next((pair for pair in levels if pair[0] != pair[1]), ("", ""))
+
+
+def _agree(question: str, lead: Source, rival: Source) -> bool:
+    """Their sentences may differ in a detail, while both replies give the same yes or no, or the same values."""
+    given = stated_values(question.lower())
+    ours, theirs = (split_polarity(each.text)[0] or stated_values(each.text.lower()) - given for each in (lead, rival))
+    return bool(ours) and ours == theirs
 
 
 def _answers_alike(question: str, lead: Source, rival: Source, ours: set[str], theirs: set[str]) -> bool:

@@ -16,6 +16,7 @@ from selfrag.settings.schema import DecodingSettings
 from selfrag.text.alterations import alterations
 from selfrag.text.entries import names_entry
 from selfrag.text.grounding import ungrounded
+from selfrag.text.numbers import stated_values
 from selfrag.text.polarity import split_polarity
 from selfrag.text.question_forms import asks_for_several, form_of
 from selfrag.text.quotes import LONG, Limits, has_lines, opens_with_reference, step_numbers, steps_from, unsaid
@@ -152,6 +153,9 @@ class Composition:
             text, support = self._unsaid(evidence.quote), 1.0
         if rival.passage.title == self.lead.passage.title and opens_with_reference(text):
             return  # no label could say what "It" stands for
+        alike = (each.text for each in self.segments if each.passage and each.passage.title == rival.passage.title)
+        if any(_differ_in_one_number(text, earlier) for earlier in alike):
+            return  # nor could one say why the same words now have another number
         if text and self._words() + len(text.split()) > self._most_words():
             self._shorten_lead(len(text.split()), rival.evidence.score)
         self._append(rival, text, support, f"what a passage of {rival.passage.doc} adds")
@@ -197,6 +201,12 @@ class Composition:
 
     def _note(self, note: str) -> None:
         self.events.append(Event("add-passage", note, segment=len(self.segments) - 1))
+
+
+def _differ_in_one_number(one: str, other: str) -> bool:
+    """With two, one may say what the other is about: "Tier 1 costs $5." and "Tier 2 costs $9."."""
+    ours, theirs = ({term for term in terms(text) if not stated_values(term)} for text in (one, other))
+    return ours == theirs and len(stated_values(one.lower()) - stated_values(other.lower())) == 1
 
 
 def is_unsupported(node: Node, w: DecodingSettings) -> bool:
