@@ -37,7 +37,7 @@ POSTGRESQL_PAGES = (
 
 
 def aws_docs(data: Path, out: Path) -> dict[str, list[Row]]:
-    shutil.copytree(data / "documents", out, copy_function=shutil.copyfile)
+    shutil.copytree(data / "documents", out, copy_function=shutil.copyfile, dirs_exist_ok=True)
     with (data / "QA_true.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     questions = []
