@@ -36,6 +36,8 @@ ROWS = {
     "wrong: selfrag": (OURS, "wrong_interval"),
     "wrong: rag": ("rag", "wrong_interval"),
     "wrong: selfrag minus rag": (OURS, "wrong_versus_rag"),
+    "right: rag with its other prompt": ("other-prompt", "right_interval"),
+    "wrong: the same": ("other-prompt", "wrong_interval"),
     "unanswerable refused: selfrag": (OURS, "unanswerable", "refused_interval"),
     "unanswerable refused: rag": ("rag", "unanswerable", "refused_interval"),
     "answerable refused: selfrag": (OURS, "answerable", "refused_interval"),
@@ -71,6 +73,7 @@ def measure(folder: Path, file: Path, count: int | None) -> dict[str, Any]:
     questions = [replace(question, split="test") for question in read_question_file(file, components.run)[:count]]
     comparison, preset = Comparison(components, questions), Presets(components.run)[None]
     comparison.add_rag()
+    comparison.add_rag_with_other_prompt("other-prompt")
     decoder = components.decoder(comparison.retriever)
     comparison.add_self_rag(OURS, decoder, preset)
     for name in ("no-reflection", "never-abstain"):

@@ -15,7 +15,7 @@ from selfrag.evaluation.compare import System, compare, majority
 from selfrag.evaluation.finetuned import finetune
 from selfrag.evaluation.graded import GradedAnswers
 from selfrag.evaluation.llm_reader import LlmReader
-from selfrag.evaluation.plain_rag import Reader, Reading
+from selfrag.evaluation.plain_rag import CHAT_RAG_PROMPTS, Reader, Reading
 from selfrag.evaluation.recall import recall
 from selfrag.evaluation.setup_rule import SetupRule
 from selfrag.files import fingerprint
@@ -109,6 +109,11 @@ class Comparison:
     def add_rag(self) -> None:
         """The one baseline that ``metrics`` needs."""
         self._add("rag", self._baselines("base", None), self._settings.eval.rag_k)
+
+    def add_rag_with_other_prompt(self, name: str) -> None:
+        """After ``add_rag`` on an instruct model: it shows how much depends on a choice made on few dev questions."""
+        (other,) = set(CHAT_RAG_PROMPTS) - {self._recipes["rag"].prompt}
+        self._add(name, self._baselines("base", None), [self._recipes["rag"].k], other)
 
     def add_baselines(self) -> None:
         baselines = self._baselines("base", None)
