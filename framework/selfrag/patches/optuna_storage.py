@@ -40,7 +40,8 @@ class BulkInsertStorage(RDBStorage):
         self._inserted: dict[int, FrozenTrial] = {}
 
     def insert(self, study_id: int, trials: Sequence[FrozenTrial]) -> None:
-        stored, parts = list(map(copy.copy, trials)), defaultdict(list)
+        stored = list(map(copy.copy, trials))
+        parts: defaultdict[type[models.BaseModel], list[dict[str, object]]] = defaultdict(list)
         rows = [
             models.TrialModel(
                 study_id=study_id, state=t.state, datetime_start=t.datetime_start, datetime_complete=t.datetime_complete
