@@ -37,7 +37,7 @@ ROWS = {
     "wrong: rag": ("rag", "wrong_interval"),
     "wrong: selfrag minus rag": (OURS, "wrong_versus_rag"),
     "right: rag with its other prompt": ("other-prompt", "right_interval"),
-    "wrong: the same": ("other-prompt", "wrong_interval"),
+    "wrong: rag with its other prompt": ("other-prompt", "wrong_interval"),
     "unanswerable refused: selfrag": (OURS, "unanswerable", "refused_interval"),
     "unanswerable refused: rag": ("rag", "unanswerable", "refused_interval"),
     "answerable refused: selfrag": (OURS, "answerable", "refused_interval"),
