@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from selfrag.decoding.composing import Source
+from selfrag.decoding.composing import Source, terms_without_numbers
 from selfrag.decoding.follow_ups import ASKING
 from selfrag.records import Answer, Event, Passage
 from selfrag.text.numbers import stated_values
@@ -62,9 +62,7 @@ def _answers_alike(question: str, lead: Source, rival: Source, ours: set[str], t
     if has[0] != has[1] or not has[0] or len(has[0]) < ON_TOPIC * len(asked):
         return False
     values = [stated_values(each.evidence.sentence.lower()) for each in sources]
-    first, second = (
-        {term for term in terms(each.evidence.sentence) - ours - theirs if not stated_values(term)} for each in sources
-    )
+    first, second = (terms_without_numbers(each.evidence.sentence) - ours - theirs for each in sources)
     differ = values[0] != values[1] if all(values) else bool(first - second and second - first)
     needed = PARALLEL if all(values) else (1 + PARALLEL) / 2
     alike = len(first & second) >= needed * max(min(len(first), len(second)), 1)

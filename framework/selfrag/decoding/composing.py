@@ -203,10 +203,14 @@ class Composition:
         self.events.append(Event("add-passage", note, segment=len(self.segments) - 1))
 
 
+def terms_without_numbers(text: str) -> set[str]:
+    return {term for term in terms(text) if not stated_values(term)}
+
+
 def _differ_in_one_number(one: str, other: str) -> bool:
     """With two, one may say what the other is about: "Tier 1 costs $5." and "Tier 2 costs $9."."""
-    ours, theirs = ({term for term in terms(text) if not stated_values(term)} for text in (one, other))
-    return ours == theirs and len(stated_values(one.lower()) - stated_values(other.lower())) == 1
+    changed = stated_values(one.lower()) - stated_values(other.lower())
+    return len(changed) == 1 and terms_without_numbers(one) == terms_without_numbers(other)
 
 
 def is_unsupported(node: Node, w: DecodingSettings) -> bool:
